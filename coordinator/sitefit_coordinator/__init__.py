@@ -1,0 +1,1 @@
+"""The coordinator: models, sites, studies and results. It never sees a patient."""

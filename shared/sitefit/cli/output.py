@@ -1,0 +1,51 @@
+"""What commands print: results on stdout, everything else on stderr."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def print_json(document: Any) -> None:
+    """Print pydantic models, dataclasses and plain values alike."""
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(document), indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns. No cell is cut short, wrapped or read as markup."""
+    lines = [list(header), *([_printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _printable(cell: object) -> str:
+    return "".join(char if char.isprintable() else " " for char in ("" if cell is None else str(cell)))
+
+
+def tell(message: str) -> None:
+    """Say something to the person without disturbing stdout."""
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a `(done, total)` callback that draws a bar when stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        bar = bars.add_task(escape(label), total=None)
+        yield lambda done, total: bars.update(bar, completed=done, total=total)

@@ -1,0 +1,75 @@
+"""Reading the files that people type, and writing files whole or not at all."""
+
+import os
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from sitefit.errors import BadInput, SitefitError
+
+MAX_TOML_BYTES = 1 << 20
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def read_bytes(path: Path | str, *, limit: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Check the path and who may read it.") from None
+    if len(content) > limit:
+        raise BadInput(f"{path} is past the limit of {limit >> 20} MiB. Check that it is the file you meant.")
+    return content
+
+
+def read_toml(path: Path | str, schema: type[Schema]) -> Schema:
+    try:
+        fields = tomllib.loads(read_bytes(path, limit=MAX_TOML_BYTES).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text, which TOML requires. Save it again as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    return validated(schema, fields, source=str(path))
+
+
+def validated(schema: type[Schema], fields: Mapping[str, Any], *, source: str) -> Schema:
+    """Build `schema` from what a person gave, with one plain line for each fault."""
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        raise BadInput("\n".join(f"{source}: {describe(fault)}" for fault in error.errors()[:10])) from None
+
+
+def describe(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's faults, in plain words."""
+    where = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f'"{where}" is not a known setting. Correct its spelling or remove it.'
+    if fault["type"] == "missing":
+        return f'"{where}" is required. Add it.'
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else message
+
+
+def write_atomically(path: Path | str, content: bytes) -> None:
+    """Replace `path` in one step with a file that only this user can read."""
+    target = Path(path)
+    try:
+        descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            Path(name).replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise SitefitError(
+            f"Cannot write {path}: {error.strerror}. Check that its folder exists, is writable and has room."
+        ) from None

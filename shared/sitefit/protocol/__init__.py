@@ -1,0 +1,1 @@
+"""Closed schemas for everything that passes between the coordinator and a site."""

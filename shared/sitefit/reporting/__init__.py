@@ -1,0 +1,1 @@
+"""Charts and report templates, for the dashboard and for local reports."""

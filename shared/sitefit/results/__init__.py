@@ -1,0 +1,1 @@
+"""Results as readers see them, and how they are derived from releases."""

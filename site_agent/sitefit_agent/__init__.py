@@ -1,0 +1,1 @@
+"""The site's side: all code that reads patient rows."""

@@ -1,0 +1,1 @@
+"""Commands that run at a site."""

@@ -1,0 +1,1 @@
+"""Preprocess, train, adapt and resample: arrays in, arrays out."""
