@@ -1,0 +1,32 @@
+"""The fixed words in which a site states what it found (release rule 4)."""
+
+from typing import Literal
+
+# The simplest method that the data support, or why none can be named.
+Choice = Literal["as_is", "rethreshold", "recalibrate", "fine_tune", "too_few_events", "no_discrimination"]
+
+# What lies behind a verdict.
+Evidence = Literal[
+    "calibration_holds",
+    "intercept_differs",
+    "slope_differs",
+    "coefficients_differ",
+    "fine_tuning_gains",
+    "threshold_holds",
+    "threshold_misses",
+]
+
+# Why a method was not run for a model.
+Declined = Literal[
+    "too_few_events",
+    "not_trainable",
+    "not_a_score",
+    "no_threshold",
+    "reversed_ranking",
+    "target_out_of_reach",
+    "fit_failed",
+    "needs_torch",
+]
+
+# The main analysis, and the sensitivity analyses that a plan can add to it.
+Variant = Literal["primary", "local_scaling", "secondary_outcome", "complete_cases", "multiple_imputation"]

@@ -1,0 +1,235 @@
+"""The plan of a study: what the lead writes, and the pinned form that sites approve.
+
+A plan carries no row filter, seed, path, SQL or expression (release rule 1), and every size in it is bounded.
+"""
+
+from collections.abc import Sequence
+from datetime import date
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sitefit.protocol.base import Closed, Digest, Label, ModelReference, Name, Probability, digest_of
+from sitefit.protocol.feature import MAX_FEATURES, Feature
+from sitefit.protocol.statement import Statement
+
+Method = Literal["as_is", "rethreshold", "recalibrate", "fine_tune", "site_specific"]
+Protocol = Literal["cross_fit", "holdout", "temporal"]
+
+DEFAULT_METHODS: tuple[Method, ...] = ("as_is", "rethreshold", "recalibrate", "fine_tune")
+OTHER_OR_MISSING = "other or missing"
+MAX_MODELS = 40
+MAX_SITES = 1000
+
+Item = TypeVar("Item")
+
+
+def _distinct(items: Sequence[Item]) -> Sequence[Item]:
+    if len(set(items)) < len(items):
+        raise ValueError("an entry is repeated: give each once.")
+    return items
+
+
+Distinct = Annotated[tuple[Item, ...], AfterValidator(_distinct)]
+
+
+class Grouping(Closed):
+    """One way to divide patients: by named levels, or into bands that each start at a cut-point."""
+
+    levels: Annotated[Distinct[Label], Field(max_length=20)] = ()
+    cut_points: Annotated[tuple[float, ...], Field(max_length=19)] = ()
+    reference: Label | None = Field(
+        None, description="The group that gaps are measured from; by default the first."
+    )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Every group's name, ending with the one for all other patients."""
+        if self.levels:
+            return (*self.levels, OTHER_OR_MISSING)
+        cuts = [f"{cut:.12g}" for cut in self.cut_points]
+        inner = [f"{low} to under {high}" for low, high in pairwise(cuts)]
+        return (f"under {cuts[0]}", *inner, f"{cuts[-1]} and over", OTHER_OR_MISSING)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.levels) == bool(self.cut_points):
+            raise ValueError('give either levels, such as ["female", "male"], or { cut_points = [50, 70] }.')
+        if any(low >= high for low, high in pairwise(self.cut_points)):
+            raise ValueError("cut_points must rise from first to last.")
+        if OTHER_OR_MISSING in self.levels:
+            raise ValueError(f'"{OTHER_OR_MISSING}" is always added: remove it from the levels.')
+        if self.reference is not None and self.reference not in self.labels:
+            raise ValueError(f"reference must be one of: {', '.join(self.labels)}.")
+        return self
+
+
+def _levels_alone(value: Any) -> Any:
+    return {"levels": value} if isinstance(value, list | tuple) else value
+
+
+GroupingOrLevels = Annotated[
+    Grouping, BeforeValidator(_levels_alone, json_schema_input_type=Grouping | list[Label])
+]
+
+
+class FineTuning(Closed):
+    epochs: int = Field(50, ge=1, le=1000)
+    batch_size: int = Field(128, ge=8, le=65536)
+    learning_rate: float = Field(0.0001, gt=0, le=1)
+    frozen_layers: int = Field(0, ge=0, le=16, description="How many of the first layers keep their weights.")
+
+
+class Analysis(Closed):
+    """What is done with the models. `sitefit evaluate` takes the same settings as a plan."""
+
+    methods: Annotated[Distinct[Method], Field(min_length=1)] = DEFAULT_METHODS
+    protocol: Protocol = "cross_fit"
+    target_sensitivity: Probability = 0.85
+    target_specificity: Probability | None = Field(
+        None, description="Set the threshold by specificity instead."
+    )
+    sensitivity_confidence: Probability | None = Field(
+        None, description="Choose a threshold that reaches its target with this probability."
+    )
+    clinical_thresholds: Annotated[Distinct[Probability], Field(max_length=3)] = ()
+    subgroups: Annotated[dict[Label, GroupingOrLevels], Field(max_length=8)] = Field(default={})
+    fine_tune: FineTuning = FineTuning()
+    local_scaling: bool = Field(
+        False, description="Also run each model that publishes a scaler on a local one."
+    )
+    cohort_table: bool = False
+    secondary_outcomes: Annotated[Distinct[Label], Field(max_length=3)] = ()
+    complete_cases: bool = False
+    imputations: Annotated[int, Field(ge=2, le=50)] | None = Field(
+        None, description="Repeat the analysis under multiple imputation, with this many completed data sets."
+    )
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if (
+            self.target_specificity
+            and self.target_sensitivity != Analysis.model_fields["target_sensitivity"].default
+        ):
+            raise ValueError(
+                "one threshold cannot meet two targets: keep target_sensitivity or target_specificity."
+            )
+        return self
+
+
+class Develop(Closed):
+    """Asks sites to develop a model each or, with `multi_site`, one logistic model between them."""
+
+    kind: Literal["logistic", "mlp"] = "logistic"
+    features: Annotated[tuple[Feature, ...], Field(min_length=1, max_length=MAX_FEATURES)]
+    multi_site: bool = False
+    prior_precision: float = Field(0.001, gt=0, le=1000, description="The ridge prior of a multi-site model.")
+    widths: Annotated[Distinct[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1, max_length=4)] = (
+        10,
+        32,
+        64,
+    )
+    learning_rates: Annotated[Distinct[Probability], Field(min_length=1, max_length=4)] = (0.01, 0.003, 0.001)
+    dropouts: Annotated[
+        Distinct[Annotated[float, Field(ge=0, le=0.9)]], Field(min_length=1, max_length=4)
+    ] = (0.0, 0.3)
+    epochs: int = Field(100, ge=1, le=1000, description="The most that early stopping may use.")
+    matched_controls: bool = Field(False, description="Train on 20 age-matched controls for each case.")
+
+    @model_validator(mode="after")
+    def _multi_site_is_logistic(self) -> Self:
+        if self.multi_site and self.kind != "logistic":
+            raise ValueError('a multi-site model is logistic: set kind = "logistic".')
+        _distinct([feature.name for feature in self.features])
+        return self
+
+
+class Monitoring(Closed):
+    """Repeats the plan over calendar periods that do not overlap, as each one ends."""
+
+    every: Literal["month", "quarter", "year"]
+    start: date
+    end: date | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.end and self.end <= self.start:
+            raise ValueError("end must come after start.")
+        return self
+
+
+class Plan(Analysis):
+    """What the lead submits: models × sites × methods."""
+
+    name: Name
+    models: Annotated[Distinct[ModelReference], Field(max_length=MAX_MODELS)] = ()
+    sites: Annotated[Distinct[Label], Field(min_length=1, max_length=MAX_SITES)] | None = Field(
+        None, description="By default, every active site."
+    )
+    dataset: Name | None = Field(
+        None, description="One of each site's named datasets; by default its main one."
+    )
+    outcome: Label | None = Field(None, description="By default, the outcome that the models share.")
+    statement: Statement = Field(Statement(), description="Each part defaults from the models' cards.")
+    feasibility: bool = Field(
+        False, description="Return only counts, missingness and the precision to expect."
+    )
+    recalibration_coefficients: bool = False
+    develop: Develop | None = None
+    monitoring: Monitoring | None = None
+    adapted_in: Name | None = Field(
+        None, description="Run the adapted models that each site kept from this study."
+    )
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not self.models and not self.develop:
+            raise ValueError('name at least one model, such as models = ["trauma-death"].')
+        if self.develop and not self.outcome:
+            raise ValueError(
+                'a plan that develops models must name their outcome, such as outcome = "death".'
+            )
+        if sum(map(bool, (self.feasibility, self.develop, self.monitoring))) > 1:
+            raise ValueError("feasibility, develop and monitoring are separate studies: keep one of them.")
+        return self
+
+
+class PinnedModel(Closed):
+    """A model as a study fixes it."""
+
+    name: Name
+    version: int = Field(ge=1)
+    digest: Digest
+    features: Annotated[tuple[Label, ...], Field(max_length=MAX_FEATURES)]
+    developed_at: tuple[Label, ...] = Field((), description="These sites are shown apart, and not pooled.")
+    released_by: Label | None = Field(
+        None, description="This site trained it on all of its rows, so reports only `site_specific` for it."
+    )
+    held_out: dict[Label, Digest] = Field(
+        default={}, description="For a multi-site model: the fit without each site, which that site scores."
+    )
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    def digest_at(self, site: str) -> str:
+        return self.held_out.get(site, self.digest)
+
+
+class PinnedPlan(Closed):
+    """A plan with every default settled. A site approves its digest.
+
+    `plan.sites` is left empty, so that a late site changes no one's approval.
+    """
+
+    plan: Plan
+    stage: Literal["evaluate", "feasibility", "develop"]
+    outcome: Label
+    models: Annotated[tuple[PinnedModel, ...], Field(max_length=MAX_MODELS)]
+    lead: Label = Field(description="Who asks.")
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.canonical())

@@ -1,0 +1,132 @@
+"""A task is one study at one site. These are its states, and the messages that move it between them."""
+
+import base64
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints
+
+from sitefit.errors import BadInput
+from sitefit.protocol.base import Closed, Digest, Identifier, Label, Name, Prose
+from sitefit.protocol.codes import Code
+
+# Raised when an older agent and a newer coordinator, or the reverse, could misread each other.
+PROTOCOL_VERSION = 1
+MAX_POLL_SECONDS = 50
+
+Version = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){2}$")]
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting_approval"
+    RUNNING = "running"
+    HELD = "held"
+    DONE = "done"
+    REFUSED = "refused"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ENDED = frozenset({State.DONE, State.REFUSED, State.FAILED, State.CANCELLED})
+_OPEN = frozenset(State) - ENDED
+
+# An open task may go anywhere: after a restore from backup, a site reports a state that it reached long ago.
+TRANSITIONS: dict[State, frozenset[State]] = {
+    **{state: frozenset(State) for state in _OPEN},
+    State.DONE: frozenset({State.REFUSED}),  # the site withdraws
+    State.REFUSED: frozenset(),
+    State.FAILED: frozenset({State.REFUSED}),
+    State.CANCELLED: frozenset({State.REFUSED}),
+}
+
+
+class Invitation(Closed):
+    """All that a site needs to join, as one word that survives e-mail and a shell."""
+
+    url: Annotated[str, StringConstraints(pattern=r"^https?://[!-~]{1,500}$")]
+    site: Label
+    secret: Annotated[str, StringConstraints(pattern=r"^[!-~]{16,200}$")]
+    authority: Digest | None = Field(
+        None, description="The fingerprint of the coordinator's own TLS authority."
+    )
+
+    def encode(self) -> str:
+        return "sitefit1-" + base64.urlsafe_b64encode(self.canonical()).decode().rstrip("=")
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        try:
+            payload = "".join(text.split()).removeprefix("sitefit1-")
+            return cls.model_validate_json(base64.urlsafe_b64decode(payload + "=="))
+        except ValueError:
+            raise BadInput(
+                "This is not a whole invitation. Copy all of the line that `sitefit site invite` printed."
+            ) from None
+
+
+class Credential(Closed):
+    """The digest of a token that the site made. Sending it twice is harmless, so a lost answer loses nothing."""
+
+    token_digest: Digest
+
+
+class Poll(Closed):
+    """Asks for the inbox as soon as it differs from the one that had this `cursor`."""
+
+    protocol: int = Field(ge=1, le=1000)
+    version: Version
+    cursor: Digest | None = None
+    wait: float = Field(0, ge=0, le=MAX_POLL_SECONDS)
+
+
+class Task(Closed):
+    """A retry, a correction or an amendment is a new task, with the next revision."""
+
+    id: Identifier
+    study: Name
+    revision: int = Field(ge=1)
+    reason: Prose = Field("", description="Why the lead asked for this revision.")
+    state: State
+    code: Code | None = None
+    plan_digest: Digest
+    plan: dict[str, Any] | None = Field(
+        description="The pinned plan while the task is open or repeats. The site parses it for itself, so that "
+        "a setting it does not know fails that one task."
+    )
+    received: tuple[Digest, ...] = Field(
+        (), description="The releases that the coordinator holds for this task."
+    )
+
+
+class Inbox(Closed):
+    """Every task of one site, ended ones too, so that the site can see what a restored coordinator lacks."""
+
+    cursor: Digest
+    tasks: tuple[Task, ...]
+
+
+class LeaseRequest(Closed):
+    """Takes or renews a lease. An agent keeps its `holder`, so that after a restart it need not wait."""
+
+    holder: Identifier
+
+
+class Lease(Closed):
+    seconds: float = Field(gt=0, le=3600)
+
+
+class Status(Closed):
+    """All that a site says besides its releases: a state, a fixed code, and at most one of the plan's names."""
+
+    state: State
+    code: Code | None = None
+    feature: Label | None = None
+
+
+class Receipt(Closed):
+    """The coordinator's word that it has stored a release."""
+
+    id: Identifier
+    release: Digest
+    received_at: Label

@@ -1,0 +1,224 @@
+"""Results as readers see them. Local commands fill these with exact figures, and a study with released ones."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+from sitefit.protocol.findings import Choice, Evidence, Variant
+from sitefit.protocol.plan import Method
+from sitefit.stats.estimate import Estimate, Pooled
+
+Count = int | Literal["≤7"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """Whose figures these are. `site` is None in a local run."""
+
+    site: str | None = None
+    model: str
+    method: Method
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confusion:
+    """A cell is None when it is the rest of a class whose other cell is hidden."""
+
+    true_positives: Count | None
+    false_negatives: Count | None
+    true_negatives: Count | None
+    false_positives: Count | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benefit:
+    """Net benefit at one clinical threshold. Treating no one has a net benefit of zero."""
+
+    threshold: float
+    net_benefit: Estimate
+    treat_all: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Subject):
+    """One model under one method. `n` and `events` are None when a release hides them."""
+
+    n: int | None
+    events: int | None
+    metrics: dict[str, Estimate]
+    threshold: float | None = None
+    confusion: Confusion | None = None
+    benefits: tuple[Benefit, ...] = ()
+    recalibration: tuple[float, float] | None = None
+    paper_intervals: dict[str, Estimate] = field(
+        default_factory=dict
+    )  # Wald and Hanley–McNeil, under holdout
+    development_site: bool = False
+    precision: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledResult:
+    model: str
+    method: Method
+    metrics: dict[str, Pooled]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceMean:
+    """Yang's summary under `holdout`: the mean over source models, with the range of their intervals."""
+
+    site: str | None = None
+    method: Method
+    models: int
+    metrics: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    site: str | None = None
+    model: str
+    choice: Choice
+    evidence: tuple[Evidence, ...]
+    events_needed: int | None = None
+    sentence: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Subject):
+    """Paired differences on the same patients: this model and method minus the other."""
+
+    against_model: str
+    against_method: Method
+    differences: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgroup(Result):
+    """`levels` names several when small ones were merged. `gaps` are this group minus the reference group."""
+
+    grouping: str
+    levels: tuple[str, ...]
+    is_reference: bool = False
+    gaps: dict[str, Estimate] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledGap:
+    model: str
+    method: Method
+    grouping: str
+    level: str
+    reference: str
+    gaps: dict[str, Pooled]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationPoint:
+    risk: float
+    observed: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperatingPoint:
+    """What calling every risk at or above `threshold` positive would do."""
+
+    threshold: float
+    sensitivity: float
+    specificity: float
+    net_benefit: float | None
+    treat_all: float | None
+    missed_per_1000: float
+    false_alarms_per_1000: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves(Subject):
+    """Points for the calibration, ROC and decision curves. `smooth` is (risk, observed), and never released."""
+
+    calibration: tuple[CalibrationPoint, ...]
+    operating: tuple[OperatingPoint, ...]
+    smooth: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Characteristic:
+    """One variable of the cohort table: quartiles for a number, counts for the rest."""
+
+    site: str | None = None
+    name: str
+    unit: str | None = None
+    missing_percent: float | None
+    quartiles: tuple[float, float, float] | None = None
+    counts: dict[str, Count] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow:
+    """How a site's patients came to be analysed, and what else readers must know of its data."""
+
+    site: str | None = None
+    excluded: dict[str, Count]
+    events: Count
+    non_events: Count
+    stamps: tuple[str, ...] = ()
+    simulated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SensitivityAnalysis:
+    variant: Variant
+    outcome: str
+    results: tuple[Result, ...]
+    pooled: tuple[PooledResult, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feasibility:
+    """`expected_widths` are the widths of the 95% intervals to expect, by metric."""
+
+    site: str
+    events: Count
+    non_events: Count
+    missing_percent: dict[str, float | None]
+    expected_widths: dict[str, float]
+    sentence: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeriodResult(Result):
+    """A monitored period, from `start` up to but not including `end`."""
+
+    start: date
+    end: date
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert(Subject):
+    metric: str
+    start: date
+    end: date
+    sentence: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """`results` holds whole-cohort rows of the primary analysis only. `findings` has a sentence for each model."""
+
+    results: tuple[Result, ...] = ()
+    pooled: tuple[PooledResult, ...] = ()
+    findings: dict[str, str] = field(default_factory=dict)
+    verdicts: tuple[Verdict, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    source_means: tuple[SourceMean, ...] = ()
+    subgroups: tuple[Subgroup, ...] = ()
+    pooled_gaps: tuple[PooledGap, ...] = ()
+    curves: tuple[Curves, ...] = ()
+    cohort_table: tuple[Characteristic, ...] = ()
+    flow: tuple[Flow, ...] = ()
+    sensitivity_analyses: tuple[SensitivityAnalysis, ...] = ()
+    feasibility: tuple[Feasibility, ...] = ()
+    periods: tuple[PeriodResult, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    simulated: bool = False

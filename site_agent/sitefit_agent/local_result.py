@@ -1,0 +1,101 @@
+"""What a site computes: exact, and down to the patient. It stays here; the gate builds a release from it."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.models.model import Model
+from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
+from sitefit.protocol.plan import Method
+from sitefit.stats.estimate import Estimate
+from sitefit_agent.data.cohort import Cohort
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """One model's output under one method, for `rows` of the cohort.
+
+    `score` ranks patients. `logit` is None for a points score or a test, `flagged` is None without a threshold,
+    and `fold` is None unless each fold has its own ranking.
+    """
+
+    rows: NDArray[np.intp]
+    score: NDArray[np.float64]
+    logit: NDArray[np.float64] | None
+    flagged: NDArray[np.bool_] | None
+    fold: NDArray[np.intp] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """One model under one method. It has `predictions` unless it was `declined`."""
+
+    model: str
+    method: Method
+    predictions: Predictions | None = None
+    metrics: dict[str, Estimate] = field(default_factory=dict)
+    threshold: float | None = None
+    recalibration: tuple[float, float] | None = None
+    scaled_locally: bool = False
+    declined: Declined | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    """Paired differences, `first` minus `second`."""
+
+    first: Evaluation
+    second: Evaluation
+    differences: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """The verdict on one model, and the adapted model that the site keeps."""
+
+    model: str
+    choice: Choice
+    evidence: tuple[Evidence, ...] = ()
+    events_needed: int | None = None
+    adapted: Model | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examination:
+    """Every model under every method, on one population.
+
+    `cohorts` has one entry for each model, all with the same rows; a plan that only develops has one, under the
+    empty name. `groups` gives each row's index into the `labels` of each of the plan's groupings.
+    """
+
+    variant: Variant
+    outcome: str
+    cohorts: dict[str, Cohort]
+    evaluations: tuple[Evaluation, ...] = ()
+    contrasts: tuple[Contrast, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    groups: dict[str, NDArray[np.intp]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DevelopedModel:
+    """A model of the site's own or, for a multi-site model, its fit and the curvature there, in raw units."""
+
+    model: Model | None = None
+    coefficients: NDArray[np.float64] | None = None
+    curvature: NDArray[np.float64] | None = None
+    training_patients: int
+    skipped_widths: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalResult:
+    """The primary examination comes first. `period` runs from its first day up to but not including its second."""
+
+    snapshot: str
+    examinations: tuple[Examination, ...]
+    period: tuple[date, date] | None = None
+    developed: DevelopedModel | None = None
+    simulated: bool = False
