@@ -1,0 +1,21 @@
+"""What a model's authors say about it. The card is inside the file, so the digest covers it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from sitefit.protocol.base import Closed, Digest, Label, Prose
+from sitefit.protocol.statement import Statement
+
+
+class Card(Closed):
+    """`developed_at` names the sites whose patients trained the model, `lineage` the models it came from."""
+
+    purpose: Prose = ""
+    population: Prose = ""
+    provenance: Prose = ""
+    performance: Prose = ""
+    statement: Statement = Statement()
+    developed_at: Annotated[tuple[Label, ...], Field(max_length=1000)] = ()
+    simulated: bool = False
+    lineage: Annotated[tuple[Digest, ...], Field(max_length=1000)] = ()

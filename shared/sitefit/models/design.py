@@ -1,0 +1,143 @@
+"""From coded values to the standardised columns that weights multiply."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.errors import BadInput
+from sitefit.models.arrays import Floats
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.models.terms import Factor, Term, plain_terms, term_label
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature
+
+# A block of this many numbers stays in the processor's cache.
+BLOCK_CELLS = 1 << 17
+
+
+class Design:
+    """The columns of a model. With no `terms`: each number, each yes/no, and each level but the first."""
+
+    def __init__(
+        self, features: Sequence[Feature], terms: Sequence[Term] = (), *, keep_missing: bool = False
+    ) -> None:
+        self.features = tuple(features)
+        self.terms = tuple(terms) or plain_terms(features)
+        self._keep_missing = keep_missing
+        self._position = {feature.name: index for index, feature in enumerate(features)}
+        self.numeric = np.array([any(map(self._is_numeric, term)) for term in self.terms])
+        self._is_identity = len(self.terms) == len(features) and self.terms == tuple(
+            (Factor(feature=feature.name),) for feature in features
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.terms)
+
+    @property
+    def labels(self) -> list[str]:
+        return [term_label(term) for term in self.terms]
+
+    def unscaled(self, fill: ArrayLike) -> Preprocessing:
+        """Preprocessing that only imputes."""
+        return Preprocessing(np.asarray(fill, dtype=np.float64), np.zeros(self.width), np.ones(self.width))
+
+    def inputs(self, values: ArrayLike, preprocessing: Preprocessing) -> Floats:
+        """The imputed, standardised design: rows × terms."""
+        values = self.coded(values)
+        inputs = np.empty((len(values), self.width))
+        for rows, block in self.blocks(values, preprocessing):
+            inputs[rows] = block.T
+        return inputs
+
+    def coded(self, values: ArrayLike) -> Floats:
+        array = np.asarray(values, dtype=np.float64)
+        if array.ndim != 2 or array.shape[1] != len(self.features):
+            names = ", ".join(feature.name for feature in self.features)
+            raise BadInput(f"The values have shape {array.shape}. Give a column for each of: {names}.")
+        return array
+
+    def blocks(self, values: Floats, preprocessing: Preprocessing) -> Iterator[tuple[slice, Floats]]:
+        """The design a few thousand patients at a time, as terms × rows."""
+        step = max(BLOCK_CELLS // max(self.width, len(self.features)), 256)
+        for start in range(0, len(values), step):
+            rows = slice(start, start + step)
+            block = self._expand(self._impute(values[rows].T.copy(), preprocessing.fill))
+            block -= preprocessing.centre[:, None]
+            block /= preprocessing.scale[:, None]
+            yield rows, block
+
+    def _is_numeric(self, factor: Factor) -> bool:
+        return self.features[self._position[factor.feature]].kind == "numeric" and factor.reaches is None
+
+    def _impute(self, block: Floats, fill: Floats) -> Floats:
+        for index in np.flatnonzero(~np.isfinite(block).all(axis=1)):
+            name, column = self.features[index].name, block[index]
+            if np.isinf(column).any():
+                message = f'Feature "{name}" has an infinite value. Correct it, or leave it blank.'
+                raise BadInput(message, code=Code.UNCLEAR_VALUES, feature=name)
+            if np.isnan(fill[index]) and not self._keep_missing:
+                raise BadInput(
+                    f'Feature "{name}" has missing values, and the model has no value of its own to put in '
+                    "their place. Fill them in, or adapt the model to your patients first with "
+                    "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that.",
+                    code=Code.EMPTY_FEATURE,
+                    feature=name,
+                )
+            column[np.isnan(column)] = fill[index]
+        return block
+
+    def _expand(self, block: Floats) -> Floats:
+        if self._is_identity:
+            return block
+        columns = np.ones((self.width, block.shape[1]))
+        for column, term in zip(columns, self.terms, strict=True):
+            for factor in term:
+                column *= self._factor(factor, block[self._position[factor.feature]])
+        return columns
+
+    def _factor(self, factor: Factor, x: Floats) -> Floats:
+        if factor.levels:
+            levels = self.features[self._position[factor.feature]].levels
+            chosen = np.isin(x, [levels.index(level) for level in factor.levels], kind="sort")
+            return np.where(np.isnan(x), np.nan, chosen)
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                return _shaped(factor, _transformed(factor, x))
+        except FloatingPointError:
+            raise BadInput(
+                f'Feature "{factor.feature}" has a value for which {factor.label} is undefined. '
+                "Correct it, or leave it blank.",
+                code=Code.UNCLEAR_VALUES,
+                feature=factor.feature,
+            ) from None
+
+
+def _transformed(factor: Factor, x: Floats) -> Floats:
+    if factor.at_least is not None or factor.at_most is not None:
+        x = np.clip(x, factor.at_least, factor.at_most)
+    x = x if factor.divide_by == 1 else x / factor.divide_by
+    x = np.log(x) if factor.log else x
+    x = x if factor.power == 1 else x**factor.power
+    return x - factor.centre if factor.centre else x
+
+
+def _shaped(factor: Factor, x: Floats) -> Floats:
+    if factor.reaches is not None:
+        return np.heaviside(x - factor.reaches, 1.0)
+    if factor.hinge is not None:
+        return np.maximum(x - factor.hinge, 0)
+    return _restricted_cubic(x, factor.knots, factor.basis) if factor.knots else x
+
+
+def _restricted_cubic(x: Floats, knots: Sequence[float], basis: int) -> Floats:
+    """Harrell's basis, divided by the squared span of the knots as in rms::rcs and Stata's mkspline."""
+
+    def cube(knot: float) -> Floats:
+        excess = np.maximum(x - knot, 0)
+        return excess * excess * excess
+
+    knot, inner, last = knots[basis - 1], knots[-2], knots[-1]
+    tail = (cube(inner) * (last - knot) - cube(last) * (inner - knot)) / (last - inner)
+    return (cube(knot) - tail) / np.square(last - knots[0])

@@ -1,0 +1,278 @@
+"""A model: the bytes of one file, and what they predict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from sitefit.errors import BadInput
+from sitefit.files import describe, read_bytes, validated, write_atomically
+from sitefit.models.arrays import Floats, Layer, Weights
+from sitefit.models.card import Card
+from sitefit.models.container import MAX_MODEL_BYTES, pack, unpack
+from sitefit.models.design import Design
+from sitefit.models.manifest import Manifest, Output, Scaling
+from sitefit.models.network import Network, layer_weights
+from sitefit.models.predictor import Predictor, optional_numbers
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.models.terms import Term
+from sitefit.protocol.base import digest_of
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Immutable, and equal to any model with the same bytes. Make one with `load` or a `from_` method.
+
+    Predictions take coded values: a float array of rows × `features` that holds numbers in the feature's
+    unit, 0 or 1, or the index of a level, with NaN for missing. A patient's prediction is the same to the
+    last bit in any batch.
+    """
+
+    # The bytes are kept as read, so that a file has one digest in every release.
+    _content: bytes
+    manifest: Manifest = field(compare=False)
+    weights: Weights = field(compare=False)
+    _predictor: Predictor = field(compare=False)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        try:
+            content = read_bytes(path, limit=MAX_MODEL_BYTES)
+        except BadInput as error:
+            raise BadInput(str(error), code=Code.BAD_MODEL) from None
+        return cls.from_bytes(content, source=str(path))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, source: str = "The model") -> Self:
+        """Trusts nothing in `content`: any fault is a BadInput with the code BAD_MODEL."""
+        with _refusing(f"{source} cannot be used", "Get a fresh copy, or build it again."):
+            return cls._open(bytes(content))
+
+    @classmethod
+    def from_parts(cls, fields: Mapping[str, Any], weights: Weights, *, source: str = "The model") -> Self:
+        """A new model from a manifest's fields and its weights. Test vectors are added."""
+        manifest = validated(Manifest, {**fields, "vectors": ()}, source=source)
+        with _refusing(f"{source} cannot be built", "Correct it and try again."):
+            vectors = Predictor(manifest, unpack(pack(b"", weights))[1]).vectors()
+            return cls._open(pack(manifest.model_copy(update={"vectors": vectors}).canonical(), weights))
+
+    @classmethod
+    def from_layers(
+        cls,
+        features: Sequence[Feature],
+        layers: Sequence[Layer],
+        *,
+        name: str,
+        outcome: str,
+        threshold: float,
+        preprocessing: Preprocessing | None = None,
+        scaling: Scaling = "published",
+        terms: Sequence[Term] = (),
+        card: Card | None = None,
+    ) -> Self:
+        """A logistic model (one layer) or a ReLU network. Under local scaling no preprocessing is stored."""
+        fields = {
+            "name": name,
+            "outcome": outcome,
+            "kind": "logistic" if len(layers) == 1 else "mlp",
+            "features": features,
+            "terms": terms,
+            "scaling": scaling,
+            "threshold": threshold,
+            "card": card or Card(),
+        }
+        if preprocessing and scaling == "published":
+            fields |= frozen_fields(preprocessing)
+        return cls.from_parts(fields, layer_weights(layers))
+
+    @classmethod
+    def _open(cls, content: bytes) -> Self:
+        text, weights = unpack(content)
+        manifest = Manifest.model_validate_json(text, strict=True)
+        predictor = Predictor(manifest, weights)
+        predictor.check_vectors()
+        return cls(content, manifest, MappingProxyType(weights), predictor)
+
+    def to_bytes(self) -> bytes:
+        return self._content
+
+    def save(self, path: Path | str) -> None:
+        write_atomically(path, self._content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self._content,)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.manifest.kind}, {self.digest[:12]}>"
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self._content)
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def outcome(self) -> str:
+        return self.manifest.outcome
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.manifest.features
+
+    @property
+    def threshold(self) -> float:
+        """A patient is positive whose score is at least this."""
+        return self.manifest.threshold
+
+    @property
+    def output(self) -> Output:
+        return self.manifest.output
+
+    @property
+    def design(self) -> Design:
+        return self._predictor.design
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Empty for trees and columns."""
+        body = self._predictor.body
+        return list(body.layers) if isinstance(body, Network) else []
+
+    @property
+    def parameters(self) -> int:
+        """Weights and biases, or the nodes of trees."""
+        return self._predictor.body.parameters
+
+    @property
+    def cost(self) -> int:
+        """Roughly, the arithmetic operations that predicting one row takes."""
+        return self._predictor.body.cost + 10 * sum(map(len, self.design.terms))
+
+    @property
+    def published(self) -> Preprocessing:
+        """The manifest's own values: NaN where it has no fill, and 0 and 1 where it has no scaler."""
+        return self._predictor.published
+
+    def declines(self, method: str) -> str | None:
+        """Why `method` cannot be applied to this model, or None if it can."""
+        return self.manifest.declines(method)
+
+    def inputs(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """The imputed, standardised design that the weights meet: rows × terms."""
+        return self.design.inputs(values, self._settled(preprocessing))
+
+    def logits(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """What a recalibration acts on: log odds, or the score itself if the model gives no risk."""
+        return self._predictor.logits(values, self._settled(preprocessing))
+
+    def scores(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """What the threshold is compared with: a risk, points, or 0 and 1, as `output` says."""
+        return self._predictor.scores(values, self._settled(preprocessing))
+
+    def risks(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        if self.output != "risk":
+            raise BadInput(f"Model {self.name} is a {self.output} and gives no risks. Use its scores.")
+        return self.scores(values, preprocessing)
+
+    def adapted(
+        self,
+        *,
+        preprocessing: Preprocessing,
+        threshold: float,
+        method: str,
+        layers: Sequence[Layer] | None = None,
+        recalibration: tuple[float, float] | None = None,
+    ) -> Self:
+        """A local-only model with one site's values frozen in.
+
+        `recalibration` is (a, b) for a + b × logit: the logit of the new `layers` if they are given, and of
+        this model otherwise.
+        """
+        earlier = self.manifest.recalibration if layers is None else None
+        if earlier and recalibration:
+            recalibration = (recalibration[0] + recalibration[1] * earlier[0], recalibration[1] * earlier[1])
+        card = self.manifest.card
+        return self._replaced(
+            layers,
+            **frozen_fields(self._settled(preprocessing)),
+            scaling="published",
+            threshold=threshold,
+            recalibration=recalibration or earlier,
+            method=method,
+            local_only=True,
+            card=card.model_copy(update={"lineage": (*card.lineage[-999:], self.digest)}),
+        )
+
+    def restandardised(self, preprocessing: Preprocessing) -> list[Layer]:
+        """Layers that give this model's logits from inputs standardised by `preprocessing`.
+
+        Fine-tuning starts from these, so that the size of a step does not depend on the features' units.
+        """
+        if reason := self.declines("fine_tune"):
+            raise BadInput(f"Model {self.name} cannot be fine-tuned. {reason}")
+        layers = self.layers
+        if self.manifest.scaling == "published":
+            (weight, bias), own = layers[0], self.published
+            shift = (preprocessing.centre - own.centre) / own.scale
+            layers[0] = (weight * (preprocessing.scale / own.scale)[:, None], bias + shift @ weight)
+        intercept, slope = self.manifest.recalibration or (0.0, 1.0)
+        layers[-1] = (slope * layers[-1][0], intercept + slope * layers[-1][1])
+        return layers
+
+    def revised(
+        self, *, name: str | None = None, threshold: float | None = None, card: Card | None = None
+    ) -> Self:
+        """The same predictions under another name, threshold or card."""
+        changes = {"name": name, "threshold": threshold, "card": card}
+        return self._replaced(None, **{key: value for key, value in changes.items() if value is not None})
+
+    def _replaced(self, layers: Sequence[Layer] | None, **changes: Any) -> Self:
+        fields = {name: getattr(self.manifest, name) for name in Manifest.model_fields}
+        return self.from_parts(fields | changes, self.weights if layers is None else layer_weights(layers))
+
+    def _settled(self, preprocessing: Preprocessing | None) -> Preprocessing:
+        if preprocessing is None and self.manifest.scaling == "local":
+            raise BadInput(
+                f"Model {self.name} is standardised at each site, so it cannot predict until it has your "
+                "site's means and deviations. Adapt it first with "
+                "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that."
+            )
+        if preprocessing is None or self.manifest.routes_missing:
+            return self.published
+        if self.declines("fine_tune"):
+            # Splits, points and columns mean something in their own units only.
+            return Preprocessing(preprocessing.fill, self.published.centre, self.published.scale)
+        return preprocessing
+
+
+def frozen_fields(preprocessing: Preprocessing) -> dict[str, Any]:
+    """The manifest's fields that hold `preprocessing`."""
+    scaled = preprocessing.centre.any() or (preprocessing.scale != 1).any()
+    return {
+        "fill": () if np.isnan(preprocessing.fill).all() else optional_numbers(preprocessing.fill),
+        "centre": preprocessing.centre.tolist() if scaled else (),
+        "scale": preprocessing.scale.tolist() if scaled else (),
+    }
+
+
+@contextmanager
+def _refusing(what: str, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fault = "".join(filter(str.isprintable, describe(error.errors()[0])[:300]))
+        message = f"{what}: its manifest is faulty, or from a newer sitefit: {fault}"
+        raise BadInput(message, code=Code.BAD_MODEL) from None
+    except ValueError as error:
+        raise BadInput(f"{what}: {str(error).rstrip('.')}. {fix}", code=Code.BAD_MODEL) from None

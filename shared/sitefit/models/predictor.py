@@ -1,0 +1,149 @@
+"""Inference: coded values → design → layers, trees or column → link → recalibration."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.errors import BadInput
+from sitefit.models.arrays import Floats, Weights
+from sitefit.models.design import Design
+from sitefit.models.manifest import Manifest, RiskTable, Vector
+from sitefit.models.network import Network
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.models.synthetic import synthetic_values
+from sitefit.models.trees import Trees
+from sitefit.protocol.codes import Code
+
+VECTORS = 8
+
+# How far a risk of exactly 0 or 1 moves inward to have a logit.
+_EDGE = 1e-8
+
+
+class Column:
+    """The prediction is the one column of the design."""
+
+    parameters = cost = 0
+
+    def __call__(self, block: Floats) -> Floats:
+        return block[0]
+
+
+class Predictor:
+    """Raises ValueError unless the weights are what the manifest describes."""
+
+    def __init__(self, manifest: Manifest, weights: Weights) -> None:
+        self._manifest = manifest
+        self.design = Design(manifest.features, manifest.design, keep_missing=manifest.routes_missing)
+        self.body = _body(manifest, weights)
+        self.published = Preprocessing(
+            np.array(manifest.fill or [None] * len(manifest.features), dtype=np.float64),
+            np.array(manifest.centre or np.zeros(self.design.width)),
+            np.array(manifest.scale or np.ones(self.design.width)),
+        )
+
+    def logits(self, values: ArrayLike, preprocessing: Preprocessing) -> Floats:
+        return self._each(self._logit, values, preprocessing)
+
+    def scores(self, values: ArrayLike, preprocessing: Preprocessing) -> Floats:
+        return self._each(self._score, values, preprocessing)
+
+    def vectors(self) -> tuple[Vector, ...]:
+        values = synthetic_values(self.design.features, VECTORS)
+        if self._manifest.routes_missing:
+            values[-1] = np.nan
+        # Rounded, so that a last bit of some machine's logarithm does not change the digest.
+        return tuple(
+            Vector(values=optional_numbers(row), logit=float(f"{logit:.9g}"))
+            for row, logit in zip(values, self.logits(values, self.published), strict=True)
+        )
+
+    def check_vectors(self) -> None:
+        vectors = self._manifest.vectors
+        if not vectors:
+            raise ValueError("it has no test vectors")
+        logits = self.logits(np.array([vector.values for vector in vectors], np.float64), self.published)
+        if not np.allclose(logits, [vector.logit for vector in vectors], rtol=1e-7, atol=1e-7):
+            raise ValueError("it does not reproduce its own test vectors")
+
+    def _each(
+        self, finish: Callable[[Floats], Floats], values: ArrayLike, preprocessing: Preprocessing
+    ) -> Floats:
+        values = self.design.coded(values)
+        results = np.empty(len(values))
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                for rows, block in self.design.blocks(values, preprocessing):
+                    results[rows] = finish(self.body(block))
+        except FloatingPointError:
+            raise BadInput(
+                f"Model {self._manifest.name} overflows on some values. Check their units, and give its "
+                "features `possible` limits.",
+                code=Code.UNCLEAR_VALUES,
+            ) from None
+        return results
+
+    def _score(self, raw: Floats) -> Floats:
+        if self._manifest.link == "logit" or self._manifest.recalibration:
+            return sigmoid(self._logit(raw))
+        return self._looked_up(raw)
+
+    def _logit(self, raw: Floats) -> Floats:
+        if self._manifest.link == "risk" or self._manifest.risk_table:
+            risks = self._looked_up(raw)
+            risks = np.where(risks == 0, _EDGE, np.where(risks == 1, 1 - _EDGE, risks))
+            raw = np.log(risks) - np.log1p(-risks)
+        if self._manifest.recalibration:
+            intercept, slope = self._manifest.recalibration
+            return intercept + slope * raw
+        return raw
+
+    def _looked_up(self, raw: Floats) -> Floats:
+        if self._manifest.risk_table:
+            return _table_risks(self._manifest.risk_table, raw)
+        if self._manifest.link == "score" and self._manifest.kind == "logistic":
+            return _totals(raw)
+        if self._manifest.link != "risk":
+            return raw
+        # A forest's leaves can add up to a rounding error more than 1.
+        if raw.min() < 0 or raw.max() > 1 + 1e-9:
+            raise BadInput(
+                f"Model {self._manifest.name} meets a risk outside 0 to 1. Check whether it is a percentage.",
+                code=Code.UNIT_MISMATCH,
+            )
+        return np.minimum(raw, 1)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits))
+
+
+def optional_numbers(values: Floats) -> tuple[float | None, ...]:
+    """JSON has no NaN, so a manifest writes a missing value as null."""
+    return tuple(None if np.isnan(value) else float(value) for value in values)
+
+
+def _totals(points: Floats) -> Floats:
+    # Points such as 0.1 and 0.7 must reach a row or a threshold of 0.8.
+    return points.round(9)
+
+
+def _table_risks(table: RiskTable, points: Floats) -> Floats:
+    if table.interpolate:
+        return np.interp(points, table.points, table.risks)
+    return np.take(table.risks, np.searchsorted(table.points[1:], _totals(points), side="right"))
+
+
+def _body(manifest: Manifest, weights: Weights) -> Network | Trees | Column:
+    if manifest.kind == "trees":
+        return Trees(weights, len(manifest.design), float32=manifest.float32_splits)
+    if manifest.kind == "column":
+        if weights:
+            raise ValueError("it is a column, yet has weights")
+        return Column()
+    network = Network(weights, len(manifest.design))
+    if (len(network.layers) == 1) != (manifest.kind == "logistic"):
+        raise ValueError(f"its number of layers does not fit its kind, {manifest.kind}")
+    return network

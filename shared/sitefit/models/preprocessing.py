@@ -1,0 +1,22 @@
+"""The values that are fitted once, on fitting rows, and then frozen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sitefit.models.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """`fill` has a coded value for each feature, or NaN for none. `centre` and `scale` have one for each term."""
+
+    fill: Floats
+    centre: Floats
+    scale: Floats
+
+    def __post_init__(self) -> None:
+        for name in ("fill", "centre", "scale"):
+            values = np.array(getattr(self, name), dtype=np.float64)
+            values.flags.writeable = False
+            object.__setattr__(self, name, values)
