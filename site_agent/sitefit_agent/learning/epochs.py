@@ -1,0 +1,129 @@
+"""Feeds a stack of networks, each from its own shuffled rows, and stops each in its own time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sitefit.models.arrays import Layer
+from sitefit_agent.learning.network import Examples, Job, Trained, log_loss
+from sitefit_agent.learning.splits import derive
+from sitefit_agent.learning.stack import Stack
+
+STEPS_AT_ONCE = 32
+# Columns of a table, after its inputs.
+ONE, OUTCOME, OFFSET, SHARE = -4, -3, -2, -1
+
+
+class Course:
+    """One network's way through its epochs. Its random draws depend on its own seed alone."""
+
+    def __init__(self, job: Job, table: NDArray[np.float32]) -> None:
+        self.job = job
+        self.best = Trained(list(job.layers), epochs=0)
+        self.finished = job.settings.epochs == 0 or len(table) == 0
+        self._table = table
+        self._shuffler = np.random.default_rng(derive(job.seed, "order"))
+        self._noise = [
+            np.random.SFC64(derive(job.seed, "dropout", depth)) for depth in range(len(job.layers))
+        ]
+        self._lowest_loss = log_loss(job.layers, job.stopping) if job.stopping else np.inf
+        self._epoch = 0
+        self._waiting = self._shuffler.permutation(len(table))
+
+    @property
+    def steps_left(self) -> int:
+        """In this epoch."""
+        return -(-len(self._waiting) // self.job.settings.batch_size)
+
+    def deal(self, batches: NDArray[np.float32]) -> None:
+        """Fill `batches` with the next rows. Rows of zeros, which have no share, pad an epoch's last batch."""
+        rows, self._waiting = self._waiting[: len(batches)], self._waiting[len(batches) :]
+        self._table.take(rows, axis=0, out=batches[: len(rows)], mode="clip")
+        if short := len(rows) % self.job.settings.batch_size:
+            batches[len(rows) :] = 0
+            batches[len(rows) - short : len(rows), SHARE] = 1 / short
+
+    def draw_mask(self, depth: int, mask: NDArray[np.bool_]) -> None:
+        """Fill `mask` (steps × units) from random bytes: torch's own dropout costs more than the whole step."""
+        steps, units = mask.shape
+        noise = self._noise[depth].random_raw((steps, -(-units // 8))).view(np.uint8)
+        np.greater_equal(noise[:, :units], dropped_in_256(self.job), out=mask)
+
+    def end_epoch(self, layers: list[Layer]) -> None:
+        job = self.job
+        self._epoch += 1
+        if not all(np.isfinite(weights).all() for weights, _ in layers):
+            self.best, self.finished = Trained(self.best.layers, self.best.epochs, diverged=True), True
+            return
+        loss = log_loss(layers, job.stopping) if job.stopping else -self._epoch
+        if loss < self._lowest_loss:
+            frozen = job.settings.frozen_layers
+            self._lowest_loss, self.best = (
+                loss,
+                Trained([*job.layers[:frozen], *layers[frozen:]], self._epoch),
+            )
+        self.finished = self._epoch >= min(job.settings.epochs, self.best.epochs + job.settings.patience)
+        self._waiting = self._shuffler.permutation(len(self._table))
+
+
+def dropped_in_256(job: Job) -> int:
+    return min(round(job.settings.dropout * 256), 255)
+
+
+def train_together(jobs: Sequence[Job]) -> list[Trained]:
+    """Train networks of one shape, batch size and dropout rate, on one core so that sums have one order."""
+    tables = {examples: _table(examples, jobs[0]) for examples in {job.training for job in jobs}}
+    courses = [Course(job, tables[job.training]) for job in jobs]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode():
+            _follow(courses)
+    finally:
+        torch.set_num_threads(threads)
+    return [course.best for course in courses]
+
+
+def _table(examples: Examples, job: Job) -> NDArray[np.float32]:
+    """All that a step needs of a row, side by side, so that one gather makes a batch."""
+    table = np.empty((len(examples.inputs), examples.inputs.shape[1] - ONE), dtype=np.float32)
+    table[:, :ONE] = examples.inputs
+    table[:, ONE] = 1
+    table[:, OUTCOME] = examples.outcome
+    table[:, OFFSET] = 0 if examples.offset is None else examples.offset
+    table[:, SHARE] = 1 / job.settings.batch_size
+    return table
+
+
+def _follow(courses: list[Course]) -> None:
+    stack = Stack([course.job for course in courses], kept_share=1 - dropped_in_256(courses[0].job) / 256)
+    while True:
+        going = np.array([not course.finished for course in courses])
+        if not going.any():
+            return
+        if not going.all():
+            stack.keep(going)
+            courses = [course for course in courses if not course.finished]
+        _take_steps(stack, courses, min(STEPS_AT_ONCE, *(course.steps_left for course in courses)))
+        for network, course in enumerate(courses):
+            if not course.steps_left:
+                course.end_epoch(stack.layers(network))
+
+
+def _take_steps(stack: Stack, courses: list[Course], steps: int) -> None:
+    job = courses[0].job
+    size = job.settings.batch_size
+    batches = np.empty((len(courses), steps * size, len(job.layers[0][0]) - ONE), dtype=np.float32)
+    widths = [len(bias) for _, bias in job.layers[:-1]] if dropped_in_256(job) else []
+    masks = [np.empty((len(courses), steps, size * width), dtype=bool) for width in widths]
+    for network, course in enumerate(courses):
+        course.deal(batches[network])
+        for depth, mask in enumerate(masks):
+            course.draw_mask(depth, mask[network])
+    table = torch.from_numpy(batches).unflatten(1, (steps, size))
+    columns = [table[..., :OUTCOME], *(table[..., at, None] for at in (OUTCOME, OFFSET, SHARE))]
+    columns += [torch.from_numpy(mask.view(np.uint8)).unflatten(2, (size, -1)) for mask in masks]
+    for inputs, outcome, offset, share, *kept in zip(*(column.unbind(1) for column in columns), strict=True):
+        stack.step(inputs, outcome, offset, share, kept)

@@ -1,0 +1,55 @@
+"""Fitting the values that a model then freezes: medians, modes, means and deviations."""
+
+import numpy as np
+
+from sitefit.models.arrays import Floats
+from sitefit.models.design import Design
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.feature import Feature
+
+
+def fit_preprocessing(model: Model, values: Floats, *, standardise: bool = False) -> Preprocessing:
+    """What `model` needs at this site, from these fitting rows. The manifest's own fill is always kept.
+
+    So is its scaler, unless its scaling is local or `standardise` asks for a local one. A model with published
+    scaling meets a local scaler through `model.restandardised`.
+    """
+    published = model.published
+    fill = published.fill.copy()
+    for index in np.flatnonzero(np.isnan(fill)):
+        fill[index] = typical_value(model.features[index], values[:, index])
+    if standardise or model.manifest.scaling == "local":
+        return _standardising(model.design, values, fill)
+    return Preprocessing(fill, published.centre, published.scale)
+
+
+def fresh_preprocessing(design: Design, values: Floats) -> Preprocessing:
+    """For a model that is yet to be trained: everything comes from these rows."""
+    fill = [typical_value(feature, column) for feature, column in zip(design.features, values.T, strict=True)]
+    return _standardising(design, values, np.array(fill))
+
+
+def typical_value(feature: Feature, column: Floats) -> float:
+    """The median, or the first of the most common levels. With no value at all, the middle of the feature's range."""
+    seen = column[~np.isnan(column)]
+    if feature.kind != "numeric":
+        return float(np.bincount(seen.astype(np.intp), minlength=1).argmax())
+    if len(seen):
+        return float(np.median(seen))
+    return sum(feature.range or feature.possible or (0, 0)) / 2
+
+
+def _standardising(design: Design, values: Floats, fill: Floats) -> Preprocessing:
+    raw = design.inputs(values, design.unscaled(fill))
+    # Measured from the first row, a constant column has a deviation of exactly zero, not a rounding error.
+    first = raw[0].copy()
+    raw -= first
+    mean = raw.mean(axis=0)
+    raw -= mean
+    deviation = np.sqrt(np.einsum("ij,ij->j", raw, raw) / len(raw))
+    return Preprocessing(
+        fill,
+        np.where(design.numeric, first + mean, 0),
+        np.where(design.numeric & (deviation > 0), deviation, 1),
+    )
