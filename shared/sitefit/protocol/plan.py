@@ -123,6 +123,9 @@ class Develop(Closed):
 
     kind: Literal["logistic", "mlp"] = "logistic"
     features: Annotated[tuple[Feature, ...], Field(min_length=1, max_length=MAX_FEATURES)]
+    sites: Annotated[Distinct[Label], Field(min_length=1, max_length=MAX_SITES)] | None = Field(
+        None, description="Where to develop; by default, at each of the plan's sites."
+    )
     multi_site: bool = False
     prior_precision: float = Field(0.001, gt=0, le=1000, description="The ridge prior of a multi-site model.")
     widths: Annotated[Distinct[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1, max_length=4)] = (
