@@ -1,0 +1,137 @@
+"""Four fictional hospitals with simulated emergency patients.
+
+The features, sizes and prevalences follow Yang et al. (npj Digit Med 2022;5:69, Tables 1 to 3). Every value is
+drawn here: nothing about real patients or real infections can be learnt from them.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sitefit.protocol.feature import Feature
+
+OUTCOME = "infected"
+PATIENT = "patient"
+
+
+class Measurement(NamedTuple):
+    """A log-normal measurement. `infection` and `loadings` move it by so many of its own spreads."""
+
+    unit: str
+    median: float
+    spread: float
+    decimals: int
+    panel: str
+    infection: float
+    loadings: dict[str, float]
+
+
+# fmt: off
+MEASUREMENTS = {
+    "heart_rate":           Measurement("/min",          84,    0.20,  0, "vitals",  0.20, {"illness": 0.5}),
+    "respiratory_rate":     Measurement("/min",          18,    0.17,  0, "vitals",  0.60, {"illness": 0.5}),
+    "systolic_bp":          Measurement("mmHg",          134,   0.17,  0, "vitals", -0.10, {"pressure": 0.8, "age": 0.25}),
+    "diastolic_bp":         Measurement("mmHg",          75,    0.18,  0, "vitals", -0.05, {"pressure": 0.8}),
+    "temperature":          Measurement("°C",            36.6,  0.018, 1, "vitals",  0.65, {"illness": 0.4}),
+    "haemoglobin":          Measurement("g/L",           128,   0.16,  0, "count",   0.10, {"red": 0.93, "age": -0.25}),
+    "haematocrit":          Measurement("L/L",           0.39,  0.14,  3, "count",   0.08, {"red": 0.93, "age": -0.25}),
+    "mean_cell_volume":     Measurement("fL",            90,    0.07,  1, "count",  -0.10, {"age": 0.2}),
+    "white_cell_count":     Measurement("10^9/L",        9.2,   0.40,  2, "count",  -0.50, {"white": 0.85, "illness": 0.4}),
+    "neutrophils":          Measurement("10^9/L",        6.3,   0.52,  2, "count",  -0.30, {"white": 0.82, "illness": 0.5}),
+    "lymphocytes":          Measurement("10^9/L",        1.4,   0.55,  2, "count",  -0.55, {"illness": -0.3, "age": -0.3}),
+    "monocytes":            Measurement("10^9/L",        0.66,  0.48,  2, "count",  -0.40, {"white": 0.5}),
+    "eosinophils":          Measurement("10^9/L",        0.09,  0.95,  2, "count",  -0.85, {"illness": -0.3}),
+    "basophils":            Measurement("10^9/L",        0.04,  0.55,  2, "count",  -0.70, {"white": 0.3}),
+    "platelets":            Measurement("10^9/L",        250,   0.35,  0, "count",  -0.25, {"white": 0.3}),
+    "sodium":               Measurement("mmol/L",        138,   0.028, 0, "kidney", -0.35, {"illness": -0.2}),
+    "potassium":            Measurement("mmol/L",        4.1,   0.12,  1, "kidney", -0.05, {"kidney": 0.3}),
+    "creatinine":           Measurement("µmol/L",        80,    0.40,  0, "kidney",  0.10, {"kidney": 0.9, "age": 0.3}),
+    "urea":                 Measurement("mmol/L",        5.8,   0.52,  1, "kidney",  0.15, {"kidney": 0.7, "age": 0.45}),
+    "egfr":                 Measurement("mL/min/1.73m²", 68,    0.36,  0, "kidney", -0.10, {"kidney": -0.8, "age": -0.5}),
+    "albumin":              Measurement("g/L",           36,    0.14,  0, "liver",  -0.45, {"illness": -0.4, "age": -0.3}),
+    "alkaline_phosphatase": Measurement("U/L",           84,    0.45,  0, "liver",  -0.10, {"liver": 0.5}),
+    "alt":                  Measurement("U/L",           21,    0.70,  0, "liver",   0.30, {"liver": 0.7}),
+    "bilirubin":            Measurement("µmol/L",        10,    0.58,  0, "liver",  -0.05, {"liver": 0.5}),
+    "crp":                  Measurement("mg/L",          12,    1.15,  1, "crp",     0.80, {"illness": 0.6}),
+}
+# fmt: on
+
+FEATURES = tuple(Feature(name=name, unit=measurement.unit) for name, measurement in MEASUREMENTS.items())
+
+# The share of patients who lack each panel, at a hospital of ordinary thoroughness.
+_UNTESTED = {"vitals": 0.01, "count": 0.02, "kidney": 0.03, "liver": 0.12, "crp": 0.10}
+_ETHNICITIES = {"white": 0.75, "south asian": 0.07, "black": 0.03, "not stated": 0.15}
+
+
+@dataclass(frozen=True)
+class Hospital:
+    """`illness` shifts the case mix, `analyser` multiplies readings, and `signs` scales infection's effects."""
+
+    name: str
+    patients: int
+    prevalence: float
+    age: float
+    illness: float
+    untested: float
+    analyser: dict[str, float] = field(default_factory=dict)
+    signs: dict[str, float] = field(default_factory=dict)
+
+
+# fmt: off
+HOSPITALS = (
+    Hospital("simulated-north", 22_857, 0.088, 64,  0.0, 1.0),
+    Hospital("simulated-south", 37_896, 0.053, 66,  0.1, 1.4, {"albumin": 0.93, "crp": 1.15}, {"temperature": 0.4, "crp": 1.3}),
+    Hospital("simulated-east",  10_293, 0.043, 60, -0.2, 0.8, {"creatinine": 1.08, "basophils": 1.5}, {"basophils": 0.2}),
+    Hospital("simulated-west",   1_177, 0.122, 65,  0.4, 1.2, {"alt": 1.2, "eosinophils": 0.8}, {"respiratory_rate": 1.5}),
+)
+# fmt: on
+
+
+def simulate(hospital: Hospital, seed: int = 0) -> pd.DataFrame:
+    """One row for each simulated patient who came to `hospital` in a year."""
+    rng = np.random.default_rng([seed, *hospital.name.encode()])
+    size = hospital.patients
+    infected = rng.permutation(size) < round(size * hospital.prevalence)
+    age = np.clip(rng.normal(hospital.age + 4 * infected, 18), 18, 100).round()
+    traits = {trait: rng.normal(size=size) for trait in ("pressure", "red", "white", "kidney", "liver")}
+    traits |= {"age": (age - 64) / 18, "illness": rng.normal(hospital.illness, 1, size)}
+    # Some infected patients show few signs, which no model can overcome.
+    severity = infected * rng.gamma(6, 1 / 6, size)
+    tested = {panel: rng.random(size) > share * hospital.untested for panel, share in _UNTESTED.items()}
+    readings = {
+        name: np.where(tested[measurement.panel], _readings(name, hospital, traits, severity, rng), np.nan)
+        for name, measurement in MEASUREMENTS.items()
+    }
+    return pd.DataFrame(
+        {
+            PATIENT: [f"{hospital.name}-{number:06d}" for number in range(size)],
+            "date": np.datetime64("2024-01-01") + rng.integers(366, size=size),
+            "age": age.astype(int),
+            "sex": rng.choice(["female", "male"], size),
+            "ethnicity": rng.choice(list(_ETHNICITIES), size, p=list(_ETHNICITIES.values())),
+            **readings,
+            OUTCOME: infected.astype(int),
+        }
+    )
+
+
+def _readings(
+    name: str,
+    hospital: Hospital,
+    traits: dict[str, NDArray[np.float64]],
+    severity: NDArray[np.float64],
+    rng: np.random.Generator,
+) -> NDArray[np.float64]:
+    measurement = MEASUREMENTS[name]
+    unexplained = np.sqrt(1 - sum(loading**2 for loading in measurement.loadings.values()))
+    deviation = (
+        sum(loading * traits[trait] for trait, loading in measurement.loadings.items())
+        + measurement.infection * hospital.signs.get(name, 1) * severity
+        + unexplained * rng.normal(size=len(severity))
+    )
+    # Tails are drawn in, so that no one has a reading that life would not allow.
+    level = measurement.median * np.exp(measurement.spread * 4 * np.tanh(deviation / 4))
+    return (level * hospital.analyser.get(name, 1)).round(measurement.decimals)
