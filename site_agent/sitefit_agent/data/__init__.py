@@ -1,0 +1,1 @@
+"""Reads a site's data, maps it to a model's features, checks it, and freezes it."""

@@ -1,0 +1,85 @@
+"""What one cell says: nothing, a number, a bound, a yes or no, or a word."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from sitefit_agent.data.column import SPACES, spell
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "."}
+)
+_YES = ("1", "yes", "y", "true", "t", "positive", "pos", "detected", "present")
+_NO = ("0", "no", "n", "false", "f", "negative", "neg", "not detected", "undetected", "absent")
+TRUTH = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+SEX = dict.fromkeys(("m", "male", "man"), "male") | dict.fromkeys(("f", "female", "woman"), "female")
+
+_SIGNS = str.maketrans({"−": "-", "–": "-", "—": "-", "’": "'", "\u200b": None, "\ufeff": None})
+_NUMBER = re.compile(
+    r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[+-]?)(?P<digits>[0-9.,' ]+)(?P<power>e[+-]?[0-9]+)?"
+)
+
+
+def _digits(mark: str, separators: str) -> re.Pattern[str]:
+    thousands = rf"[1-9][0-9]{{0,2}}(?P<by>[{separators}])(?:[0-9]{{3}}(?P=by))*[0-9]{{3}}"
+    lakhs = (
+        rf"[1-9][0-9]?(?:[{separators[0]}][0-9]{{2}})+[{separators[0]}][0-9]{{3}}" if mark == "." else "$^"
+    )
+    return re.compile(rf"(?=.*[0-9])(?P<whole>[0-9]*|{thousands}|{lakhs})(?:[{mark}](?P<fraction>[0-9]*))?")
+
+
+_DIGITS = {".": _digits(".", ",' "), ",": _digits(",", ".' ")}
+
+
+@dataclass(frozen=True)
+class Number:
+    """A cell's value if the decimal mark is a point, and if it is a comma. NaN where it cannot be so read."""
+
+    with_point: float
+    with_comma: float
+    bounded: bool
+
+    @property
+    def ambiguous(self) -> bool:
+        return abs(self.with_point - self.with_comma) > 0
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that this cell proves."""
+        return "," if math.isnan(self.with_point) else "." if math.isnan(self.with_comma) else None
+
+    def value(self, decimal: str | None) -> float:
+        return self.with_comma if (decimal or self.mark) == "," else self.with_point
+
+
+def fold(text: str) -> str:
+    """Text without the differences that people do not mean: case, spacing and the kind of dash."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_SIGNS)
+    return " ".join(text.strip(SPACES).split()).casefold()
+
+
+def read_number(text: str) -> Number | None:
+    if not (match := _NUMBER.fullmatch(fold(text))):
+        return None
+    point, comma = (_value(match, mark) for mark in ".,")
+    return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, bool(match["bound"]))
+
+
+def _value(number: re.Match[str], mark: str) -> float:
+    if not (digits := _DIGITS[mark].fullmatch(number["digits"])):
+        return math.nan
+    whole = re.sub(r"\D", "", digits["whole"])
+    value = float(f"{number['sign']}{whole or 0}.{digits['fraction'] or 0}{number['power'] or ''}")
+    return value if math.isfinite(value) else math.nan
+
+
+def word(cell: str | float) -> str:
+    """The key by which a cell matches a level or a mapping: 1, 1.0 and "1,0" share one."""
+    if not isinstance(cell, str):
+        return spell(cell + 0.0)
+    number = read_number(cell)
+    if number is None or number.bounded or abs(value := number.value(None)) >= 2**53:
+        return fold(cell)
+    return spell(value + 0.0)

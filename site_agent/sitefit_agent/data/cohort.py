@@ -1,0 +1,121 @@
+"""Patients' coded values and outcomes, as arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.protocol.feature import Feature, match_key
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, strings
+from sitefit_agent.data.cells import SEX, word
+from sitefit_agent.data.hashing import hash_numbers, hash_texts, named
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What reading did to one feature, in rows.
+
+    `missing` includes the `unreadable` and `impossible` cells that were made so. Cells that were `bounded`
+    or lie `beyond_range` are kept. An `imputed` feature has no value at all, by the site's say-so.
+    """
+
+    feature: str
+    missing: int = 0
+    unreadable: int = 0
+    impossible: int = 0
+    bounded: int = 0
+    beyond_range: int = 0
+    imputed: bool = False
+
+    def notes(self) -> list[str]:
+        if self.imputed:
+            return [f"{self.feature}: wholly missing, and imputed as the mapping allows."]
+        counts = {
+            "unreadable, made missing": self.unreadable,
+            "impossible, made missing": self.impossible,
+            "read at their bound": self.bounded,
+            "beyond the model's range, kept": self.beyond_range,
+        }
+        said = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        return [f"{self.feature}: {said}."] if said else []
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The rows that have an outcome, in an order that owes nothing to the file's.
+
+    `rows` are their positions in the source. `patient` numbers the patients from 0. `patient_key` is a hash
+    of the identifier if the cohort is `identified`, and otherwise of the row's coded values and outcome.
+    `no_outcome` and `tallies` describe the cohort as it was read, and `take` leaves them as they are.
+    """
+
+    features: tuple[Feature, ...]
+    values: Floats
+    outcome: Flags
+    patient: Indices
+    patient_key: Hashes
+    rows: Indices
+    date: NDArray[np.datetime64] | None = None
+    identified: bool = False
+    no_outcome: int = 0
+    tallies: tuple[Tally, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    @property
+    def patients(self) -> int:
+        return int(self.patient.max(initial=-1)) + 1
+
+    @property
+    def repeat_visits(self) -> bool:
+        return self.patients < len(self)
+
+    @property
+    def imputed_features(self) -> tuple[str, ...]:
+        return tuple(tally.feature for tally in self.tallies if tally.imputed)
+
+    def class_patients(self) -> tuple[int, int]:
+        """Patients with an event, and patients with a non-event. Repeat visits can put one in both."""
+        events, others = (
+            np.count_nonzero(np.bincount(self.patient[rows])) for rows in (self.outcome, ~self.outcome)
+        )
+        return int(events), int(others)
+
+    def take(self, rows: Indices | Flags) -> Self:
+        return replace(
+            self,
+            values=self.values[rows],
+            outcome=self.outcome[rows],
+            patient=np.unique(self.patient[rows], return_inverse=True)[1],
+            patient_key=self.patient_key[rows],
+            rows=self.rows[rows],
+            date=None if self.date is None else self.date[rows],
+        )
+
+    def column_hashes(self) -> dict[str, Hashes]:
+        """A hash of each row's value in each feature. Their sum over any features is a hash of the row."""
+        return {
+            column_key(feature): hash_values(feature, values)
+            for feature, values in zip(self.features, self.values.T, strict=True)
+        }
+
+    def notes(self) -> list[str]:
+        """What was left out, made missing or bounded, in words for the site's own eyes."""
+        left_out = [f"Left out {self.no_outcome:,} rows with no outcome."] if self.no_outcome else []
+        return left_out + [note for tally in self.tallies for note in tally.notes()]
+
+
+def column_key(feature: Feature) -> str:
+    return match_key(feature.name) + (f" ({feature.unit})" if feature.unit else "")
+
+
+def hash_values(feature: Feature, values: Floats) -> Hashes:
+    """Levels are hashed by name, not position; numbers in single precision, which absorbs a conversion's error."""
+    if not feature.levels:
+        with np.errstate(over="ignore"):
+            return named(match_key(feature.name), hash_numbers(values.astype(np.float32).astype(np.float64)))
+    labels = [SEX.get(word(level), word(level)) for level in feature.levels]
+    hashes = named(match_key(feature.name), hash_texts(strings([*labels, ""])))
+    return hashes[np.nan_to_num(values, nan=-1).astype(np.intp)]

@@ -1,0 +1,128 @@
+"""dataset.toml: where a site's data are, and what their columns and values mean.
+
+The idle agent reads this file, so the module loads neither NumPy nor pandas.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from sitefit.files import read_toml, write_atomically
+from sitefit.protocol.base import Closed, Label
+from sitefit.protocol.feature import match_key
+from sitefit.protocol.statement import Statement
+
+SOURCE_FIELDS = {"file", "url", "url_variable", "query", "query_file"}
+
+Cell = str | int | float
+Entry = TypeVar("Entry")
+
+
+class _Mapped(Closed):
+    column: str | None = None
+    values: dict[str, Cell] = {}
+    missing: tuple[Cell, ...] = ()
+
+
+class ColumnMapping(_Mapped):
+    """Where one feature is, and how to read it."""
+
+    unit: str | None = None
+    scale: Annotated[float, Field(gt=0)] | None = None
+    real: tuple[float, ...] = ()
+    impossible: Literal["missing"] | None = None
+    unreadable: Literal["missing"] | None = None
+    impute: bool = False
+
+
+class OutcomeMapping(_Mapped):
+    """Where one outcome is, and the words that the site confirms are true of it."""
+
+    statement: Statement | None = None
+    exclusions: dict[Label, Annotated[int, Field(ge=0)]] = {}
+
+
+class Dataset(Closed):
+    """A source with its mapping. The mapping alone serves local commands, which name their own file."""
+
+    file: Path | None = None
+    url: str | None = Field(default=None, repr=False)
+    url_variable: str | None = None
+    query: str | None = None
+    query_file: Path | None = None
+
+    sheet: str | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None
+    encoding: str | None = None
+    delimiter: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: tuple[Cell, ...] = ()
+
+    patient_id: str | None = None
+    identifiers: Literal["exact", "loose"] | None = None
+    one_row_per_patient: bool = False
+    date: str | None = None
+    simulated: bool = False
+
+    columns: dict[str, ColumnMapping] = {}
+    outcomes: dict[str, OutcomeMapping] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        databases = bool(self.url) + bool(self.url_variable)
+        if databases + bool(self.file) > 1:
+            raise ValueError("Give one source: file, url or url_variable.")
+        if databases != bool(self.query) + bool(self.query_file):
+            raise ValueError("A database needs one of url and url_variable, and one of query and query_file.")
+        if self.patient_id and self.one_row_per_patient:
+            raise ValueError("Give patient_id or one_row_per_patient, not both.")
+        for section in (self.columns, self.outcomes):
+            if len(set(map(match_key, section))) < len(section):
+                raise ValueError("Two sections differ only in case, spaces or underscores. Keep one.")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Read a mapping file. Paths in it are relative to its folder."""
+        dataset = read_toml(path, cls)
+        paths = {"file": dataset.file, "query_file": dataset.query_file}
+        return dataset.model_copy(
+            update={key: Path(path).parent / value.expanduser() for key, value in paths.items() if value}
+        )
+
+    def to_toml(self) -> str:
+        import tomlkit
+
+        return tomlkit.dumps(self.model_dump(mode="json", exclude_defaults=True))
+
+    def save(self, path: Path | str) -> None:
+        write_atomically(path, self.to_toml().encode())
+
+    def column(self, feature: str) -> ColumnMapping:
+        return _entry(self.columns, feature) or ColumnMapping()
+
+    def outcome(self, name: str) -> OutcomeMapping:
+        return _entry(self.outcomes, name) or OutcomeMapping()
+
+    def with_outcome_column(self, name: str, column: str | None) -> Self:
+        """The same dataset, with the outcome `name` read from `column` if one is given."""
+        if column is None or match_key(column) == match_key(name):
+            return self
+        known = _entry(self.outcomes, name) or self.outcome(column)
+        others = {key: entry for key, entry in self.outcomes.items() if match_key(key) != match_key(name)}
+        mapped = known.model_copy(update={"column": self.outcome(column).column or column})
+        return self.model_copy(update={"outcomes": {**others, name: mapped}})
+
+
+def _entry(section: Mapping[str, Entry], name: str) -> Entry | None:
+    return next((entry for key, entry in section.items() if match_key(key) == match_key(name)), None)
+
+
+def section(kind: Literal["columns", "outcomes"], name: str) -> str:
+    """The heading under which a message asks for a setting."""
+    import tomlkit
+
+    return f"[{kind}.{tomlkit.key(name).as_string()}] in dataset.toml"

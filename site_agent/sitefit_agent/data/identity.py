@@ -1,0 +1,89 @@
+"""Who each row is, and an order of rows that owes nothing to the file's."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit_agent.data.arrays import Flags, Hashes, Indices, to_numpy
+from sitefit_agent.data.cells import MISSING
+from sitefit_agent.data.column import Column
+from sitefit_agent.data.hashing import hash_texts, mix
+
+_ABSENT = "(?i)^(" + "|".join(rf"\Q{token}\E" for token in sorted(MISSING)) + ")$"
+_ROUNDED_BY_A_SPREADSHEET = r"^[0-9]([.,][0-9]+)?[eE]\+[0-9]+$"
+
+
+def patient_keys(source: str, column: Column, rows: Indices, identifiers: str | None) -> Hashes:
+    """A hash of the identifier in each of `rows`, which survives a spreadsheet's dropping leading zeros."""
+    where, codes = f'{source}, column "{column.name}" (patient_id)', column.codes[rows]
+    for pattern, fault in (
+        (
+            _ABSENT,
+            "have no identifier. Fill them in or remove them: repeat visits cannot be told without one",
+        ),
+        (_ROUNDED_BY_A_SPREADSHEET, "hold an identifier rounded, as in 1.2E+11. Export the column as text"),
+    ):
+        if (found := _matches(column.texts, pattern)).any() and (count := found[codes].sum()):
+            first = rows[found[codes].argmax()] + 1
+            raise BadInput(
+                f"{where}: {count:,} rows, from data row {first:,}, {fault}.", code=Code.UNCLEAR_VALUES
+            )
+    exact = hash_texts(column.texts)
+    if identifiers == "exact" or (loosened := _loosen(column.texts)).equals(column.texts):
+        return exact[codes]
+    loose = hash_texts(loosened)
+    order = np.argsort(loose)
+    clashes = (np.diff(loose[order]) == 0) & (np.diff(exact[order]) != 0)
+    if identifiers is None and clashes.any():
+        one, other = (column.text(entry) for entry in order[clashes.argmax() :][:2])
+        raise BadInput(
+            f'{where}: "{one}" and "{other}" differ only in case, zeros or separators. In dataset.toml, set '
+            'identifiers = "loose" if they are one patient, or identifiers = "exact" if they are two.',
+            code=Code.UNCLEAR_VALUES,
+        )
+    return loose[codes]
+
+
+def _matches(texts: pa.Array, pattern: str) -> Flags:
+    return to_numpy(pc.match_substring_regex(texts, pattern))
+
+
+def _loosen(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_lower(texts)
+    for pattern, plain in (
+        (r"^([0-9]+)[.,]0{1,2}$", r"\1"),
+        (r"^([0-9]{1,3})(?:[,.'\pZ]([0-9]{3}))?(?:[,.'\pZ]([0-9]{3}))?[,.'\pZ]([0-9]{3})$", r"\1\2\3\4"),
+        (r"^0+([0-9]+)$", r"\1"),
+        (r"\pZ+", " "),
+    ):
+        if _matches(texts, pattern).any():
+            texts = pc.replace_substring_regex(texts, pattern, plain)
+    return texts
+
+
+def canonical_order(keys: Hashes, tie_breakers: Callable[[Indices], list[Hashes]]) -> Indices:
+    """Sort by key. `tie_breakers(positions)` is asked only about the rows that share theirs."""
+    order = np.argsort(keys)
+    repeats = ~starts(keys[order])
+    tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+    if len(tied):
+        positions = order[tied]
+        order[tied] = positions[np.lexsort([*reversed(tie_breakers(positions)), keys[positions]])]
+    return order
+
+
+def starts(sorted_keys: Hashes) -> Flags:
+    """Where each run of equal keys begins."""
+    begins = np.ones(len(sorted_keys), bool)
+    begins[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return begins
+
+
+def numbered(sorted_keys: Hashes) -> Hashes:
+    """Tell equal rows apart by which occurrence each is."""
+    positions = np.arange(len(sorted_keys), dtype=np.uint64)
+    return mix(sorted_keys + positions - np.maximum.accumulate(positions * starts(sorted_keys)))

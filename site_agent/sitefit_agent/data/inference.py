@@ -1,0 +1,74 @@
+"""Declares a feature from what its column holds, for a model that is yet to be developed."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.files import validated
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import MAX_LEVELS, Feature
+from sitefit_agent.data.cells import MISSING, SEX, TRUTH, word
+from sitefit_agent.data.coding import Reading, examples
+from sitefit_agent.data.dataset import Dataset, section
+
+
+def infer_feature(reading: Reading) -> Feature:
+    """Binary if it reads as yes or no, numeric if it is mostly numbers, and otherwise categorical.
+
+    No range is given, because the lowest and highest values are each one patient's.
+    """
+    name, mapping = reading.feature.name, reading.mapping
+    values, text, _ = replace(reading, dataset=_without_values(reading)).numbers()
+    numbers = reading.counts[~np.isnan(values)].sum()
+    worded = any(isinstance(meaning, str) for meaning in mapping.values.values())
+    mostly_numbers = numbers >= reading.counts[text].sum() and not worded
+    if mostly_numbers and len(np.unique(values[~np.isnan(values)])) > MAX_LEVELS:
+        return Feature(name=name, unit=mapping.unit)
+    labels = distinct_labels(reading)
+    truths = [rows for label, rows in labels.items() if word(label) in TRUTH]
+    strays = any(word(label) not in TRUTH and word(label)[-1:].isdigit() for label in labels)
+    sexes = {SEX.get(word(label)) for label in labels}
+    if 50 * sum(truths) >= 49 * labels.total() > 0 and not strays and "male" not in sexes:
+        return Feature(name=name, kind="binary")
+    if mostly_numbers or (mapping.values and not worded):
+        return Feature(name=name, unit=mapping.unit)
+    if not 2 <= len(labels) <= MAX_LEVELS:
+        raise BadInput(
+            f"{reading.where} holds {len(labels):,} different words, such as "
+            f"{examples(reading.column, text, reading.counts)}; a category needs 2 to {MAX_LEVELS}. Leave it "
+            f"out, or group its values under {section('columns', name)}.",
+            code=Code.UNCLEAR_VALUES,
+            feature=name,
+        )
+    fields = {"name": name, "kind": "categorical", "levels": sorted(labels, key=word)}
+    return validated(Feature, fields, source=reading.where)
+
+
+def _without_values(reading: Reading) -> Dataset:
+    columns = {reading.feature.name: reading.mapping.model_copy(update={"values": {}})}
+    return reading.dataset.model_copy(update={"columns": columns})
+
+
+def entry_labels(reading: Reading) -> list[str | None]:
+    """Each entry's label under the mapping. Spellings of one label take the commonest; missing is None."""
+    mapping = reading.mapping
+    meanings = {word(cell): str(meaning) for cell, meaning in mapping.values.items()}
+    absent = MISSING | {word(cell) for cell in (*reading.dataset.missing, *mapping.missing)}
+    texts = [meanings.get(word(text), " ".join(text.split())) for text in reading.column.texts.to_pylist()]
+    keys = [word(text) for text in texts]
+    if {SEX.get(key) for key in keys} >= {"male", "female"}:
+        keys = [SEX.get(key, key) for key in keys]
+    commonest: dict[str, str] = {}
+    for _, text, key in sorted(zip((-reading.counts).tolist(), texts, keys, strict=True)):
+        commonest.setdefault(key, text)
+    return [None if key in absent else commonest[key] for key in keys]
+
+
+def distinct_labels(reading: Reading) -> Counter[str]:
+    labels: Counter[str] = Counter()
+    for label, rows in zip(entry_labels(reading), reading.counts.tolist(), strict=True):
+        if label is not None and rows:
+            labels[label] += rows
+    return labels

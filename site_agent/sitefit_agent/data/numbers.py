@@ -1,0 +1,101 @@
+"""A column's entries as numbers, with the decimal mark settled by evidence or by the site, never guessed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit_agent.data.arrays import Flags, Floats, pick, to_numpy
+from sitefit_agent.data.cells import MISSING, fold, read_number
+from sitefit_agent.data.column import Column
+from sitefit_agent.data.table import Table
+
+_PLAIN = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
+_POINT_OR_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """For each entry. One that is NaN and not `missing` is text."""
+
+    values: Floats
+    missing: Flags
+    bounded: Flags
+
+
+@dataclass(frozen=True)
+class _Readings:
+    """Each entry read with a decimal point and with a decimal comma."""
+
+    with_point: Floats
+    with_comma: Floats
+    missing: Flags
+    bounded: Flags
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some entry proves."""
+        point, comma = ~np.isnan(self.with_point), ~np.isnan(self.with_comma)
+        return {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
+
+
+def read_numbers(table: Table, column: Column, decimal: str | None, feature: str | None = None) -> Numbers:
+    read = _readings(column)
+    ambiguous = np.abs(read.with_point - read.with_comma) > 0
+    if decimal is None and ambiguous.any():
+        decimal = _settle(table, column, read, ambiguous, feature)
+    first, second = (
+        (read.with_comma, read.with_point) if decimal == "," else (read.with_point, read.with_comma)
+    )
+    return Numbers(np.where(np.isnan(first), second, first), read.missing, read.bounded)
+
+
+def _readings(column: Column) -> _Readings:
+    size = len(column.entries)
+    missing, bounded = column.blank.copy(), np.zeros(size, bool)
+    if column.numeric:
+        values = to_numpy(column.entries)
+        values = np.where(np.isinf(values), np.nan, values)
+        return _Readings(values, values, missing, bounded)
+    point = np.full(size, np.nan)
+    plain = to_numpy(pc.match_substring_regex(column.texts, _PLAIN))
+    point[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))
+    comma = np.where(to_numpy(pc.match_substring(column.texts, ".")), np.nan, point)
+    grouped = to_numpy(pc.match_substring_regex(column.texts, _POINT_OR_THOUSANDS))
+    comma[grouped] = np.rint(point[grouped] * 1000)
+    for entry, text in zip(np.flatnonzero(~plain), pick(column.texts, ~plain).to_pylist(), strict=True):
+        if number := read_number(text):
+            point[entry], comma[entry], bounded[entry] = number.with_point, number.with_comma, number.bounded
+        else:
+            missing[entry] = fold(text) in MISSING
+    return _Readings(point, comma, missing, bounded)
+
+
+def _settle(table: Table, column: Column, read: _Readings, ambiguous: Flags, feature: str | None) -> str:
+    """The mark for entries such as 1,234.
+
+    Evidence only ever adds up to one mark or to a refusal, so a row reads the same alone as in any batch.
+    Outside files with semicolons, 1.234 is itself evidence of a point.
+    """
+    example = column.text(np.argmax(ambiguous))
+    pointed = ambiguous & (np.abs(read.with_point) < np.abs(read.with_comma))
+    marks = read.marks | ({"."} if pointed.any() and table.delimiter != ";" else set())
+    if read.marks != {"."} or table.delimiter == ";" or (ambiguous & ~pointed).any():
+        marks = marks.union(*(_marks_if_numeric(other) for other in table.columns if other is not column))
+    if len(marks) == 1:
+        return marks.pop()
+    raise BadInput(
+        f'{table.source}, column "{column.name}": "{example}" is ambiguous, as its separator could mark '
+        'decimals or thousands. Set decimal = "." or decimal = "," at the top of dataset.toml.',
+        code=Code.UNCLEAR_VALUES,
+        feature=feature,
+    )
+
+
+def _marks_if_numeric(column: Column) -> set[str]:
+    if column.numeric or not to_numpy(pc.match_substring_regex(column.texts, r"^[^a-zA-Z]*[.,][0-9]")).any():
+        return set()
+    return _readings(column).marks

@@ -1,0 +1,304 @@
+"""A dataset's content at one time, and the arrays that are drawn from it."""
+
+import difflib
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.errors import BadInput
+from sitefit.files import validated
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature, match_key
+from sitefit_agent.data.arrays import Floats, Hashes, Indices, to_numpy
+from sitefit_agent.data.coding import Coded, Reading, code_outcome, examples
+from sitefit_agent.data.cohort import Cohort, Tally, hash_values
+from sitefit_agent.data.column import Column
+from sitefit_agent.data.dataset import SOURCE_FIELDS, Dataset, section
+from sitefit_agent.data.dates import read_dates
+from sitefit_agent.data.hashing import hash_numbers, hash_texts, mix, named
+from sitefit_agent.data.identity import canonical_order, numbered, patient_keys, starts
+from sitefit_agent.data.inference import entry_labels, infer_feature
+from sitefit_agent.data.source import read_table
+from sitefit_agent.data.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Data: TypeAlias = "pd.DataFrame | os.PathLike[str] | str"
+Mapping: TypeAlias = "Dataset | os.PathLike[str] | str | None"
+
+# In a smaller batch to predict for, an empty column is only a few patients' missing values.
+_SMALLEST_TELLING_BATCH = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Read once and held in memory, so nothing that later happens to the source can change it."""
+
+    dataset: Dataset
+    table: Table
+
+    @classmethod
+    def read(cls, dataset: Dataset) -> Self:
+        return cls(dataset, read_table(dataset))
+
+    @classmethod
+    def of(
+        cls, data: Data, *, mapping: Mapping = None, patient_id: str | None = None, date: str | None = None
+    ) -> Self:
+        """A file or a DataFrame, as local commands give it. A .toml file is read as the dataset it describes."""
+        path = Path(data) if isinstance(data, str | os.PathLike) else None
+        if path and path.suffix == ".toml":
+            dataset = Dataset.load(path)
+        else:
+            dataset = (
+                mapping
+                if isinstance(mapping, Dataset)
+                else Dataset.load(Path(mapping))
+                if mapping
+                else Dataset()
+            )
+            dataset = dataset.model_copy(update=dict.fromkeys(SOURCE_FIELDS) | {"file": path})
+        chosen = {"patient_id": patient_id or dataset.patient_id, "date": date or dataset.date}
+        dataset = dataset.model_copy(update=chosen)
+        return cls(dataset, read_table(dataset, None if isinstance(data, str | os.PathLike) else data))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def with_outcome_column(self, name: str, column: str | None) -> Self:
+        return replace(self, dataset=self.dataset.with_outcome_column(name, column))
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers the cells and the mapping, but not the source's name or its order of rows and columns."""
+        rows = np.sort(self._row_hashes(slice(None))).astype("<u8")
+        mapping = self.dataset.model_copy(update=dict.fromkeys(SOURCE_FIELDS))
+        return hashlib.sha256(mapping.canonical() + rows.tobytes()).hexdigest()
+
+    def cohort(self, features: Sequence[Feature], outcome: str, *, dated: bool = False) -> Cohort:
+        """The rows that have an outcome. `dated` insists on dates.
+
+        Their order follows the identifiers and these features' values, so neither a column that is not used
+        nor the spelling of one that is can change it. To pair two models, `recode` one's cohort for the other.
+        """
+        outcomes = self.outcomes(outcome)
+        rows = np.flatnonzero(~np.isnan(outcomes))
+        self._refuse_leak(features, outcome)
+        coded = self._code(features, rows)
+        dates = self.dates() if dated or self.dataset.date else None
+
+        def content(positions: Indices | slice) -> Hashes:
+            chosen = rows[positions]
+            hashes = hash_numbers(outcomes[chosen])
+            for feature, column in zip(features, coded, strict=True):
+                hashes += hash_values(feature, column.values).take(column.column.codes[chosen])
+            return hashes
+
+        def tie_breakers(positions: Indices) -> list[Hashes]:
+            days = [] if dates is None else [dates[rows[positions]].view(np.uint64)]
+            return [*days, content(positions), self._row_hashes(rows[positions])]
+
+        identified = self.dataset.patient_id is not None
+        keys = self.patient_keys(rows) if identified else content(slice(None))
+        order = canonical_order(keys, tie_breakers)
+        rows, keys = rows[order], keys[order] if identified else numbered(keys[order])
+        return Cohort(
+            features=tuple(features),
+            values=_matrix(coded, rows),
+            outcome=outcomes[rows] == 1,
+            patient=np.cumsum(starts(keys)) - 1,
+            patient_key=keys,
+            rows=rows,
+            date=None if dates is None else dates[rows],
+            identified=identified,
+            no_outcome=len(self) - len(rows),
+            tallies=tuple(column.tally for column in coded),
+        )
+
+    def recode(self, cohort: Cohort, features: Sequence[Feature]) -> Cohort:
+        """The same rows, order and patients, with another model's features."""
+        if tuple(features) == cohort.features:
+            return cohort
+        values, tallies = self.values(features, cohort.rows)
+        return replace(cohort, features=tuple(features), values=values, tallies=tallies)
+
+    def values(
+        self, features: Sequence[Feature], rows: Indices | None = None
+    ) -> tuple[Floats, tuple[Tally, ...]]:
+        """Coded values of `rows`, or of every row in the source's order."""
+        may_be_empty = rows is None and len(self) < _SMALLEST_TELLING_BATCH
+        rows = np.arange(len(self)) if rows is None else rows
+        coded = self._code(features, rows, may_be_empty=may_be_empty)
+        return _matrix(coded, rows), tuple(column.tally for column in coded)
+
+    def outcomes(self, name: str) -> Floats:
+        """1, 0 or NaN for every row."""
+        column = self._outcome_column(name)
+        values = code_outcome(self.table, self.dataset, column, name)
+        if np.isnan(values).all():
+            raise BadInput(
+                f'{self.table.source}, column "{column.name}" (outcome {name}) is empty. Check the export.',
+                code=Code.MISSING_OUTCOME,
+            )
+        return values.take(column.codes)
+
+    def dates(self) -> NDArray[np.datetime64]:
+        fix = "Name the column of dates with --date, or with date in dataset.toml."
+        column = self.find(self.dataset.date or "date", "the date", fix, Code.MISSING_DATE)
+        return read_dates(self.table.source, column, self.dataset.date_order)[column.codes]
+
+    def patient_keys(self, rows: Indices) -> Hashes:
+        fix = "Correct --patient-id, or patient_id in dataset.toml."
+        column = self.find(self.dataset.patient_id or "", "the patient identifier", fix, Code.DATA_UNREADABLE)
+        return patient_keys(self.table.source, column, rows, self.dataset.identifiers)
+
+    def numbers(self, name: str, *, within: tuple[float, float] = (-np.inf, np.inf)) -> Floats:
+        """Computed figures, such as risks, for every row. Empty cells are NaN; any other doubt is refused."""
+        reading = self.reading(_bare(name))
+        values, text, bounded = reading.numbers()
+        values = values * (reading.mapping.scale or 1)
+        outside = (values < within[0]) | (values > within[1])
+        for faulty, fault in (
+            (text | bounded, "are not numbers"),
+            (outside, "lie outside {:g} to {:g}".format(*within)),
+        ):
+            if faulty.any():
+                raise BadInput(
+                    f'{self.table.source}, column "{reading.column.name}": {reading.counts[faulty].sum():,} '
+                    f"cells {fault}, such as {examples(reading.column, faulty, reading.counts)}. Correct them; "
+                    "or list those that mean no value as missing = [...], or set scale = 0.01 for percentages, "
+                    f"under {section('columns', name)}.",
+                    code=Code.UNCLEAR_VALUES,
+                    feature=name,
+                )
+        return values.take(reading.column.codes)
+
+    def groups(self, name: str, levels: Sequence[str]) -> Indices:
+        """The index of every row's level; `len(levels)` stands for other or missing."""
+        feature = Feature.model_construct(name=name, kind="categorical", levels=tuple(levels))
+        reading = self.reading(feature)
+        return np.nan_to_num(reading.levels()[0], nan=len(levels)).astype(np.intp)[reading.column.codes]
+
+    def labels(self, name: str) -> tuple[list[str], Indices]:
+        """A column's labels in sorted order, and the index of every row's label; -1 stands for missing."""
+        reading = self.reading(_bare(name))
+        labels = entry_labels(reading)
+        index = {label: place for place, label in enumerate(sorted(set(filter(None, labels))))}
+        return list(index), np.array([index.get(label or "", -1) for label in labels])[reading.column.codes]
+
+    def infer_features(self, names: Sequence[str]) -> tuple[Feature, ...]:
+        return tuple(infer_feature(self.reading(_bare(name))) for name in names)
+
+    def reading(self, feature: Feature, rows: Indices | None = None) -> Reading:
+        name = feature.name
+        fix = (
+            f'Set column = "..." under {section("columns", name)} (`sitefit agent map` proposes that file), '
+            "or impute = true there if the site does not record it."
+        )
+        declared = self.dataset.column(name).column
+        column = self.find(
+            declared or name, f"feature {name}", fix, Code.MISSING_FEATURE, name, bool(declared)
+        )
+        every_row = rows is None or len(rows) == len(self)
+        counts = (
+            column.counts if every_row else np.bincount(column.codes[rows], minlength=len(column.entries))
+        )
+        return Reading(self.table, self.dataset, column, feature, counts)
+
+    def find(
+        self, name: str, role: str, fix: str, code: Code, feature: str | None = None, declared: bool = True
+    ) -> Column:
+        """The one column called `name`. A `declared` name that is spelt exactly settles a tie."""
+        found = self.table.matching(name)
+        if declared and len(exact := [column for column in found if column.name == name]) == 1:
+            return exact[0]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            names = " and ".join(f'"{column.name}"' for column in found)
+            raise BadInput(
+                f"{self.table.source}: columns {names} both match {role}. Remove or rename one, or name the "
+                'right one exactly with column = "..." in dataset.toml.',
+                code=Code.AMBIGUOUS_COLUMN,
+                feature=feature,
+            )
+        keys = {match_key(other): other for other in self.table.names}
+        nearest = difflib.get_close_matches(match_key(name), keys, n=12, cutoff=0)
+        shown = ", ".join(repr(keys[key][:40]) for key in nearest) + (", ..." if len(keys) > 12 else "")
+        raise BadInput(
+            f'{self.table.source} has no column "{name}" for {role}; it has {shown}. {fix}',
+            code=code,
+            feature=feature,
+        )
+
+    def _outcome_column(self, name: str) -> Column:
+        declared = self.dataset.outcome(name).column
+        fix = f'Name its column with --outcome, or with column = "..." under {section("outcomes", name)}.'
+        return self.find(declared or name, "the outcome", fix, Code.MISSING_OUTCOME, declared=bool(declared))
+
+    def _refuse_leak(self, features: Sequence[Feature], outcome: str) -> None:
+        column = self._outcome_column(outcome)
+        for feature in features:
+            if (self.dataset.column(feature.name).column or feature.name) == column.name:
+                raise BadInput(
+                    f'{self.table.source}, column "{column.name}" is both the outcome and feature '
+                    f"{feature.name}. Choose another column for one of them.",
+                    code=Code.AMBIGUOUS_COLUMN,
+                    feature=feature.name,
+                )
+
+    def _code(self, features: Sequence[Feature], rows: Indices, *, may_be_empty: bool = False) -> list[Coded]:
+        """Code every feature, and raise all of their faults as one."""
+        coded, faults = [], []
+        for feature in features:
+            try:
+                coded.append(self.code(feature, rows, may_be_empty=may_be_empty))
+            except BadInput as fault:
+                faults.append(fault)
+        if faults:
+            raise BadInput("\n".join(map(str, faults)), code=faults[0].code, feature=faults[0].feature)
+        return coded
+
+    def code(self, feature: Feature, rows: Indices, *, may_be_empty: bool = False) -> Coded:
+        mapping = self.dataset.column(feature.name)
+        imputed = Tally(feature.name, missing=len(rows), imputed=True)
+        if mapping.impute and not mapping.column and not self.table.matching(feature.name):
+            return Coded(Column.empty(feature.name, len(self)), np.array([np.nan]), imputed)
+        reading = self.reading(feature, rows)
+        coded = reading.code()
+        if coded.tally.missing < len(rows) or may_be_empty:
+            return coded
+        if mapping.impute:
+            return replace(coded, tally=imputed)
+        raise BadInput(
+            f"{reading.where} has no value in any row. Supply it, or set impute = true under "
+            f"{section('columns', feature.name)}; results will then say that it was imputed.",
+            code=Code.EMPTY_FEATURE,
+            feature=feature.name,
+        )
+
+    def _row_hashes(self, rows: Indices | slice) -> Hashes:
+        def hashes(column: Column) -> Hashes:
+            entries = hash_numbers(to_numpy(column.entries)) if column.numeric else hash_texts(column.texts)
+            return named(column.name, entries).take(column.codes[rows])
+
+        return mix(sum(map(hashes, self.table.columns[1:]), start=hashes(self.table.columns[0])))
+
+
+def _bare(name: str) -> Feature:
+    return validated(Feature, {"name": name}, source=f'Column "{name[:100]}"')
+
+
+def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
+    values = np.empty((len(rows), len(coded)), order="F")
+    for position, column in enumerate(coded):
+        values[:, position] = column.at(rows)
+    return values

@@ -1,0 +1,60 @@
+"""The one way in: any source becomes a tidy table."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.data.delimited import read_delimited
+from sitefit_agent.data.table import Table, tidy, unreadable
+from sitefit_agent.data.typed import read_frame, read_parquet, read_workbook
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_READ_ATTEMPTS = 3
+
+
+def read_table(dataset: Dataset, frame: "pd.DataFrame | None" = None) -> Table:
+    if frame is not None:
+        return tidy(read_frame(frame))
+    if dataset.file:
+        return tidy(_read_settled(dataset.file, dataset))
+    if dataset.url or dataset.url_variable:
+        from sitefit_agent.data.query import read_query
+
+        return tidy(read_query(dataset))
+    raise unreadable('dataset.toml names no source. Add file = "extract.csv", or a url and a query.')
+
+
+def _read_settled(path: Path, dataset: Dataset) -> Table:
+    """Read one version of a file, even if an export replaces it meanwhile."""
+    try:
+        for _ in range(_READ_ATTEMPTS):
+            before = _version(path)
+            table = _read_file(path, dataset)
+            if _version(path) == before:
+                return table
+    except (OSError, pa.ArrowException) as error:
+        if reason := getattr(error, "strerror", None):
+            raise unreadable(f"{path}: {reason}. Check the path and who may read it.") from None
+        raise unreadable(f"{path} is damaged or cut short ({error}). Export or copy it again.") from None
+    raise unreadable(f"{path} keeps changing while it is read. Wait until its export has finished.")
+
+
+def _version(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _read_file(path: Path, dataset: Dataset) -> Table:
+    if not path.is_file():
+        raise unreadable(f"{path} is a folder or a pipe. Save the data as a file, and give that.")
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"PAR1":
+        return read_parquet(path)
+    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return read_workbook(path, dataset)
+    return read_delimited(path, dataset, gzipped=signature.startswith(b"\x1f\x8b"))

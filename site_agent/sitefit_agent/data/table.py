@@ -1,0 +1,134 @@
+"""A source's cells under their headings, without the titles, blank lines and footers around them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import match_key
+from sitefit_agent.data.arrays import Flags, Indices, to_numpy
+from sitefit_agent.data.column import SPACES, Column
+from sitefit_agent.data.limits import MAX_CELL_BYTES, check_shape, too_large
+
+HEADER_SEARCH_ROWS = 50
+_FOOTER_SEARCH_ROWS = 10
+_FIGURES = re.compile(r"[\d\s.,:/<>+-]*([eE][+-]?\d+)?")
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|count)\b", re.IGNORECASE)
+_REMARK = re.compile(r"#|.*[^\W\d_]{2}.*\s|.*\s.*[^\W\d_]{2}", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`notes` says what was set aside. `delimiter` is that of a text file."""
+
+    source: str
+    columns: tuple[Column, ...]
+    notes: tuple[str, ...] = ()
+    delimiter: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0].codes) if self.columns else 0
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def matching(self, name: str) -> list[Column]:
+        return [column for column in self.columns if match_key(column.name) == match_key(name)]
+
+    def take(self, rows: Indices | Flags) -> Self:
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns))
+
+    def text_rows(self) -> Iterator[tuple[str, ...]]:
+        """Every row as text, in the source's order."""
+        texts = [np.array(column.texts.to_pylist(), dtype=object) for column in self.columns]
+        for start in range(0, len(self), 1 << 14):
+            block = slice(start, start + (1 << 14))
+            cells = (text[column.codes[block]] for text, column in zip(texts, self.columns, strict=True))
+            yield from zip(*cells, strict=True)
+
+
+def unreadable(message: str) -> BadInput:
+    return BadInput(message, code=Code.DATA_UNREADABLE)
+
+
+def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ...]:
+    """Stack batches of rows, stopping as soon as a limit is passed."""
+    parts: list[list[Column]] = []
+    rows = 0
+    for batch in batches:
+        rows += len(batch[0].codes) if batch else 0
+        check_shape(source, rows, len(batch))
+        parts = parts or [[] for _ in batch]
+        for earlier, part in zip(parts, batch, strict=True):
+            if not part.numeric and to_numpy(pc.binary_length(part.entries)).max(initial=0) > MAX_CELL_BYTES:
+                raise too_large(f'{source}, column "{part.name}",', f"{MAX_CELL_BYTES:,} bytes in a cell")
+            earlier.append(part)
+    # Popping frees each column's parts before the next is joined.
+    return tuple(Column.join(parts.pop(0)) for _ in range(len(parts)))
+
+
+def find_header(source: str, rows: Sequence[Sequence[str]], declared: int | None) -> int:
+    """The header is the first of the opening rows to hold the most words: titles and data hold fewer."""
+    if declared and declared > len(rows):
+        raise unreadable(f"{source} has no row {declared} near its top. Correct header_row in dataset.toml.")
+    if declared:
+        return declared - 1
+    words = [sum(not _FIGURES.fullmatch(cell.strip(SPACES)) for cell in row) for row in rows]
+    if not any(words):
+        raise unreadable(f"{source} has no header. Its first row must name the columns, with the data below.")
+    return words.index(max(words))
+
+
+def is_remark(cells: Sequence[str]) -> bool:
+    """Whether a row is a phrase alone on its line, such as "(20 rows affected)"."""
+    return bool(cells and _REMARK.match(cells[0].strip(SPACES))) and not "".join(cells[1:]).strip(SPACES)
+
+
+def tidy(table: Table) -> Table:
+    """Set aside blank rows and columns, repeated headers and footers, and note each that held anything."""
+    table = replace(table, columns=tuple(c for c in table.columns if c.name or not c.blank.all()))
+    repeats = _rows_where(table, (_spells_own_name(column) for column in table.columns))
+    keep = ~(repeats | _rows_where(table, (column.blank for column in table.columns)))
+    notes = [f"Left out {repeats.sum():,} repeats of the header."] if repeats.any() else []
+    for row in np.flatnonzero(keep)[: -_FOOTER_SEARCH_ROWS - 1 : -1]:
+        if not (footer := _footer(table, row)):
+            break
+        keep[row] = False
+        notes.append(f'Left out the footer "{footer[:60]}".')
+    if not keep.any():
+        raise unreadable(f"{table.source} has no rows of data. Check the export or the query.")
+    return replace(table if keep.all() else table.take(keep), notes=(*table.notes, *notes))
+
+
+def _rows_where(table: Table, tests: Iterable[Flags]) -> Flags:
+    """The rows whose entry passes the test in every column."""
+    found = np.ones(len(table), bool)
+    for column, passes in zip(table.columns, tests, strict=True):
+        found &= passes[column.codes] if passes.any() else False
+        if not found.any():
+            break
+    return found
+
+
+def _spells_own_name(column: Column) -> Flags:
+    if column.numeric or not column.name:
+        return column.blank
+    return to_numpy(pc.match_substring_regex(column.texts, rf"(?i)^\Q{_quotable(column.name)}\E$"))
+
+
+def _quotable(text: str) -> str:
+    return text.replace("\\E", "\\E\\\\E\\Q")
+
+
+def _footer(table: Table, row: int) -> str | None:
+    """The words of a total or a remark. A label that other rows share is data."""
+    cells = [column.text(column.codes[row]) for column in table.columns]
+    first, column = next(pair for pair in zip(cells, table.columns, strict=True) if pair[0])
+    labelled = _SUMMARY.fullmatch(first.rstrip(": ")) or (len(cells) > 1 and is_remark(cells))
+    return first if labelled and row and column.counts[column.codes[row]] == 1 else None
