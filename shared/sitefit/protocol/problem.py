@@ -1,0 +1,14 @@
+"""How the coordinator says no: problem details, as in RFC 9457."""
+
+from pydantic import Field
+
+from sitefit.protocol.base import Closed, Label, Prose
+
+PROBLEM_JSON = "application/problem+json"
+
+
+class Problem(Closed):
+    type: Label = "about:blank"
+    title: Label
+    status: int = Field(ge=400, le=599)
+    detail: Prose = Field(description="What happened, where, and what to do.")
