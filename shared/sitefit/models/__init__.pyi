@@ -1,8 +1,6 @@
 from .card import Card as Card
-from .card import Statement as Statement  # type: ignore[attr-defined]
 from .equation import build as build
 from .importers.importer import import_model as import_model
-from .manifest import Feature as Feature  # type: ignore[attr-defined]
 from .manifest import Manifest as Manifest
 from .model import Model as Model
 from .preprocessing import Preprocessing as Preprocessing

@@ -1,0 +1,168 @@
+"""Builds a model from an equation as typed from a paper, or from a column that each site already holds."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.files import read_toml, validated
+from sitefit.models.arrays import Weights
+from sitefit.models.model import Model
+from sitefit.models.network import layer_weights
+from sitefit.models.typed import Described, Example, TypedColumn, TypedFeature, TypedModel, TypedTerm, Value
+from sitefit.protocol.feature import Feature
+
+Fields = dict[str, Any]
+Effect = tuple[list[Fields], float]
+
+
+def build(path: Path | str) -> Model:
+    """The model in a TOML file, provided that it reproduces the file's worked examples."""
+    typed = read_toml(path, TypedModel)
+    fields, weights = _column(typed.column, path) if typed.column else _equation(typed, path)
+    fields |= {
+        "name": typed.name,
+        "outcome": typed.outcome,
+        "threshold": 1.0 if typed.threshold is None else typed.threshold,
+        "risk_table": typed.risk_table,
+        "card": typed.card,
+    }
+    model = Model.from_parts(fields, weights, source=str(path))
+    for number, example in enumerate(typed.examples, 1):
+        _reproduce(example, model, f"{path}, example {number}")
+    return model
+
+
+def _column(column: TypedColumn, path: Path | str) -> tuple[Fields, Weights]:
+    whole = {"risk": 1.0, "percent": 100.0}.get(column.holds)
+    declared: Fields = {"kind": "binary" if column.holds == "test" else "numeric"}
+    if whole:
+        declared["possible"] = column.possible or (0, whole)
+        if declared["possible"][0] < 0 or declared["possible"][1] > whole:
+            raise BadInput(f"{path}: a {column.holds} lies from 0 to {whole:g}. Correct `possible` or `holds`.")
+    feature = _feature(column.name, column, declared, path)
+    return {
+        "kind": "column",
+        "link": "risk" if whole else column.holds,
+        "features": [feature],
+        "terms": [[{"feature": column.name, "divide_by": whole or 1.0}]],
+        "fill": _fill([(feature, column)], path),
+    }, {}
+
+
+def _equation(typed: TypedModel, path: Path | str) -> tuple[Fields, Weights]:
+    features = []
+    for name, each in typed.features.items():
+        kind = each.kind or ("numeric" if each.levels is None else "categorical")
+        features.append(_feature(name, each, {"kind": kind, "levels": list(each.levels or ())}, path))
+    effects = [effect for name, each in typed.features.items() for effect in _effects(name, each)]
+    effects += map(_product, typed.terms)
+    used = {factor["feature"] for term, _ in effects for factor in term}
+    if unused := [name for name in typed.features if name not in used]:
+        raise BadInput(f'{path}: feature "{unused[0]}" has no coefficient and is in no term. Add one.')
+    intercept = (typed.intercept or 0.0) + sum(map(_baseline, typed.features.values()))
+    coefficients = np.array([[coefficient] for _, coefficient in effects])
+    return {
+        "kind": "logistic",
+        "link": "score" if typed.adds_up_to == "points" else "logit",
+        "features": features,
+        "terms": [term for term, _ in effects],
+        "fill": _fill(list(zip(features, typed.features.values(), strict=True)), path),
+    }, layer_weights([(coefficients, np.array([intercept]))])
+
+
+def _feature(name: str, typed: Described, declared: Fields, path: Path | str) -> Feature:
+    described = typed.model_dump(include={"unit", "range", "possible"})
+    return validated(Feature, {"name": name, **described, **declared}, source=str(path))
+
+
+def _baseline(typed: TypedFeature) -> float:
+    """What the first level or band adds. The intercept takes it, and the others are measured from it."""
+    if typed.levels:
+        return next(iter(typed.levels.values()))
+    return typed.bands.points[0] if typed.bands else 0.0
+
+
+def _effects(name: str, typed: TypedFeature) -> Iterator[Effect]:
+    factor = {"feature": name, **typed.transform}
+    if typed.coefficient is not None:
+        yield [factor], typed.coefficient
+    for level, coefficient in list((typed.levels or {}).items())[1:]:
+        yield [{**factor, "levels": [level]}], coefficient - _baseline(typed)
+    if spline := typed.linear_spline:
+        for hinge, coefficient in zip([None, *spline.knots], spline.coefficients, strict=True):
+            yield [{**factor, "hinge": hinge}], coefficient
+    if spline := typed.cubic_spline:
+        for basis, coefficient in enumerate(spline.coefficients):
+            yield [{**factor, "knots": spline.knots if basis else (), "basis": basis}], coefficient
+    if bands := typed.bands:
+        for cut, (below, above) in zip(bands.cuts, pairwise(bands.points), strict=True):
+            yield [{**factor, "reaches": cut}], above - below
+
+
+def _product(term: TypedTerm) -> Effect:
+    return [
+        {**factor.model_dump(exclude={"level"}), "levels": [factor.level] if factor.level else []}
+        for factor in term.of
+    ], term.coefficient
+
+
+def _fill(features: list[tuple[Feature, Described]], path: Path | str) -> list[float | None]:
+    fill = [
+        None if typed.missing is None else _coded(typed.missing, feature, f"{path}, `missing`")
+        for feature, typed in features
+    ]
+    return fill if any(value is not None for value in fill) else []
+
+
+def _coded(value: Value, feature: Feature, place: str) -> float:
+    if feature.kind == "categorical":
+        level = f"{value:g}" if isinstance(value, float) else value
+        if level in feature.levels:
+            return float(feature.levels.index(level))
+        expected = f"one of {', '.join(feature.levels)}"
+    elif feature.kind == "binary":
+        if value in (0, 1):
+            return float(value)
+        expected = "true or false"
+    else:
+        low, high = feature.possible or (-np.inf, np.inf)
+        if isinstance(value, float) and low <= value <= high:
+            return value
+        expected = f"a number from {low:g} to {high:g}" if feature.possible else "a number"
+    raise BadInput(f'{place}: "{feature.name}" cannot be {value!r}. Give {expected}.')
+
+
+def _reproduce(example: Example, model: Model, place: str) -> None:
+    what, expected = ("risk", example.risk) if example.risk is not None else ("points", example.points or 0.0)
+    if (what == "risk") != (model.output == "risk"):
+        raise BadInput(f"{place}: this model gives a {model.output}, not {what}. Change the example to match.")
+    result = model.scores([_patient(example, model, place)])[0]
+    within = example.within or _rounding(expected)
+    if abs(result - expected) > within + 1e-12:
+        raise BadInput(
+            f"{place}: the model gives {what} {result:.6g}, but the example says {expected:g} (± {within:g}).\n"
+            "Check each coefficient, sign and unit against the paper. If the paper only rounded more "
+            "coarsely, say so with `within` in this example."
+        )
+
+
+def _rounding(printed: float) -> float:
+    """Half a unit of the last digit. TOML drops trailing zeros, so three decimals are assumed at least."""
+    return 0.5 * 10.0 ** min(int(Decimal(repr(printed)).as_tuple().exponent), -3)
+
+
+def _patient(example: Example, model: Model, place: str) -> list[float]:
+    if unknown := example.values.keys() - {feature.name for feature in model.features}:
+        raise BadInput(f'{place}: "{min(unknown)}" is not a feature. Correct its spelling or remove it.')
+    patient = []
+    for feature, fill in zip(model.features, model.published.fill, strict=True):
+        if feature.name not in example.values and np.isnan(fill):
+            raise BadInput(f'{place}: "{feature.name}" has no value. Add it.')
+        given = example.values.get(feature.name)
+        patient.append(fill if given is None else _coded(given, feature, place))
+    return patient
