@@ -30,3 +30,17 @@ class Pooled(Estimate):
     sites: int = 0
     sites_missing: int = 0
     note: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Difference(Estimate):
+    """A paired difference, with its two-sided p-value."""
+
+    p_value: float | None = None
+
+
+ONE_CLASS = "every patient has the same outcome"
+
+
+def undefined(reason: str) -> Estimate:
+    return Estimate(None, reason=reason)

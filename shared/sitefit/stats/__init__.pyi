@@ -1,0 +1,2 @@
+from .estimate import Estimate as Estimate
+from .summary import metrics as metrics

@@ -1,0 +1,60 @@
+"""Net benefit (Vickers and Elkin, 2006). The threshold states a clinical preference, not a tuned cut-off."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.stats.estimate import Difference, Estimate, undefined
+from sitefit.stats.inputs import Flags, Floats, as_patients, as_predictions, as_risks, check_proportion
+from sitefit.stats.intervals import mean_and_se, normal_interval, paired_difference
+from sitefit.stats.rates import Confusion
+
+
+def net_benefit(
+    y: ArrayLike, risk: ArrayLike, *, threshold: float, patient: ArrayLike | None = None
+) -> Estimate:
+    """TP/n − (FP/n)·t/(1−t): true positives per patient, less false ones at the threshold's exchange rate."""
+    y, risk = as_predictions(y, risk)
+    return normal_interval(*mean_and_se(_benefits(y, risk, threshold), as_patients(patient, len(y))))
+
+
+def net_benefit_from_counts(confusion: Confusion, threshold: float) -> Estimate:
+    harm, n = _harm(threshold), confusion.n
+    if n == 0:
+        return undefined("there are no patients to count")
+    value = (confusion.tp - harm * confusion.fp) / n
+    variance = max((confusion.tp + harm**2 * confusion.fp) / n - value**2, 0)
+    return normal_interval(value, math.sqrt(variance / (n - 1)) if n > 1 else None)
+
+
+def treat_all(prevalence: float, threshold: float) -> float:
+    """The net benefit of flagging everyone. That of flagging no one is 0."""
+    return prevalence - (1 - prevalence) * _harm(threshold)
+
+
+def net_benefit_gain(
+    y: ArrayLike,
+    risk: ArrayLike,
+    baseline: ArrayLike,
+    *,
+    threshold: float,
+    patient: ArrayLike | None = None,
+    cross_fitted: bool = False,
+) -> Difference:
+    """The net benefit of `risk` less that of `baseline` on the same rows."""
+    y, risk = as_predictions(y, risk)
+    gains = _benefits(y, risk, threshold) - _benefits(
+        y, as_risks(baseline, "baseline", rows=len(y)), threshold
+    )
+    return paired_difference(*mean_and_se(gains, as_patients(patient, len(y))), cross_fitted=cross_fitted)
+
+
+def _benefits(y: Flags, risk: Floats, threshold: float) -> Floats:
+    return np.where(y, 1.0, -_harm(threshold)) * (risk >= threshold)
+
+
+def _harm(threshold: float) -> float:
+    if threshold != 0:
+        check_proportion(threshold, "clinical threshold")
+    return threshold / (1 - threshold)

@@ -1,0 +1,146 @@
+"""The logistic function, and logistic fits of the outcome on a model's own logit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.stats.inputs import Flags, Floats, Indices, as_numbers
+
+INWARD = 1e-8
+
+_BLOCK = 16_384  # rows whose temporaries stay in the processor's cache
+_MAX_STEPS = 200
+_CONVERGED = 1e-9
+
+
+def expit(logit: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logit))
+
+
+def logit_of(risk: Floats) -> Floats:
+    """log(p/(1−p)), with risks of exactly 0 or 1 moved inward by 1e-8."""
+    if risk.min() == 0 or risk.max() == 1:
+        risk = np.where(risk == 0, INWARD, np.where(risk == 1, 1 - INWARD, risk))
+    return np.log(risk / (1 - risk))
+
+
+def as_logits(logit: ArrayLike | None, risk: Floats) -> Floats:
+    """The model's own logits where there are some: a risk near 1 has lost their last digits."""
+    return logit_of(risk) if logit is None else as_numbers(logit, "logit", rows=len(risk))
+
+
+def log_losses(y: Flags, logit: Floats) -> Floats:
+    return np.log1p(np.exp(-np.abs(logit))) + np.maximum(logit, 0) - y * logit
+
+
+@dataclass(frozen=True)
+class Line:
+    """A fit of logit P(y = 1) = intercept + slope·(L − centre).
+
+    `covariance` is 1 × 1 when the slope was held fixed.
+    """
+
+    intercept: float
+    slope: float
+    centre: float
+    covariance: Floats
+    log_likelihood: float
+
+    def sandwich(self, y: Flags, logit: Floats, patient: Indices | None) -> Floats:
+        """The covariance when one patient's visits may be alike."""
+        if patient is None:
+            return self.covariance
+        x = logit - self.centre
+        residual = y - expit(self.intercept + self.slope * x)
+        scores = (residual, residual * x)[: len(self.covariance)]
+        influence = self.covariance @ np.array([np.bincount(patient, score) for score in scores])
+        return influence @ influence.T
+
+
+def fit_intercept(y: Flags, logit: Floats) -> Line | None:
+    """Solve Σ(y − σ(a + L)) = 0 by Newton's method inside a bracket. Both outcomes must be present."""
+    events = np.count_nonzero(y)
+    base = np.log(events / (len(y) - events))
+    low, high = base - logit.max(), base - logit.min()
+    intercept = float(np.clip(0, low, high))
+    for _ in range(_MAX_STEPS):
+        log_likelihood, score, information = _derivatives(y, logit, intercept, 1.0, 0.0)
+        gradient, curvature = float(score[0]), float(information[0, 0])
+        if abs(gradient) < _CONVERGED * curvature:
+            return Line(
+                intercept + gradient / curvature, 1.0, 0.0, np.array([[1 / curvature]]), log_likelihood
+            )
+        low, high = (intercept, high) if gradient > 0 else (low, intercept)
+        newton = intercept + gradient / curvature if curvature else np.inf
+        intercept = float(newton if low < newton < high else (low + high) / 2)
+    return None
+
+
+def fit_line(
+    y: Flags, logit: Floats, *, centre: float, precision: tuple[float, float] = (0.0, 0.0)
+) -> Line | None:
+    """Fit both coefficients by Newton's method with step halving. None if that does not converge.
+
+    `precision` gives normal priors on the intercept and the slope, centred on leaving L as it is.
+    """
+    unchanged, prior = np.array([centre, 1.0]), np.diag(precision)
+    point, step, best = _start(y, logit, centre), np.zeros(2), -np.inf
+    for _ in range(_MAX_STEPS):
+        trial = point + step
+        log_likelihood, score, information = _derivatives(y, logit, trial[0], trial[1], centre)
+        pull = prior @ (trial - unchanged)
+        objective = log_likelihood - pull @ (trial - unchanged) / 2
+        covariance = _inverse(information + prior)
+        if covariance is None or objective < best - 1e-12 * abs(best):
+            step /= 2
+            continue
+        point, best, step = trial, objective, covariance @ (score - pull)
+        if np.all(np.abs(step) < _CONVERGED * (1 + np.abs(point))):
+            intercept, slope = (point + step).tolist()
+            return Line(intercept, slope, centre, covariance, log_likelihood)
+    return None
+
+
+def separated(y: Flags, logit: Floats) -> bool:
+    """Whether one cut divides the outcomes, so that the slope has no finite estimate."""
+    events, others = logit[y], logit[~y]
+    return bool(others.max() <= events.min() or events.max() <= others.min())
+
+
+def _start(y: Flags, logit: Floats, centre: float) -> Floats:
+    """The fit to a thinned sample when there are many rows; otherwise the flat line, which is always safe."""
+    if (stride := len(y) // _BLOCK) > 2:
+        few_y, few = y[::stride].copy(), logit[::stride].copy()
+        usable = 50 < np.count_nonzero(few_y) < len(few_y) - 50 and not separated(few_y, few)
+        if usable and (line := fit_line(few_y, few, centre=centre)):
+            return np.array([line.intercept, line.slope])
+    events = np.count_nonzero(y)
+    return np.array([np.log((events + 0.5) / (len(y) - events + 0.5)), 0.0])
+
+
+def _inverse(matrix: Floats) -> Floats | None:
+    (a, b), (_, d) = matrix.tolist()
+    determinant = a * d - b * b
+    return np.array([[d, -b], [-b, a]]) / determinant if determinant > max(1e-14 * a * d, 1e-290) else None
+
+
+def _derivatives(
+    y: Flags, logit: Floats, intercept: float, slope: float, centre: float
+) -> tuple[float, Floats, Floats]:
+    """The log-likelihood, score and information of a line."""
+    sums = np.zeros(6)
+    for first in range(0, len(y), _BLOCK):
+        x = logit[first : first + _BLOCK] - centre
+        sign = 2.0 * y[first : first + _BLOCK] - 1
+        # In terms of the log odds against what happened, nothing overflows or cancels at extreme risks.
+        against = -sign * (intercept + slope * x)
+        tail = np.exp(-np.abs(against))
+        larger = 1 / (1 + tail)
+        smaller = tail * larger
+        residual = sign * np.where(against > 0, larger, smaller)
+        weight = smaller * larger
+        log_likelihood = np.log(larger).sum() - np.maximum(against, 0).sum()
+        sums += (log_likelihood, residual.sum(), residual @ x, weight.sum(), weight @ x, (weight * x) @ x)
+    return float(sums[0]), sums[1:3], np.array([sums[3:5], sums[4:6]])

@@ -1,0 +1,145 @@
+"""What happens at one threshold: the confusion table and its rates."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.errors import BadInput
+from sitefit.stats.estimate import Estimate, undefined
+from sitefit.stats.inputs import Flags, Floats, Indices, as_flags, as_patients
+from sitefit.stats.intervals import Z, normal_interval
+
+_NOBODY = "there are no patients to count"
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    """Counts of rows. They may be rounded or fractional, as when they come from a release."""
+
+    tp: float
+    fn: float
+    fp: float
+    tn: float
+
+    def __post_init__(self) -> None:
+        if not all(0 <= count < math.inf for count in self.cells):
+            raise BadInput(f"The counts are {self.cells}, but each must be 0 or more.")
+
+    @classmethod
+    def of(cls, y: ArrayLike, flagged: ArrayLike) -> Self:
+        y = as_flags(y)
+        flagged = as_flags(flagged, "flagged", rows=len(y))
+        return cls(*(int(np.count_nonzero(cell)) for cell in _cells(y, flagged)))
+
+    @property
+    def cells(self) -> tuple[float, float, float, float]:
+        return self.tp, self.fn, self.fp, self.tn
+
+    @property
+    def n(self) -> float:
+        return sum(self.cells)
+
+
+@dataclass(frozen=True)
+class _Rate:
+    """Which of the cells (TP, FN, FP, TN) are counted, and among which."""
+
+    counted: tuple[int, int, int, int]
+    among: tuple[int, int, int, int] = (1, 1, 1, 1)
+    if_empty: str = _NOBODY
+    per: int = 1
+
+    def fraction(self, confusion: Confusion) -> tuple[float, float]:
+        return float(np.dot(self.counted, confusion.cells)), float(np.dot(self.among, confusion.cells))
+
+    def estimate(self, count: float, total: float) -> Estimate:
+        return _scaled(wilson(count, total), self.per) if total else undefined(self.if_empty)
+
+
+_RATES = {
+    "sensitivity": _Rate((1, 0, 0, 0), (1, 1, 0, 0), "no patient has the outcome"),
+    "specificity": _Rate((0, 0, 0, 1), (0, 0, 1, 1), "every patient has the outcome"),
+    "ppv": _Rate((1, 0, 0, 0), (1, 0, 1, 0), "no patient is flagged"),
+    "npv": _Rate((0, 0, 0, 1), (0, 1, 0, 1), "every patient is flagged"),
+    "npv_all_negative": _Rate((0, 0, 1, 1)),
+    "flag_rate": _Rate((1, 0, 1, 0)),
+    "missed_per_1000": _Rate((0, 1, 0, 0), per=1000),
+    "false_alarms_per_1000": _Rate((0, 0, 1, 0), per=1000),
+}
+RATES = tuple(_RATES)
+PROPORTIONS = tuple(key for key, rate in _RATES.items() if rate.per == 1)
+
+
+def wilson(count: float, total: float) -> Estimate:
+    """[q + z²/2d ± z√(q(1−q)/d + z²/4d²)] / (1 + z²/d), for q = count/d (Wilson, JASA 1927)."""
+    _check_fraction(count, total)
+    if total == 0:
+        return undefined(_NOBODY)
+    q, pull = count / total, Z * Z / total
+    variance = q * (1 - q) / total
+    centre, reach = (q + pull / 2) / (1 + pull), Z * math.sqrt(variance + pull / (4 * total)) / (1 + pull)
+    low, high = (centre - reach if q > 0 else 0.0), (centre + reach if q < 1 else 1.0)
+    return Estimate(q, low, high, math.sqrt(variance) or None)
+
+
+def wald(count: float, total: float) -> Estimate:
+    """q ± z√(q(1−q)/d), as in Yang et al. It gives no interval at 0 and 1."""
+    rate = wilson(count, total)
+    return rate if rate.value is None else normal_interval(rate.value, rate.se, limits=(0, 1))
+
+
+def rates_from_counts(confusion: Confusion) -> dict[str, Estimate]:
+    """Every rate with its Wilson interval, taking the rows as independent."""
+    return {key: rate.estimate(*rate.fraction(confusion)) for key, rate in _RATES.items()}
+
+
+def wald_rates(confusion: Confusion) -> dict[str, Estimate]:
+    keys = ("sensitivity", "specificity", "ppv", "npv")
+    return {f"{key}_wald": wald(*_RATES[key].fraction(confusion)) for key in keys}
+
+
+def rates(y: ArrayLike, flagged: ArrayLike, *, patient: ArrayLike | None = None) -> dict[str, Estimate]:
+    """Every rate with its Wilson interval, which with repeat visits uses the effective number of rows."""
+    y = as_flags(y)
+    flagged, patients = as_flags(flagged, "flagged", rows=len(y)), as_patients(patient, len(y))
+    if patients is None:
+        return rates_from_counts(Confusion.of(y, flagged))
+    tables = _tables(y, flagged, patients)
+    return {key: _clustered(rate, tables) for key, rate in _RATES.items()}
+
+
+def _cells(y: Flags, flagged: Flags) -> tuple[Flags, Flags, Flags, Flags]:
+    return y & flagged, y & ~flagged, ~y & flagged, ~y & ~flagged
+
+
+def _tables(y: Flags, flagged: Flags, patient: Indices) -> Floats:
+    """Each patient's own confusion table, as a column."""
+    return np.array([np.bincount(patient, cell) for cell in _cells(y, flagged)])
+
+
+def _clustered(rate: _Rate, tables: Floats) -> Estimate:
+    counts, totals = np.dot(rate.counted, tables), np.dot(rate.among, tables)
+    count, total = float(counts.sum()), float(totals.sum())
+    if total == 0:
+        return rate.estimate(0, 0)
+    q = count / total
+    residuals = counts - q * totals
+    if 0 < q < 1 and np.count_nonzero(totals) > 1:
+        design_effect = max(float(residuals @ residuals) / (total * q * (1 - q)), 1.0)
+    else:
+        # Nothing shows how alike one patient's visits are, so take them as identical.
+        design_effect = float(totals @ totals) / total
+    return replace(rate.estimate(count / design_effect, total / design_effect), value=q * rate.per)
+
+
+def _scaled(rate: Estimate, per: int) -> Estimate:
+    value, low, high, se = (x if x is None else x * per for x in (rate.value, rate.low, rate.high, rate.se))
+    return Estimate(value, low, high, se)
+
+
+def _check_fraction(count: float, total: float) -> None:
+    if not 0 <= count <= total < math.inf:
+        raise BadInput(f"The count is {count:g} of {total:g}, but it must be from 0 to the total.")

@@ -1,0 +1,135 @@
+"""Updating a model's intercept and slope, and testing whether the data call for it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit.stats.calibration import intercept_fit, slope_fit
+from sitefit.stats.estimate import Estimate
+from sitefit.stats.inputs import Flags, Floats, Indices, as_patients, as_scores
+from sitefit.stats.logistic import Line, expit, fit_intercept, fit_line, log_losses
+
+Update = Literal["original", "intercept", "recalibration", "refit"]
+
+# Ordinary differences between hospitals, as standard deviations of the intercept and the slope.
+_USUAL_SPREAD = np.array([0.3, 0.15])
+_VAGUE = (0.01, 0.25)
+_LEAST_SLOPE = 0.01
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Recalibration:
+    intercept: float
+    slope: float
+
+    def apply(self, logit: Floats) -> Floats:
+        return self.intercept + self.slope * logit
+
+
+@dataclass(frozen=True, slots=True)
+class Refit:
+    """An unpenalised refit of a logistic model. `coefficients` counts the predictors', not the intercept."""
+
+    log_likelihood: float
+    coefficients: int
+
+
+@dataclass(frozen=True, slots=True)
+class ClosedTest:
+    """The simplest update that was not rejected, and the p-value of each that was tested."""
+
+    choice: Update
+    p_values: dict[Update, float]
+    intercept: Estimate
+    slope: Estimate
+
+
+def recalibrate(y: ArrayLike, logit: ArrayLike, *, patient: ArrayLike | None = None) -> Recalibration:
+    """Fit a + bL, shrunk towards a = 0 and b = 1. The slope stays positive, so the ranking is unchanged.
+
+    Each coefficient has a normal prior as wide as ordinary differences between hospitals. Where the data
+    show a larger difference the prior widens to match, so that a gross error is corrected almost in full.
+    """
+    y, logit = as_scores(y, logit, "logit")
+    shift = _converged(fit_intercept(_both_outcomes(y), logit))
+    # About this centre the two coefficients are nearly uncorrelated, so each can be shrunk on its own.
+    fitted = expit(shift.intercept + logit)
+    centre = float(np.average(logit, weights=fitted * (1 - fitted) + 1e-12))
+    free = _converged(fit_line(y, logit, centre=centre, precision=_VAGUE))
+    variance = np.diag(free.covariance)
+    design_effect = _design_effects(free, y, logit, as_patients(patient, len(y)))
+    change = np.array([free.intercept - centre, free.slope - 1])
+    precision = design_effect / np.maximum(change**2 - variance * design_effect, _USUAL_SPREAD**2)
+    line = _converged(fit_line(y, logit, centre=centre, precision=(precision[0], precision[1])))
+    if line.slope < _LEAST_SLOPE:
+        return Recalibration(_converged(fit_intercept(y, _LEAST_SLOPE * logit)).intercept, _LEAST_SLOPE)
+    return Recalibration(line.intercept - line.slope * centre, line.slope)
+
+
+def closed_test(
+    y: ArrayLike, logit: ArrayLike, *, patient: ArrayLike | None = None, refit: Refit | None = None
+) -> ClosedTest:
+    """Test each update against the richest, simplest first, at 5% (Vergouwe et al., Stat Med 2017).
+
+    The richest is `refit` if given, and otherwise recalibration. With repeat visits the likelihood ratios
+    are divided by the design effect, as Rao and Scott do.
+    """
+    y, logit = as_scores(y, logit, "logit")
+    patients = as_patients(patient, len(y))
+    intercept, shifted = intercept_fit(_both_outcomes(y), logit, patients)
+    slope, line = slope_fit(y, logit, patients)
+    fits: dict[Update, tuple[float, int]] = {"original": (-float(log_losses(y, logit).sum()), 0)}
+    if shifted:
+        fits["intercept"] = (shifted.log_likelihood, 1)
+    if line:
+        fits["recalibration"] = (line.log_likelihood, 2)
+    if refit and refit.coefficients >= 2:
+        fits["refit"] = (refit.log_likelihood, refit.coefficients + 1)
+    richest, (best, most) = fits.popitem()
+    design_effect = max(
+        (_design_effects(fit, y, logit, patients).max() for fit in (shifted, line) if fit), default=1
+    )
+    p_values = {
+        update: _chi_squared_p(2 * (best - likelihood) / design_effect, most - parameters)
+        for update, (likelihood, parameters) in fits.items()
+    }
+    choice = next((update for update, p in p_values.items() if p >= _LEVEL), richest)
+    return ClosedTest(choice, p_values, intercept, slope)
+
+
+def _chi_squared_p(statistic: float, df: int) -> float:
+    """The upper tail, by its finite series for whole degrees of freedom, which spares importing SciPy."""
+    if statistic <= 0:
+        return 1.0
+    half = statistic / 2
+    orders = (df / 2 - step for step in range(1, df // 2 + 1))
+    series = sum(math.exp(order * math.log(half) - half - math.lgamma(order + 1)) for order in orders)
+    return min(series + (math.erfc(math.sqrt(half)) if df % 2 else 0.0), 1.0)
+
+
+def _design_effects(line: Line, y: Flags, logit: Floats, patient: Indices | None) -> Floats:
+    return np.maximum(np.diag(line.sandwich(y, logit, patient)) / np.diag(line.covariance), 1)
+
+
+def _both_outcomes(y: Flags) -> Flags:
+    if y.all() or not y.any():
+        raise BadInput(
+            "Every row has the same outcome, so no update can be fitted. Use more patients.",
+            code=Code.TOO_FEW_EVENTS,
+        )
+    return y
+
+
+def _converged(line: Line | None) -> Line:
+    if line is None:
+        raise BadInput(
+            "The model's risks are too extreme to recalibrate. Check the units of its inputs.",
+            code=Code.FIT_FAILED,
+        )
+    return line
