@@ -1,0 +1,147 @@
+"""The audit log: who decided what, every byte that left, and the coordinator's receipts.
+
+Each entry holds the hash of the one before, so an edit or a gap breaks the chain. The last hash is sealed with
+the site's secret, so that dropping the newest entries, or rewriting the chain, shows too.
+"""
+
+import hmac
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from sitefit.protocol.base import Closed, digest_of
+from sitefit_agent.runtime.state import State
+
+Event = Literal[
+    "joined",
+    "policy_changed",
+    "dataset_changed",
+    "approved",
+    "approved_by_standing",
+    "refused",
+    "withdrawn",
+    "paused",
+    "resumed",
+    "held",
+    "signed_off",
+    "released",
+    "receipt",
+    "status_sent",
+    "token_rotated",
+    "model_saved",
+]
+
+AGENT = "agent"
+
+
+class Entry(Closed):
+    number: int
+    at: str
+    event: Event
+    actor: str
+    study: str
+    details: dict[str, str]
+    previous: str
+
+
+class Verification(Closed):
+    """`head` is the last entry's hash. Kept elsewhere, it later proves that nothing before it was rewritten."""
+
+    intact: bool
+    entries: int
+    head: str
+    faults: tuple[str, ...]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def record(state: State, event: Event, *, actor: str = AGENT, study: str = "", **details: str) -> None:
+    """Append an entry, inside the caller's transaction if there is one."""
+    with state.transaction():
+        # Going on from the sealed head, and not from the table, keeps a truncation visible for good.
+        count, head, sealed = _head(state)
+        number = max(count, state.value("SELECT max(number) FROM audit") or 0) + 1
+        entry = Entry(
+            number=number,
+            at=now(),
+            event=event,
+            actor=actor,
+            study=study,
+            details={name: value for name, value in details.items() if value},
+            previous=head if sealed or event == "joined" else "unsealed",
+        ).canonical()
+        digest = digest_of(entry)
+        state.run("INSERT INTO audit VALUES (?, ?, ?)", number, entry.decode(), digest)
+        state.set(audit_head=f"{number} {digest} {_seal(state, number, digest)}")
+
+
+def entries(state: State) -> list[Entry]:
+    """Every entry that can be read. `verify` reports the others."""
+    parsed = (_parse(row["entry"]) for row in state.run("SELECT entry FROM audit ORDER BY number"))
+    return [entry for entry in parsed if entry]
+
+
+def verify(state: State, *, known_head: str | None = None) -> Verification:
+    with state.transaction():
+        hashes = [row["hash"] for row in state.run("SELECT hash FROM audit ORDER BY number")]
+        faults = [*_broken_links(state), *_broken_head(state), *_unrecorded_releases(state)]
+    if known_head and known_head not in hashes:
+        faults.append(f"No entry has the hash {known_head}: the log was rewritten or cut short since then.")
+    head = hashes[-1] if hashes else ""
+    return Verification(intact=not faults, entries=len(hashes), head=head, faults=tuple(faults))
+
+
+def _broken_links(state: State) -> Iterator[str]:
+    expected, previous = 1, ""
+    for number, text, digest in state.run("SELECT number, entry, hash FROM audit ORDER BY number"):
+        entry = _parse(text)
+        if number != expected:
+            yield _removed(expected, number - 1)
+        if entry is None or digest_of(text.encode()) != digest or entry.number != number:
+            yield f"Entry {number} was edited."
+        elif number == expected and entry.previous != previous:
+            yield f"Entry {number} does not follow from the one before: the log was altered there."
+        expected, previous = number + 1, digest
+
+
+def _broken_head(state: State) -> Iterator[str]:
+    count, head, sealed = _head(state)
+    last = state.value("SELECT max(number) FROM audit") or 0
+    if not sealed:
+        yield "The seal on the last entry is missing or was altered."
+    elif last < count:
+        yield _removed(last + 1, count)
+    elif last > count or state.value("SELECT hash FROM audit WHERE number = ?", last) != head:
+        yield "The last entry is not the one that was sealed: the log was rewritten."
+
+
+def _unrecorded_releases(state: State) -> Iterator[str]:
+    recorded = {entry.details.get("content") for entry in entries(state) if entry.event == "released"}
+    for digest, content in state.run("SELECT digest, CAST(content AS TEXT) FROM outbox"):
+        if content not in recorded:
+            yield f"Release {digest[:12]} in the outbox matches no entry."
+
+
+def _removed(first: int, last: int) -> str:
+    return f"Entry {first} was removed." if first == last else f"Entries {first} to {last} were removed."
+
+
+def _parse(text: str) -> Entry | None:
+    try:
+        return Entry.model_validate_json(text)
+    except ValueError:
+        return None
+
+
+def _head(state: State) -> tuple[int, str, bool]:
+    """The number and hash of the last entry written, and whether their seal holds."""
+    match state.setting("audit_head").split():
+        case [number, digest, seal] if number.isdecimal():
+            return int(number), digest, seal == _seal(state, int(number), digest)
+    return 0, "", False
+
+
+def _seal(state: State, number: int, digest: str) -> str:
+    return hmac.new(state.setting("secret").encode(), f"audit {number} {digest}".encode(), "sha256").hexdigest()

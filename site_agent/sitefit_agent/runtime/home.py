@@ -1,0 +1,69 @@
+"""Where an agent keeps its files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sitefit.errors import BadInput, SitefitError
+from sitefit.protocol.base import NAME_PATTERN
+
+PRIVATE_FOLDER = 0o700
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @property
+    def state_path(self) -> Path:
+        return self.path / "state.sqlite"
+
+    @property
+    def policy_path(self) -> Path:
+        return self.path / "policy.toml"
+
+    def dataset_path(self, name: str | None = None) -> Path:
+        """The description of a named dataset, or of the main one."""
+        if name is None:
+            return self.path / "dataset.toml"
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise BadInput(f"{name!r} cannot name a dataset. Use letters, digits, '.', '_' and '-'.")
+        return self.path / "datasets" / f"{name}.toml"
+
+    def dataset_names(self) -> list[str | None]:
+        """Every dataset, starting with None for the main one."""
+        named = sorted(path.stem for path in (self.path / "datasets").glob("*.toml"))
+        return [None, *(name for name in named if re.fullmatch(NAME_PATTERN, name))]
+
+    @contextmanager
+    def instance_lock(self) -> Iterator[None]:
+        """Keeps a second agent out. The system drops the lock when its process ends, however that happens."""
+        from filelock import FileLock, Timeout
+
+        try:
+            held = FileLock(self.path / "agent.lock", mode=0o600).acquire(blocking=False)
+        except Timeout:
+            raise BadInput(
+                f"Another agent is already running from {self.path}. Stop it first, or leave it to do the work."
+            ) from None
+        with held:
+            yield
+
+
+def make_private_folder(path: Path) -> None:
+    try:
+        path.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
+        path.chmod(PRIVATE_FOLDER)
+    except OSError as error:
+        raise SitefitError(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
+
+
+def fingerprint(path: Path) -> tuple[int, ...] | None:
+    """Differs whenever the file has been written to or replaced."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

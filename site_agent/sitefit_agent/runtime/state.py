@@ -1,0 +1,124 @@
+"""The agent's state: one SQLite file, shared by the supervisor, its worker, the commands and the console."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sitefit.errors import BadInput, SitefitError
+
+BUSY_SECONDS = 60
+
+# The format version is the number of these that have run. Add a step to change the format; never edit one.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        """CREATE TABLE tasks (
+            id TEXT PRIMARY KEY, study TEXT NOT NULL, revision INTEGER NOT NULL, reason TEXT NOT NULL,
+            plan BLOB, status TEXT NOT NULL, reported TEXT, cause TEXT NOT NULL DEFAULT '',
+            starts INTEGER NOT NULL DEFAULT 0)""",
+        """CREATE TABLE decisions (
+            study TEXT NOT NULL, plan BLOB, approved INTEGER NOT NULL, name TEXT NOT NULL,
+            reason TEXT NOT NULL, ethics TEXT NOT NULL, expires TEXT, made_at TEXT NOT NULL)""",
+        "CREATE INDEX decisions_by_study ON decisions (study)",
+        "CREATE TABLE models (digest TEXT PRIMARY KEY, content BLOB NOT NULL)",
+        "CREATE TABLE ledger (entries BLOB NOT NULL)",
+        """CREATE TABLE holds (
+            task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, concerns TEXT NOT NULL,
+            content BLOB NOT NULL, entries BLOB NOT NULL, PRIMARY KEY (task, period))""",
+        """CREATE TABLE outbox (
+            task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, digest TEXT NOT NULL,
+            acknowledged INTEGER NOT NULL DEFAULT 0, receipt TEXT, content BLOB NOT NULL,
+            PRIMARY KEY (task, period))""",
+        """CREATE TABLE results (
+            task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, content BLOB NOT NULL,
+            PRIMARY KEY (task, period))""",
+        """CREATE TABLE adapted_models (
+            study TEXT NOT NULL, model TEXT NOT NULL, method TEXT NOT NULL, content BLOB NOT NULL,
+            PRIMARY KEY (study, model))""",
+        "CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)",
+    ),
+)
+
+
+class StateUnavailable(SitefitError):
+    """The disk is full, or the file is locked or damaged. Nothing was half-written."""
+
+
+class State:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._translated():
+            # SQLite gives its journal the permissions of this file.
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+        self._connection.row_factory = sqlite3.Row
+        self.run("PRAGMA journal_mode = WAL")
+        self.run("PRAGMA synchronous = FULL")
+        if self._format() != len(MIGRATIONS):
+            self._migrate()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, statement: str, *values: object) -> list[sqlite3.Row]:
+        with self._translated():
+            return self._connection.execute(statement, values).fetchall()
+
+    def value(self, statement: str, *values: object) -> Any:
+        """The first cell of the first row, or None."""
+        rows = self.run(statement, *values)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, with no other writer meanwhile. An inner transaction joins the outer one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.run("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            if self._connection.in_transaction:
+                self.run("ROLLBACK")
+
+    def setting(self, name: str) -> str:
+        return self.value("SELECT value FROM settings WHERE name = ?", name) or ""
+
+    def set(self, **settings: str) -> None:
+        with self.transaction():
+            for name, value in settings.items():
+                self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def version(self) -> int:
+        """Changes whenever another process commits, and costs microseconds to read."""
+        return self.value("PRAGMA data_version")
+
+    def _format(self) -> int:
+        return self.value("PRAGMA user_version")
+
+    def _migrate(self) -> None:
+        with self.transaction():
+            if (found := self._format()) > len(MIGRATIONS):
+                raise BadInput(
+                    f"{self.path} has format {found}, and this version of sitefit knows up to "
+                    f"{len(MIGRATIONS)}. Upgrade sitefit."
+                )
+            for step in MIGRATIONS[found:]:
+                for statement in step:
+                    self.run(statement)
+            self.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise StateUnavailable(
+                f"Cannot use {self.path}: {error}. Check that its disk has room and that you own the file; "
+                "if it is damaged, restore the folder from a backup."
+            ) from None
