@@ -9,8 +9,15 @@ MAX_NODES = 2_000_000
 MAX_DEPTH = 100
 
 # Nodes are numbered across the ensemble. A split sends a value that is at most `value` to node `left`, and
-# any other to `left + 1`. A leaf is its own `left`, and `value` is what it adds.
-NODE_TYPES = {"column": np.int32, "left": np.int32, "value": np.float64, "missing_left": np.bool_}
+# any other to `left + 1`. A leaf is its own `left`, and `value` is what it adds. Leaves are added in the
+# type of `value`, which for XGBoost is float32.
+_TYPES = {
+    "roots": ["int32"],
+    "column": ["int32"],
+    "left": ["int32"],
+    "value": ["float64", "float32"],
+    "missing_left": ["bool"],
+}
 
 _WALKS_AT_ONCE = 1 << 15
 
@@ -32,7 +39,7 @@ class Trees:
         if not np.array_equal(np.sort(nodes), np.arange(leaf.size)):
             raise ValueError("its trees have a cycle, or a node that is shared, unused or absent")
         self._value = weights["value"]
-        self._cut = np.where(leaf, np.inf, self._value)
+        self._cut = np.where(leaf, np.inf, self._value).astype(np.float64)
         self._missing_right = ~(weights["missing_left"] | leaf)
         self._depths = self._measure(leaf)
         self.parameters = int(leaf.size)
@@ -54,7 +61,7 @@ class Trees:
             block = block.astype(np.float32).astype(np.float64)
         cells, rows = block.ravel(), np.arange(block.shape[1])
         starts, any_missing = self._column * rows.size, np.isnan(cells).any()
-        totals = np.zeros(rows.size)
+        totals = np.zeros(rows.size, dtype=self._value.dtype)
         step = max(_WALKS_AT_ONCE // rows.size, 1)
         for first in range(0, self._roots.size, step):
             nodes = np.repeat(self._roots[first : first + step, None], rows.size, axis=1)
@@ -67,16 +74,15 @@ class Trees:
             # One tree at a time, so that the order of a patient's sum does not depend on the batch.
             for leaves in self._value.take(nodes):
                 totals += leaves
-        return totals
+        return totals.astype(np.float64)
 
 
 def _check_arrays(weights: Weights) -> None:
-    types = {"roots": np.int32, **NODE_TYPES}
-    if {name: (array.dtype, array.ndim) for name, array in weights.items()} != {
-        name: (np.dtype(kind), 1) for name, kind in types.items()
-    }:
+    if weights.keys() != _TYPES.keys() or any(
+        array.dtype.name not in _TYPES[name] or array.ndim != 1 for name, array in weights.items()
+    ):
         raise ValueError("its trees have unknown, absent or mistyped arrays")
-    if len({weights[name].size for name in NODE_TYPES}) > 1:
+    if len({array.size for name, array in weights.items() if name != "roots"}) > 1:
         raise ValueError("the arrays of its trees differ in length")
     if not 1 <= weights["roots"].size <= MAX_TREES or weights["left"].size > MAX_NODES:
         raise ValueError(f"it is outside the limits of 1 to {MAX_TREES:,} trees and {MAX_NODES:,} nodes")

@@ -1,0 +1,135 @@
+"""Tree ensembles from XGBoost, LightGBM and scikit-learn."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sitefit.models.importers.ensemble import Ensemble
+from sitefit.models.importers.translation import Input, Translation, is_a, unsupported
+from sitefit.protocol.feature import Feature
+
+
+def from_xgboost(estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int) -> Translation:
+    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
+    if booster is not estimator and hasattr(booster, "best_iteration"):
+        booster = booster[: booster.best_iteration + 1]
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
+    if objective not in ("binary:logistic", "reg:logistic") or kind != "gbtree":
+        raise unsupported(f"XGBoost's {kind} with {objective}", "Refit a gbtree with binary:logistic.")
+    ensemble = Ensemble(inputs, features, sign, np.float32)
+    base = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
+    ensemble.add_constant(float(-np.log(1 / base - 1)))
+    for tree in learner["gradient_booster"]["model"]["trees"]:
+        conditions = np.array(tree["split_conditions"], dtype=np.float32)
+        spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+        ensemble.add(
+            left=tree["left_children"],
+            right=tree["right_children"],
+            column=tree["split_indices"],
+            # XGBoost sends x < t left, which in float32 is x ≤ the number before t.
+            threshold=np.nextafter(conditions, np.float32(-np.inf)),
+            missing_left=tree["default_left"],
+            leaf=conditions,
+            right_levels={node: tree["categories"][start : start + size] for node, start, size in spans},
+        )
+    return ensemble.translation(routes_missing=True, float32_splits=True)
+
+
+def from_lightgbm(estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int) -> Translation:
+    dump = getattr(estimator, "booster_", estimator).dump_model()
+    objective, _, steepness = dump.get("objective", "a custom objective").partition(" sigmoid:")
+    if objective not in ("binary", "cross_entropy"):
+        raise unsupported(f"LightGBM with {objective}", 'Refit with objective="binary".')
+    weight = float(steepness or 1) / (len(dump["tree_info"]) if dump["average_output"] else 1)
+    ensemble = Ensemble(inputs, features, sign)
+    for tree in dump["tree_info"]:
+        _add_lightgbm(ensemble, tree["tree_structure"], weight)
+    return ensemble.translation(routes_missing=True)
+
+
+def _add_lightgbm(ensemble: Ensemble, root: dict[str, Any], weight: float) -> None:
+    nodes, rows, right_levels = [root], [], {}
+    for index, node in enumerate(nodes):
+        if "leaf_value" in node:
+            rows.append((-1, 0, 0.0, False, node["leaf_value"] * weight))
+            continue
+        column, threshold, missing_left = node["split_feature"], node["threshold"], node["default_left"]
+        if node["decision_type"] == "==":
+            if not ensemble.codes(column):
+                raise unsupported("a category held as numbers", 'Refit with it as .astype("category").')
+            left_codes = set(map(int, threshold.split("||")))
+            right_levels[index] = [code for code in ensemble.codes(column) if code not in left_codes]
+            threshold, missing_left = 0.0, False
+        elif node["missing_type"] == "None":
+            # Where LightGBM saw no missing value in training, it reads one as zero.
+            missing_left = threshold >= 0
+        rows.append((len(nodes), column, threshold, missing_left, 0.0))
+        nodes += [node["left_child"], node["right_child"]]
+    left, column, threshold, missing_left, leaf = map(np.array, zip(*rows, strict=True))
+    ensemble.add(
+        left=left,
+        right=left + 1,
+        column=column,
+        threshold=threshold,
+        missing_left=missing_left,
+        leaf=leaf,
+        right_levels=right_levels,
+    )
+
+
+def from_forest(estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int) -> Translation:
+    trees = [each.tree_ for each in getattr(estimator, "estimators_", [estimator])]
+    ensemble = Ensemble(inputs, features, 1)
+    for tree in trees:
+        shares = tree.value[:, 0] / tree.value[:, 0].sum(axis=1, keepdims=True)
+        _add_sklearn(ensemble, tree, shares[:, 1 if sign > 0 else 0] / len(trees))
+    routes = estimator.__sklearn_tags__().input_tags.allow_nan
+    return ensemble.translation(link="risk", routes_missing=routes, float32_splits=True)
+
+
+def from_gradient_boosting(
+    estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int
+) -> Translation:
+    if estimator.loss != "log_loss" or not (estimator.init_ == "zero" or is_a(estimator.init_, "DummyClassifier")):
+        raise unsupported("boosting with this loss or init", "Refit with the default of each.")
+    ensemble = Ensemble(inputs, features, sign)
+    if estimator.init_ != "zero":
+        ensemble.add_constant(float(np.diff(np.log(estimator.init_.class_prior_))[0]))
+    for each in estimator.estimators_[:, 0]:
+        _add_sklearn(ensemble, each.tree_, each.tree_.value[:, 0, 0] * estimator.learning_rate)
+    return ensemble.translation(float32_splits=True)
+
+
+def _add_sklearn(ensemble: Ensemble, tree: Any, leaf: Any) -> None:
+    ensemble.add(
+        left=tree.children_left,
+        right=tree.children_right,
+        column=tree.feature,
+        threshold=tree.threshold,
+        missing_left=tree.missing_go_to_left,
+        leaf=leaf,
+    )
+
+
+def from_histogram_boosting(
+    estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int
+) -> Translation:
+    if estimator.is_categorical_ is not None:
+        raise unsupported("histogram boosting with its own categories", "Put a OneHotEncoder before it.")
+    ensemble = Ensemble(inputs, features, sign)
+    # scikit-learn has no public view of these trees. The proof would catch a change in their meaning.
+    ensemble.add_constant(estimator._baseline_prediction.item())
+    for [predictor] in estimator._predictors:
+        nodes = predictor.nodes
+        ensemble.add(
+            left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
+            right=nodes["right"],
+            column=nodes["feature_idx"],
+            threshold=nodes["num_threshold"],
+            missing_left=nodes["missing_go_to_left"],
+            leaf=nodes["value"],
+        )
+    return ensemble.translation(routes_missing=True)

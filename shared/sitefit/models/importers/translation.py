@@ -1,0 +1,35 @@
+"""What every importer produces on the way to a model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sitefit.errors import BadInput
+from sitefit.models.arrays import Weights
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column that an estimator sees: (x − centre) / scale, where x is a feature or marks some levels."""
+
+    feature: str
+    levels: tuple[str, ...] = ()
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Translation:
+    """An estimator's weights, the columns that they read, and the manifest's fields that describe them."""
+
+    weights: Weights
+    inputs: list[Input]
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+def is_a(thing: object, *names: str) -> bool:
+    """Whether `thing` is of a class with one of these names. The proof catches a subclass that differs."""
+    return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def unsupported(what: str, fix: str) -> BadInput:
+    return BadInput(f"Cannot import {what}. {fix}")
