@@ -1,0 +1,41 @@
+"""What the risks alone say about the patients, before any outcome is seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.stats.inputs import Floats, as_risks
+from sitefit.stats.logistic import as_logits
+from sitefit.stats.ranking import tie_starts
+
+
+@dataclass(frozen=True, slots=True)
+class CaseMix:
+    """The mean of the linear predictor reflects severity, and its spread the AUROC that is within reach."""
+
+    mean_logit: float
+    sd_logit: float
+    model_based_auroc: float | None
+
+
+def case_mix(risk: ArrayLike, *, logit: ArrayLike | None = None) -> CaseMix:
+    risk = as_risks(risk)
+    logit = as_logits(logit, risk)
+    spread = float(logit.std(ddof=1)) if len(logit) > 1 else 0.0
+    return CaseMix(float(logit.mean()), spread, _model_based_auroc(np.sort(risk)))
+
+
+def _model_based_auroc(ascending: Floats) -> float | None:
+    """The AUROC to expect if the risks are right (van Klaveren et al., Stat Med 2016).
+
+    Each ordered pair of different rows is weighted by pᵢ(1 − pⱼ), its chance of being an event and a non-event.
+    """
+    starts = tie_starts(ascending)
+    events, non_events = np.add.reduceat(ascending, starts), np.add.reduceat(1 - ascending, starts)
+    with_itself = ascending @ (1 - ascending)
+    pairs = events.sum() * non_events.sum() - with_itself
+    if len(ascending) < 2 or pairs <= 0:
+        return None
+    won = events @ (np.cumsum(non_events) - non_events / 2) - with_itself / 2
+    return float(np.clip(won / pairs, 0.5, 1))

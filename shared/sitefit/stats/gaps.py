@@ -1,0 +1,44 @@
+"""Differences between two groups of patients who do not overlap."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sitefit.stats.estimate import Estimate, undefined
+from sitefit.stats.intervals import NO_SPREAD, Z, normal_interval
+from sitefit.stats.rates import RATES
+
+_COMPARED = ("auroc", "oe_ratio", "calibration_slope", "sensitivity", "ppv", "flag_rate")
+
+
+def gap(key: str, group: Estimate, reference: Estimate) -> Estimate:
+    """`group` less `reference`. Rates combine their Wilson limits (Newcombe, Stat Med 1998); the rest their SEs."""
+    if group.value is None or reference.value is None:
+        return undefined(f"one group has no estimate: {(group if group.value is None else reference).reason}")
+    value = group.value - reference.value
+    if key not in RATES:
+        return normal_interval(
+            value, math.hypot(group.se, reference.se) if group.se and reference.se else None
+        )
+    if group.low is None or group.high is None or reference.low is None or reference.high is None:
+        return Estimate(value, reason=NO_SPREAD)
+    below = math.hypot(group.value - group.low, reference.high - reference.value)
+    above = math.hypot(group.high - group.value, reference.value - reference.low)
+    # The interval's width gives a standard error for pooling, even where a rate is 0 or 1.
+    return Estimate(value, value - below, value + above, (below + above) / (2 * Z))
+
+
+def gaps(group: Mapping[str, Estimate], reference: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """The gaps that bear on fairness, among the metrics that both groups have."""
+    shared = group.keys() & reference.keys()
+    found = {key: gap(key, group[key], reference[key]) for key in _COMPARED if key in shared}
+    if "specificity" in shared:
+        found["false_positive_rate"] = _negated(
+            gap("specificity", group["specificity"], reference["specificity"])
+        )
+    return found
+
+
+def _negated(estimate: Estimate) -> Estimate:
+    value, low, high = (None if x is None else 0 - x for x in (estimate.value, estimate.high, estimate.low))
+    return replace(estimate, value=value, low=low, high=high)
