@@ -1,0 +1,228 @@
+"""Holds a release against its plan. The gate and the coordinator both run this one check.
+
+The schema fixes each number's rounding. Here every name must be the plan's, every part must be one that the
+plan asks for, and every figure must rest on enough patients.
+"""
+
+from collections.abc import Hashable, Iterable
+from datetime import date
+
+from pydantic import ValidationError
+
+from sitefit.errors import BadInput
+from sitefit.protocol.figures import Cell, Difference, FineScore
+from sitefit.protocol.findings import Variant
+from sitefit.protocol.plan import Develop, Monitoring, PinnedPlan, Plan
+from sitefit.protocol.release import (
+    BAND_EDGES,
+    FEWEST_BANDS,
+    FLOOR,
+    Breakdown,
+    Developed,
+    Measures,
+    Performance,
+    Population,
+    Release,
+    Section,
+)
+from sitefit.protocol.rounding import HIDDEN, STEP, auroc_places, count_range, to_decimals
+
+
+def read_release(content: bytes, pinned: PinnedPlan, *, task: str) -> Release:
+    """Parse received bytes. No message quotes them, since a refused release must not reach a log."""
+    try:
+        release = Release.model_validate_json(content, strict=True)
+    except ValidationError as error:
+        raise _broken(f"it does not fit the schema ({error.errors()[0]['type']})") from None
+    # Spare digits, repeated keys and spacing could all carry what the fields do not.
+    _require(release.canonical() == content, "it is not in its canonical spelling")
+    _require(release.task == task, "it belongs to another task")
+    check_release(release, pinned)
+    return release
+
+
+def check_release(release: Release, pinned: PinnedPlan) -> None:
+    plan = pinned.plan
+    _require(release.plan_digest == pinned.digest, "it belongs to another plan")
+    _once(release.stamps)
+    _once((section.variant, section.outcome) for section in release.sections)
+    primary = release.sections[0]
+    _require(primary.variant == "primary" and primary.cohort, "it lacks the main analysis")
+    floor = 2 * STEP if "floor" in release.stamps else FLOOR
+    for section in release.sections:
+        _check_section(section, pinned, floor)
+    _check_variables(release, pinned)
+    _require(bool(release.period) == bool(plan.monitoring), "only a monitored plan has periods")
+    if release.period and plan.monitoring:
+        _check_period(release.period.start, release.period.end, plan.monitoring)
+    _require(bool(release.developed) == (pinned.stage == "develop"), "only a plan that develops has weights")
+    if release.developed and plan.develop:
+        _check_developed(release.developed, plan.develop)
+
+
+def names_in(pinned: PinnedPlan) -> frozenset[str]:
+    """The features, outcomes and groupings that a plan names: all that a status may mention (release rule 7)."""
+    plan = pinned.plan
+    developed = [feature.name for feature in plan.develop.features] if plan.develop else []
+    used = [name for model in pinned.models for name in model.features]
+    return frozenset({pinned.outcome, *plan.secondary_outcomes, *plan.subgroups, *developed, *used})
+
+
+def analyses_in(pinned: PinnedPlan) -> list[tuple[Variant, str]]:
+    """Each variant that the plan asks for, with its outcome."""
+    plan = pinned.plan
+    asked: dict[Variant, object] = {
+        "primary": True,
+        "local_scaling": plan.local_scaling,
+        "complete_cases": plan.complete_cases,
+        "multiple_imputation": plan.imputations,
+    }
+    analyses = [(variant, pinned.outcome) for variant, wanted in asked.items() if wanted]
+    return analyses + [("secondary_outcome", outcome) for outcome in plan.secondary_outcomes]
+
+
+def _check_section(section: Section, pinned: PinnedPlan, floor: int) -> None:
+    _require((section.variant, section.outcome) in analyses_in(pinned), "an analysis is not the plan's")
+    figures = section.performances or section.pairings or section.rulings
+    _require(bool(section.withheld) != bool(section.cohort), "an analysis is neither sent nor withheld")
+    _require(not figures or (section.cohort and pinned.stage == "evaluate"), "it has figures not asked for")
+    methods = {model.reference: set(pinned.plan.methods) for model in pinned.models}
+    for model in pinned.models:
+        if model.released_by:
+            methods[model.reference].add("site_specific")
+    _once((performance.model, performance.method) for performance in section.performances)
+    for performance in section.performances:
+        _require(performance.method in methods.get(performance.model, ()), "a model or method is unknown")
+        _check_performance(performance, pinned.plan, floor)
+        whole_cohort_only = performance.bands or performance.breakdowns
+        _require(section.variant == "primary" or not whole_cohort_only, "only the main analysis has tables")
+    measured = {(each.model, each.method): each.population for each in section.performances if each.measures}
+    _once((each.model, each.method, each.against_model, each.against_method) for each in section.pairings)
+    for pairing in section.pairings:
+        for side in ((pairing.model, pairing.method), (pairing.against_model, pairing.against_method)):
+            _require(side in measured, "a comparison has a side that was not measured")
+            _check_auroc(pairing.auroc, measured[side])
+    _once(ruling.model for ruling in section.rulings)
+    for ruling in section.rulings:
+        _require(ruling.model in methods, "a verdict names an unknown model")
+        _once(ruling.evidence)
+
+
+def _check_performance(performance: Performance, plan: Plan, floor: int) -> None:
+    if performance.measures is None:
+        fitted = performance.threshold is not None or performance.recalibration
+        _require(performance.declined or performance.withheld, "a missing result has no reason")
+        _require(not (fitted or performance.bands or performance.breakdowns), "a missing result has figures")
+        _require(performance.mean_risk is None or performance.population, "a mean risk has no totals")
+        return
+    _require(not (performance.declined or performance.withheld), "a withheld result has figures")
+    _require(performance.mean_risk is None, "a mean risk is sent only under the floor")
+    _require(
+        plan.recalibration_coefficients or not performance.recalibration, "coefficients were not asked for"
+    )
+    _once(performance.by_construction)
+    _check_measures(performance.measures, performance.population, plan, floor)
+    if starts := [band.start for band in performance.bands]:
+        fixed = starts[0] == 0 and starts[1:] == sorted(set(starts[1:]) & set(BAND_EDGES))
+        _require(fixed and len(starts) >= FEWEST_BANDS, "its risk bands are not the fixed ones")
+    _once(breakdown.grouping for breakdown in performance.breakdowns)
+    for breakdown in performance.breakdowns:
+        _check_breakdown(breakdown, plan, floor)
+
+
+def _check_measures(measures: Measures, population: Population | None, plan: Plan, floor: int) -> None:
+    if population is None:
+        raise _broken("a result has no totals")
+    for totals in (population, population.patients or population):
+        enough = all(count != HIDDEN and count >= floor for count in (totals.events, totals.non_events))
+        _require(enough, "a metric rests on too few patients")
+    _check_auroc(measures.scores.auroc, population)
+    _once(cut.threshold for cut in measures.clinical)
+    for cut in measures.clinical:
+        _require(cut.threshold in plan.clinical_thresholds, "a clinical threshold is not the plan's")
+        _require(bool(cut.cells) != bool(cut.withheld), "a clinical threshold is neither sent nor withheld")
+    for cells in filter(None, (measures.cells, *(cut.cells for cut in measures.clinical))):
+        for cell, total in ((cells.events, population.events), (cells.non_events, population.non_events)):
+            fits = not cell or not cell.errors or count_range(cell.errors)[0] < count_range(total)[0]
+            _require(fits, "a cell leaves too few for the rest of its class")
+
+
+def _check_auroc(score: FineScore | Difference | None, population: Population | None) -> None:
+    if score and population:
+        totals = population.patients or population
+        places = auroc_places(count_range(totals.events)[1], count_range(totals.non_events)[1])
+        _require(score.value == to_decimals(score.value, places), "an AUROC has too many decimals")
+
+
+def _check_breakdown(breakdown: Breakdown, plan: Plan, floor: int) -> None:
+    _require(breakdown.grouping in plan.subgroups, "a grouping is not the plan's")
+    if breakdown.withheld:
+        _require(not breakdown.groups, "a withheld breakdown has figures")
+        return
+    levels = sorted(level for group in breakdown.groups for level in group.levels)
+    _require(levels == sorted(plan.subgroups[breakdown.grouping].labels), "the levels are not the plan's")
+    _require(len(breakdown.groups) > 1, "a breakdown has one group")
+    for group in breakdown.groups:
+        _check_measures(group.measures, group.population, plan, floor)
+        for cells in filter(None, (group.measures.cells, *(cut.cells for cut in group.measures.clinical))):
+            _require(
+                not any(map(is_hidden, (cells.events, cells.non_events))), "a subgroup has a hidden cell"
+            )
+
+
+def is_hidden(cell: Cell | None) -> bool:
+    return cell is not None and HIDDEN in (cell.errors, cell.correct)
+
+
+def _check_variables(release: Release, pinned: PinnedPlan) -> None:
+    features = {model.reference: model.features for model in pinned.models}
+    described = pinned.plan.cohort_table
+    _once((variable.model, variable.name) for variable in release.variables)
+    for variable in release.variables:
+        _require(described or pinned.stage == "feasibility", "features were not to be described")
+        _require(variable.name in features.get(variable.model, ()), "a feature is not the plan's")
+        _require(described or not (variable.quartiles or variable.counts), "a cohort table was not asked for")
+
+
+def _check_period(start: date, end: date, monitoring: Monitoring) -> None:
+    _require(
+        monitoring.start <= start < end <= (monitoring.end or date.max), "its period is outside the plan"
+    )
+    for day in (start, end):
+        _require(
+            day.day == 1 or day in (monitoring.start, monitoring.end), "its period is not a calendar one"
+        )
+
+
+def _check_developed(developed: Developed, develop: Develop) -> None:
+    inputs = sum(max(len(feature.levels) - 1, 1) for feature in develop.features)
+    _require(set(developed.skipped_widths) <= set(develop.widths), "a width is not the plan's")
+    if develop.multi_site:
+        sizes = {len(developed.coefficients), len(developed.curvature), *map(len, developed.curvature)}
+        alone = not developed.layers and developed.threshold is None
+        _require(alone and sizes == {inputs + 1}, "the fit does not match the plan's features")
+        return
+    alone = not (developed.coefficients or developed.curvature)
+    _require(alone and developed.threshold is not None, "it is not one model with its threshold")
+    widths = [len(layer.biases) for layer in developed.layers]
+    allowed = [[width, 1] for width in develop.widths] if develop.kind == "mlp" else [[1]]
+    _require(widths in allowed, "the model is not of the plan's kind")
+    for layer, rows in zip(developed.layers, [inputs, *widths], strict=False):
+        shaped = len(layer.weights) == rows and {len(row) for row in layer.weights} == {len(layer.biases)}
+        _require(shaped, "the weights do not match the plan's features")
+
+
+def _once(items: Iterable[Hashable]) -> None:
+    listed = list(items)
+    _require(len(set(listed)) == len(listed), "an entry is repeated")
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise _broken(fault)
+
+
+def _broken(fault: str) -> BadInput:
+    return BadInput(
+        f"The release is refused: {fault}. Check that both sides run the same version of sitefit."
+    )

@@ -1,0 +1,107 @@
+"""The kinds of number that a release can hold. Each type refuses a value that is not already rounded."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from sitefit.protocol.base import Closed
+from sitefit.protocol.rounding import STEP, to_decimals, to_figures
+
+WEIGHT_FIGURES = 6
+# The curvature is in raw units, so it is ill-conditioned and needs more figures than a weight.
+CURVATURE_FIGURES = 9
+
+
+def _places(places: int) -> AfterValidator:
+    def check(value: float) -> float:
+        if value != to_decimals(value, places):
+            raise ValueError(f"must be rounded to {places} decimals")
+        return value + 0.0
+
+    return AfterValidator(check)
+
+
+def _figures(figures: int) -> AfterValidator:
+    def check(value: float) -> float:
+        if value != to_figures(value, figures):
+            raise ValueError(f"must be rounded to {figures} significant figures")
+        return value + 0.0
+
+    return AfterValidator(check)
+
+
+# The limits keep a large number from carrying many digits, and any sum or square of them finite.
+LARGEST_SCORE = 1000
+LARGEST_VALUE = 1e15
+
+Rounded = Annotated[int, Field(strict=True, ge=2 * STEP, le=10**9, multiple_of=STEP)]
+Count = Rounded | Literal["≤7"]
+TwoDecimals = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE), _places(2)]
+TwoFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(2)]
+ThreeFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(3)]
+Proportion = Annotated[float, Field(ge=0, le=1), _places(3)]
+Risk = Annotated[float, Field(ge=0, le=1), _figures(2)]
+StandardError = Annotated[float, Field(ge=1e-9, le=LARGEST_SCORE), _figures(2)]
+DesignEffect = Annotated[float, Field(ge=1, le=1e9), _figures(2)]
+Weight = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(WEIGHT_FIGURES)]
+Curvature = Annotated[float, Field(ge=-1e30, le=1e30), _figures(CURVATURE_FIGURES)]
+
+_ERROR = "Its standard error, to 2 significant figures."
+
+
+class FineScore(Closed):
+    value: Proportion = Field(description="The score, to 3 decimals at most.")
+    se: StandardError | None = Field(None, description=_ERROR)
+
+
+class Score(Closed):
+    value: TwoDecimals = Field(description="The score, to 2 decimals.")
+    se: StandardError | None = Field(None, description=_ERROR)
+
+
+class Difference(Closed):
+    value: Annotated[float, Field(ge=-1, le=1), _places(3)] = Field(
+        description="The difference, to as many decimals as AUROC."
+    )
+    se: StandardError | None = Field(None, description=_ERROR)
+
+
+class Gain(Closed):
+    value: Annotated[TwoFigures, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)] = Field(
+        description="The difference, to 2 significant figures."
+    )
+    se: StandardError | None = Field(None, description=_ERROR)
+
+
+class Totals(Closed):
+    """Every count is rounded to the nearest 5, and one of 0 to 7 patients is sent as "≤7"."""
+
+    events: Count = Field(description='How many had the outcome: to the nearest 5, or "≤7".')
+    non_events: Count = Field(description='How many did not: to the nearest 5, or "≤7".')
+
+
+class Cell(Closed):
+    """One of an outcome class's two cells. With both, the total would undo the hiding of either."""
+
+    errors: Count | None = Field(
+        None, description='How many of them the model got wrong: to the nearest 5, or "≤7".'
+    )
+    correct: Literal["≤7"] | None = Field(
+        None, description="Sent in place of the errors when the model got 7 patients or fewer right."
+    )
+    design_effect: DesignEffect | None = Field(
+        None, description="How far repeat visits widen the rate's variance, to 2 significant figures."
+    )
+
+    @model_validator(mode="after")
+    def _one_cell(self) -> Self:
+        if (self.errors is None) == (self.correct is None):
+            raise ValueError("must hold either errors or correct")
+        if self.design_effect and not isinstance(self.errors, int):
+            raise ValueError("a hidden cell has no design effect")
+        return self
+
+
+class Cells(Closed):
+    events: Cell | None = Field(None, description="Among those who had the outcome.")
+    non_events: Cell | None = Field(None, description="Among those who did not.")
