@@ -15,10 +15,11 @@ from sitefit_agent.data.cohort import Tally
 from sitefit_agent.data.column import Column
 from sitefit_agent.data.dataset import Cell, ColumnMapping, Dataset, OutcomeMapping, section
 from sitefit_agent.data.numbers import read_numbers
-from sitefit_agent.data.plausibility import Sample, in_model_unit, stand_ins
+from sitefit_agent.data.plausibility import TOLERATED_PER_CENT, Sample, UnitCheck, convert, stand_ins
 from sitefit_agent.data.table import Table
 
-TOLERATED_PER_CENT = 2
+# No measurement is larger, and sums of squares of larger numbers overflow in single precision.
+LARGEST = 1e15
 
 _DEATH = re.compile(r"death|dead|died|mortality|expired|deceased", re.IGNORECASE)
 _VITAL_STATUS = dict.fromkeys(("dead", "died", "death", "deceased", "expired"), 1.0) | dict.fromkeys(
@@ -85,35 +86,31 @@ class Reading:
 
     def _numeric(self) -> Coded:
         raw, text, bounded = self.numbers()
-        suspects, certain = stand_ins(Sample(raw, self.counts), self.feature, self.mapping)
-        plausible = Sample(np.where(suspects, np.nan, raw), self.counts)
-        values = in_model_unit(plausible, self.feature, self.mapping, self.where)
-        low, high = self.feature.possible or (-np.inf, np.inf)
-        impossible = (values < low) | (values > high)
-        self._check_share(~np.isnan(raw) | text, text=text, suspects=suspects, impossible=impossible, raw=raw)
-        # A value that only the rest of the column casts doubt on may stop a run, but is never changed.
-        doubted = suspects & ~certain
-        if doubted.any():
-            kept = Sample(np.where(certain, np.nan, raw), self.counts)
-            values = in_model_unit(kept, self.feature, self.mapping, self.where)
-            impossible = (values < low) | (values > high)
-        values = np.where(impossible, np.nan, values)
+        sample = Sample.of(raw, self.counts)
+        codes = stand_ins(sample, self.feature, self.mapping)
+        check = UnitCheck(self.feature, self.mapping, self.column.name, self.where)
+        values = convert(raw, check.conversion(sample.without(codes)))
+        low, high = self.feature.possible or (-LARGEST, LARGEST)
+        impossible, suspects = (values < low) | (values > high), np.isin(raw, codes)
+        self._check_share(raw, text=text, suspects=suspects, impossible=impossible)
+        values = np.where(impossible | suspects, np.nan, values)
         low, high = self.feature.range or (-np.inf, np.inf)
         tally = Tally(
             self.feature.name,
             missing=self._rows(np.isnan(values)),
             unreadable=self._rows(text),
-            impossible=self._rows(impossible | certain),
+            impossible=self._rows(impossible | suspects),
             bounded=self._rows(bounded & ~np.isnan(values)),
             beyond_range=self._rows((values < low) | (values > high)),
         )
         return Coded(self.column, values, tally)
 
-    def _check_share(
-        self, filled: Flags, *, text: Flags, suspects: Flags, impossible: Flags, raw: Floats
-    ) -> None:
-        text = text & (self.mapping.unreadable is None)
-        impossible = impossible & (self.mapping.impossible is None)
+    def _check_share(self, raw: Floats, *, text: Flags, suspects: Flags, impossible: Flags) -> None:
+        filled = ~np.isnan(raw) | text
+        if self.mapping.unreadable:
+            text = np.zeros_like(text)
+        if self.mapping.impossible:
+            suspects, impossible = suspects & ~impossible, np.zeros_like(impossible)
         if not self._too_many(text | suspects | impossible, filled):
             return
         share = self._share(text | suspects | impossible, filled)
@@ -130,7 +127,7 @@ class Reading:
                 f"{share} are not numbers, such as {seen}. Set missing = [{seen}], give them numbers with "
                 'values = { "text" = 1.5 }, or set unreadable = "missing"'
             )
-        low, high = self.feature.possible or (-np.inf, np.inf)
+        low, high = self.feature.possible or (-LARGEST, LARGEST)
         raise self._unclear(
             f"{share} are impossible, such as {seen}: the model allows {low:g} to {high:g}"
             f"{' ' + self.feature.unit if self.feature.unit else ''}. Check the column and its unit; to "

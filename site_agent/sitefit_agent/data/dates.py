@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit_agent.data.cells import MISSING, fold
-from sitefit_agent.data.coding import TOLERATED_PER_CENT, examples
+from sitefit_agent.data.coding import examples
 from sitefit_agent.data.column import Column
+from sitefit_agent.data.plausibility import TOLERATED_PER_CENT
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MONTHS = "january february march april may june july august september october november december".split()

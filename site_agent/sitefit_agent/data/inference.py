@@ -9,9 +9,12 @@ from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import MAX_LEVELS, Feature
+from sitefit_agent.data.analytes import find_analyte
+from sitefit_agent.data.arrays import Floats
 from sitefit_agent.data.cells import MISSING, SEX, TRUTH, word
 from sitefit_agent.data.coding import Reading, examples
 from sitefit_agent.data.dataset import Dataset, section
+from sitefit_agent.data.plausibility import Sample, UnitCheck, fitting_units, stand_ins
 
 
 def infer_feature(reading: Reading) -> Feature:
@@ -25,7 +28,7 @@ def infer_feature(reading: Reading) -> Feature:
     worded = any(isinstance(meaning, str) for meaning in mapping.values.values())
     mostly_numbers = numbers >= reading.counts[text].sum() and not worded
     if mostly_numbers and len(np.unique(values[~np.isnan(values)])) > MAX_LEVELS:
-        return Feature(name=name, unit=mapping.unit)
+        return _numeric(reading, values)
     labels = distinct_labels(reading)
     truths = [rows for label, rows in labels.items() if word(label) in TRUTH]
     strays = any(word(label) not in TRUTH and word(label)[-1:].isdigit() for label in labels)
@@ -33,7 +36,7 @@ def infer_feature(reading: Reading) -> Feature:
     if 50 * sum(truths) >= 49 * labels.total() > 0 and not strays and "male" not in sexes:
         return Feature(name=name, kind="binary")
     if mostly_numbers or (mapping.values and not worded):
-        return Feature(name=name, unit=mapping.unit)
+        return _numeric(reading, values)
     if not 2 <= len(labels) <= MAX_LEVELS:
         raise BadInput(
             f"{reading.where} holds {len(labels):,} different words, such as "
@@ -44,6 +47,19 @@ def infer_feature(reading: Reading) -> Feature:
         )
     fields = {"name": name, "kind": "categorical", "levels": sorted(labels, key=word)}
     return validated(Feature, fields, source=reading.where)
+
+
+def _numeric(reading: Reading, values: Floats) -> Feature:
+    """A model that knows its units lets the next site's be checked, so take the only one that fits."""
+    feature = reading.feature
+    unit = UnitCheck(feature, reading.mapping, reading.column.name, "").declared
+    sample = Sample.of(values, reading.counts)
+    sample = sample.without(stand_ins(sample, feature, reading.mapping))
+    analyte = find_analyte(feature.name)
+    if not unit and analyte and not reading.mapping.scale and sample.size and sample.values[0] >= 0:
+        fits = fitting_units(analyte, sample)
+        unit = fits[0] if len(fits) == 1 else None
+    return validated(Feature, {"name": feature.name, "unit": unit}, source=reading.where)
 
 
 def _without_values(reading: Reading) -> Dataset:

@@ -25,6 +25,7 @@ from sitefit_agent.data.dates import read_dates
 from sitefit_agent.data.hashing import hash_numbers, hash_texts, mix, named
 from sitefit_agent.data.identity import canonical_order, numbered, patient_keys, starts
 from sitefit_agent.data.inference import entry_labels, infer_feature
+from sitefit_agent.data.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.source import read_table
 from sitefit_agent.data.table import Table
 
@@ -33,9 +34,6 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = "pd.DataFrame | os.PathLike[str] | str"
 Mapping: TypeAlias = "Dataset | os.PathLike[str] | str | None"
-
-# In a smaller batch to predict for, an empty column is only a few patients' missing values.
-_SMALLEST_TELLING_BATCH = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +89,8 @@ class Snapshot:
         """
         outcomes = self.outcomes(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
-        self._refuse_leak(features, outcome)
+        for feature in features:
+            self.refuse_outcome_as_feature(feature, outcome)
         coded = self._code(features, rows)
         dates = self.dates() if dated or self.dataset.date else None
 
@@ -134,7 +133,8 @@ class Snapshot:
         self, features: Sequence[Feature], rows: Indices | None = None
     ) -> tuple[Floats, tuple[Tally, ...]]:
         """Coded values of `rows`, or of every row in the source's order."""
-        may_be_empty = rows is None and len(self) < _SMALLEST_TELLING_BATCH
+        # In a small batch to predict for, an empty column is only a few patients' missing values.
+        may_be_empty = rows is None and len(self) < SMALLEST_TELLING_SAMPLE
         rows = np.arange(len(self)) if rows is None else rows
         coded = self._code(features, rows, may_be_empty=may_be_empty)
         return _matrix(coded, rows), tuple(column.tally for column in coded)
@@ -244,16 +244,15 @@ class Snapshot:
         fix = f'Name its column with --outcome, or with column = "..." under {section("outcomes", name)}.'
         return self.find(declared or name, "the outcome", fix, Code.MISSING_OUTCOME, declared=bool(declared))
 
-    def _refuse_leak(self, features: Sequence[Feature], outcome: str) -> None:
-        column = self._outcome_column(outcome)
-        for feature in features:
-            if (self.dataset.column(feature.name).column or feature.name) == column.name:
-                raise BadInput(
-                    f'{self.table.source}, column "{column.name}" is both the outcome and feature '
-                    f"{feature.name}. Choose another column for one of them.",
-                    code=Code.AMBIGUOUS_COLUMN,
-                    feature=feature.name,
-                )
+    def refuse_outcome_as_feature(self, feature: Feature, outcome: str) -> None:
+        column = self.dataset.column(feature.name).column or feature.name
+        if match_key(column) == match_key(self.dataset.outcome(outcome).column or outcome):
+            raise BadInput(
+                f'{self.table.source}, column "{column}" is both the outcome and feature {feature.name}. '
+                "Choose another column for one of them.",
+                code=Code.AMBIGUOUS_COLUMN,
+                feature=feature.name,
+            )
 
     def _code(self, features: Sequence[Feature], rows: Indices, *, may_be_empty: bool = False) -> list[Coded]:
         """Code every feature, and raise all of their faults as one."""

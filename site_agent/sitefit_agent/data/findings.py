@@ -1,0 +1,157 @@
+"""Everything that a site should know about its data before a study runs, found in one pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature
+from sitefit_agent.data.arrays import Indices
+from sitefit_agent.data.coding import Coded
+from sitefit_agent.data.plausibility import Sample
+from sitefit_agent.data.snapshot import Snapshot
+
+# Below this many of either class, estimates of calibration are too loose to act on.
+_ADVISABLE_EVENTS = 100
+_MUCH = 0.2
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem stops a study; a warning weakens it. The message holds the fix and may quote cells."""
+
+    level: Literal["problem", "warning", "note"]
+    message: str
+    code: Code | None = None
+    feature: str | None = None
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """One feature as it was read, in the model's unit. For the site's own eyes."""
+
+    feature: str
+    column: str
+    missing: float
+    values: str
+    expected: str
+
+
+@dataclass
+class Examination:
+    header: ClassVar = ("Feature", "Column", "Missing", "Here", "The model expects")
+
+    findings: list[Finding] = field(default_factory=list)
+    columns: list[ColumnSummary] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.level != "problem" for finding in self.findings)
+
+    def rows(self) -> list[tuple[str, ...]]:
+        return [(c.feature, c.column, f"{c.missing:.1%}", c.values, c.expected) for c in self.columns]
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as fault:
+            self.findings.append(Finding("problem", str(fault), fault.code, fault.feature))
+
+
+def examine(
+    snapshot: Snapshot,
+    features: Sequence[Feature],
+    outcome: str,
+    *,
+    dated: bool = False,
+    subgroups: Mapping[str, Sequence[str]] | None = None,
+    floor: int = 20,
+) -> Examination:
+    """Run every check that a study would, going on past each fault. `floor` is the site's release floor."""
+    found = Examination([Finding("note", note) for note in snapshot.table.notes])
+    rows = np.arange(len(snapshot))
+    with found.noting_faults():
+        rows = np.flatnonzero(~np.isnan(snapshot.outcomes(outcome)))
+    for feature in dict.fromkeys(features):
+        with found.noting_faults():
+            snapshot.refuse_outcome_as_feature(feature, outcome)
+            coded = snapshot.code(feature, rows)
+            found.columns.append(_summary(feature, coded, rows))
+            found.findings += _cautions(feature, coded, len(rows))
+    for name, levels in (subgroups or {}).items():
+        with found.noting_faults():
+            if (snapshot.groups(name, levels)[rows] == len(levels)).all():
+                message = f"No row has a level of subgroup {name} ({', '.join(levels)}). Map its values."
+                found.findings.append(Finding("warning", message, feature=name))
+    if dated or snapshot.dataset.date:
+        with found.noting_faults():
+            if undated := np.isnat(snapshot.dates()[rows]).sum():
+                found.findings.append(Finding("warning", f"{undated:,} rows have no date. Fill them in."))
+    if snapshot.dataset.patient_id:
+        with found.noting_faults():
+            snapshot.patient_keys(rows)
+    with found.noting_faults():
+        found.findings += _event_counts(snapshot, outcome, floor)
+    found.findings = list(dict.fromkeys(found.findings))
+    return found
+
+
+def _event_counts(snapshot: Snapshot, outcome: str, floor: int) -> list[Finding]:
+    cohort = snapshot.cohort((), outcome)
+    events, others = cohort.class_patients()
+    said = f"{len(cohort):,} rows of {cohort.patients:,} patients: {events:,} with {outcome} and {others:,} without."
+    if min(events, others) < floor:
+        code = Code.TOO_FEW_PATIENTS if cohort.patients < floor else Code.TOO_FEW_EVENTS
+        size = Finding(
+            "problem", f"{said} No metric may leave with under {floor} of each. Widen the extract.", code
+        )
+    elif min(events, others) < _ADVISABLE_EVENTS:
+        size = Finding("warning", f"{said} Intervals will be wide with under {_ADVISABLE_EVENTS} of each.")
+    else:
+        size = Finding("note", said)
+    return [size, *(Finding("note", note) for note in cohort.notes())]
+
+
+def _cautions(feature: Feature, coded: Coded, rows: int) -> list[Finding]:
+    tally, name = coded.tally, feature.name
+    found = [Finding("warning" if tally.imputed else "note", note, feature=name) for note in tally.notes()]
+    if tally.imputed:
+        return found
+    cautions = {
+        f"{name} is missing in {tally.missing / rows:.0%} of rows, which will be imputed. Check the export.": (
+            tally.missing > _MUCH * rows
+        ),
+        f"{name} is often beyond the range that the model was developed on. Check its column and unit.": (
+            tally.beyond_range > _MUCH * (rows - tally.missing)
+        ),
+        f"{name} has one value in every row. Check that it is the right column.": (
+            len(_sample(coded, None).values) == 1
+        ),
+    }
+    return found + [Finding("warning", message, feature=name) for message, holds in cautions.items() if holds]
+
+
+def _sample(coded: Coded, rows: Indices | None) -> Sample:
+    codes = coded.column.codes if rows is None else coded.column.codes[rows]
+    return Sample.of(coded.values, np.bincount(codes, minlength=len(coded.values)))
+
+
+def _summary(feature: Feature, coded: Coded, rows: Indices) -> ColumnSummary:
+    sample = _sample(coded, rows)
+    if feature.kind == "numeric":
+        span = "{:g} to {:g}".format(*feature.range) if feature.range else ""
+        expected = f"{span} {feature.unit or ''}".strip() or "a number"
+        low, median, high = (sample.quantile(share) if sample.size else np.nan for share in (0, 0.5, 1))
+        values = f"{low:.4g} to {high:.4g}, median {median:.4g}" if sample.size else ""
+    else:
+        levels = feature.levels or ("no", "yes")
+        expected = ", ".join(levels)
+        shares = zip(sample.values.astype(int), sample.counts / max(sample.size, 1), strict=True)
+        values = ", ".join(f"{levels[level]} {share:.0%}" for level, share in shares)
+    column = "(imputed)" if coded.tally.imputed else coded.column.name
+    return ColumnSummary(feature.name, column, coded.tally.missing / len(rows), values, expected)
