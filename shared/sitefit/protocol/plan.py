@@ -118,16 +118,10 @@ class Analysis(Closed):
         return self
 
 
-class Develop(Closed):
-    """Asks sites to develop a model each or, with `multi_site`, one logistic model between them."""
+class Training(Closed):
+    """How a model is trained, under a plan or by `sitefit develop`."""
 
     kind: Literal["logistic", "mlp"] = "logistic"
-    features: Annotated[tuple[Feature, ...], Field(min_length=1, max_length=MAX_FEATURES)]
-    sites: Annotated[Distinct[Label], Field(min_length=1, max_length=MAX_SITES)] | None = Field(
-        None, description="Where to develop; by default, at each of the plan's sites."
-    )
-    multi_site: bool = False
-    prior_precision: float = Field(0.001, gt=0, le=1000, description="The ridge prior of a multi-site model.")
     widths: Annotated[Distinct[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1, max_length=4)] = (
         10,
         32,
@@ -139,6 +133,17 @@ class Develop(Closed):
     ] = (0.0, 0.3)
     epochs: int = Field(100, ge=1, le=1000, description="The most that early stopping may use.")
     matched_controls: bool = Field(False, description="Train on 20 age-matched controls for each case.")
+
+
+class Develop(Training):
+    """Asks sites to develop a model each or, with `multi_site`, one logistic model between them."""
+
+    features: Annotated[tuple[Feature, ...], Field(min_length=1, max_length=MAX_FEATURES)]
+    sites: Annotated[Distinct[Label], Field(min_length=1, max_length=MAX_SITES)] | None = Field(
+        None, description="Where to develop; by default, at each of the plan's sites."
+    )
+    multi_site: bool = False
+    prior_precision: float = Field(0.001, gt=0, le=1000, description="The ridge prior of a multi-site model.")
 
     @model_validator(mode="after")
     def _multi_site_is_logistic(self) -> Self:
