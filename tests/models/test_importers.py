@@ -95,7 +95,9 @@ def test_a_pipeline_predicts_as_its_original_for_new_patients(classifier):
     assert [model.risks(row[None])[0] for row in values[:20]] == model.risks(values)[:20].tolist()
 
 
-@pytest.mark.parametrize("classifier", [CLASSIFIERS[3], *CLASSIFIERS[6:]], ids=lambda each: type(each).__name__)
+@pytest.mark.parametrize(
+    "classifier", [CLASSIFIERS[3], *CLASSIFIERS[6:]], ids=lambda each: type(each).__name__
+)
 def test_trees_route_missing_values_even_where_training_had_none(classifier):
     original = classifier.fit(ROWS[NUMBERS], DIED)
     rows = UNSEEN[NUMBERS].assign(age=UNSEEN.age.mask(UNSEEN.index % 3 == 0))

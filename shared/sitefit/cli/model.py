@@ -47,10 +47,14 @@ def show(
     for heading, text in description.facts():
         print(f"{heading + ':':<20}" + text.replace("\n", "\n" + " " * 20))
     print()
-    print_table(["feature", "kind", "unit or levels", "range", "possible", "if missing"], description.inputs())
+    print_table(
+        ["feature", "kind", "unit or levels", "range", "possible", "if missing"], description.inputs()
+    )
     if description.coefficients:
         print()
-        print_table(["term", "coefficient"], [(term, f"{size:.8g}") for term, size in description.coefficients])
+        print_table(
+            ["term", "coefficient"], [(term, f"{size:.8g}") for term, size in description.coefficients]
+        )
     if table := description.risk_table:
         print()
         rows = [(f"{points:g}", f"{risk:g}") for points, risk in zip(table.points, table.risks, strict=True)]

@@ -35,7 +35,9 @@ def unpack(content: bytes) -> tuple[bytes, Weights]:
     manifest, _, tensors = body.partition(b"\n")
     # The first eight bytes of safetensors give the length of its own JSON.
     if max(len(manifest), int.from_bytes(tensors[:8], "little")) > MAX_MANIFEST_BYTES:
-        raise ValueError(f"its manifest or list of weights is past the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
+        raise ValueError(
+            f"its manifest or list of weights is past the limit of {MAX_MANIFEST_BYTES >> 20} MiB"
+        )
     return manifest, _weights(tensors)
 
 

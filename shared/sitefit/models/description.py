@@ -90,7 +90,9 @@ def describe(model: Model) -> Description:
         features=model.features,
         if_missing={
             feature.name: _if_missing(feature, fill, manifest.routes_missing)
-            for feature, fill in zip(model.features, manifest.fill or [None] * len(model.features), strict=True)
+            for feature, fill in zip(
+                model.features, manifest.fill or [None] * len(model.features), strict=True
+            )
         },
         coefficients=_coefficients(model) if manifest.kind == "logistic" else [],
         risk_table=manifest.risk_table,

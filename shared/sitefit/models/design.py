@@ -72,20 +72,22 @@ class Design:
         return self.features[self._position[factor.feature]].kind == "numeric" and factor.reaches is None
 
     def _impute(self, block: Floats, fill: Floats) -> Floats:
-        for index in np.flatnonzero(~np.isfinite(block).all(axis=1)):
-            name, column = self.features[index].name, block[index]
-            if np.isinf(column).any():
-                message = f'Feature "{name}" has an infinite value. Correct it, or leave it blank.'
-                raise BadInput(message, code=Code.UNCLEAR_VALUES, feature=name)
-            if np.isnan(fill[index]) and not self._keep_missing:
-                raise BadInput(
-                    f'Feature "{name}" has missing values, and the model has no value of its own to put in '
-                    "their place. Fill them in, or adapt the model to your patients first with "
-                    "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that.",
-                    code=Code.EMPTY_FEATURE,
-                    feature=name,
-                )
-            column[np.isnan(column)] = fill[index]
+        gaps = np.flatnonzero(~np.isfinite(block))
+        cells, features = block.reshape(-1), gaps // block.shape[1]
+        if (infinite := np.isinf(cells[gaps])).any():
+            name = self.features[features[infinite.argmax()]].name
+            message = f'Feature "{name}" has an infinite value. Correct it, or leave it blank.'
+            raise BadInput(message, code=Code.UNCLEAR_VALUES, feature=name)
+        cells[gaps] = fills = fill[features]
+        if not self._keep_missing and np.isnan(fills).any():
+            name = self.features[features[np.isnan(fills).argmax()]].name
+            raise BadInput(
+                f'Feature "{name}" has missing values, and the model has no value of its own to put in '
+                "their place. Fill them in, or adapt the model to your patients first with "
+                "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that.",
+                code=Code.EMPTY_FEATURE,
+                feature=name,
+            )
         return block
 
     def _expand(self, block: Floats) -> Floats:

@@ -32,6 +32,8 @@ def build(path: Path | str) -> Model:
         "card": typed.card,
     }
     model = Model.from_parts(fields, weights, source=str(path))
+    if (model.output, model.threshold) in (("risk", 0), ("risk", 1), ("test", 0)):
+        raise BadInput(f"{path}: this threshold gives every patient one answer. For 1%, write 0.01.")
     for number, example in enumerate(typed.examples, 1):
         _reproduce(example, model, f"{path}, example {number}")
     return model
@@ -43,7 +45,9 @@ def _column(column: TypedColumn, path: Path | str) -> tuple[Fields, Weights]:
     if whole:
         declared["possible"] = column.possible or (0, whole)
         if declared["possible"][0] < 0 or declared["possible"][1] > whole:
-            raise BadInput(f"{path}: a {column.holds} lies from 0 to {whole:g}. Correct `possible` or `holds`.")
+            raise BadInput(
+                f"{path}: a {column.holds} lies from 0 to {whole:g}. Correct `possible` or `holds`."
+            )
     feature = _feature(column.name, column, declared, path)
     return {
         "kind": "column",
@@ -140,7 +144,9 @@ def _coded(value: Value, feature: Feature, place: str) -> float:
 def _reproduce(example: Example, model: Model, place: str) -> None:
     what, expected = ("risk", example.risk) if example.risk is not None else ("points", example.points or 0.0)
     if (what == "risk") != (model.output == "risk"):
-        raise BadInput(f"{place}: this model gives a {model.output}, not {what}. Change the example to match.")
+        raise BadInput(
+            f"{place}: this model gives a {model.output}, not {what}. Change the example to match."
+        )
     result = model.scores([_patient(example, model, place)])[0]
     within = example.within or _rounding(expected)
     if abs(result - expected) > within + 1e-12:

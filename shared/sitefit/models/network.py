@@ -10,6 +10,8 @@ MAX_LAYERS = 8
 MAX_WIDTH = 2048
 MAX_PARAMETERS = 2_000_000
 
+_HIDDEN_CELLS = 1 << 19
+
 
 class Network:
     """Raises ValueError unless `weights` are exactly a chain of layers from `inputs` columns to one number."""
@@ -34,8 +36,13 @@ class Network:
                 f"it is past the limits of {MAX_LAYERS} layers, {MAX_WIDTH:,} units in a layer "
                 f"and {MAX_PARAMETERS:,} parameters"
             )
+        self._rows_at_once = _HIDDEN_CELLS // widest
 
     def __call__(self, block: Floats) -> Floats:
+        starts = range(0, block.shape[1], self._rows_at_once)
+        return np.concatenate([self._forward(block[:, at : at + self._rows_at_once]) for at in starts])
+
+    def _forward(self, block: Floats) -> Floats:
         for weight, bias in self.layers[:-1]:
             block = _affine(block, weight, bias)
             np.maximum(block, 0, out=block)

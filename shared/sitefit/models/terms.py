@@ -62,7 +62,9 @@ class Factor(Transform):
         """Refuse a factor that some possible value of its feature would leave undefined."""
         if feature.kind == "categorical":
             if not self.levels or not set(self.levels) <= set(feature.levels):
-                raise ValueError(f'"{feature.name}" is categorical: name levels among {list(feature.levels)}.')
+                raise ValueError(
+                    f'"{feature.name}" is categorical: name levels among {list(feature.levels)}.'
+                )
             if self != Factor(feature=self.feature, levels=self.levels):
                 raise ValueError(f'"{feature.name}" is categorical, so it cannot be transformed.')
         elif self.levels:

@@ -24,7 +24,9 @@ def from_xgboost(estimator: Any, inputs: list[Input], features: Sequence[Feature
     ensemble.add_constant(float(-np.log(1 / base - 1)))
     for tree in learner["gradient_booster"]["model"]["trees"]:
         conditions = np.array(tree["split_conditions"], dtype=np.float32)
-        spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+        spans = zip(
+            tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+        )
         ensemble.add(
             left=tree["left_children"],
             right=tree["right_children"],
@@ -93,7 +95,9 @@ def from_forest(estimator: Any, inputs: list[Input], features: Sequence[Feature]
 def from_gradient_boosting(
     estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int
 ) -> Translation:
-    if estimator.loss != "log_loss" or not (estimator.init_ == "zero" or is_a(estimator.init_, "DummyClassifier")):
+    if estimator.loss != "log_loss" or not (
+        estimator.init_ == "zero" or is_a(estimator.init_, "DummyClassifier")
+    ):
         raise unsupported("boosting with this loss or init", "Refit with the default of each.")
     ensemble = Ensemble(inputs, features, sign)
     if estimator.init_ != "zero":

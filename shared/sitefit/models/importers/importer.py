@@ -122,7 +122,9 @@ def _locally_scaled(model: Model) -> Model:
     """Sites standardise numeric columns only, so any scaling of the others moves into the first layer."""
     own, numeric = model.published, model.design.numeric
     if not model.layers:
-        raise unsupported("trees with local scaling", "Their splits are in the features' units: leave it out.")
+        raise unsupported(
+            "trees with local scaling", "Their splits are in the features' units: leave it out."
+        )
     kept = Preprocessing(own.fill, np.where(numeric, own.centre, 0), np.where(numeric, own.scale, 1))
     return Model.from_layers(
         model.features,

@@ -49,7 +49,9 @@ def _coded(model: Model, rows: pd.DataFrame, categories: Categories) -> Floats:
             codes = {category: code for code, category in enumerate(categories[feature.name])}
             coded = column.astype(object).map(codes)
             if (coded.isna() & column.notna()).any():
-                raise BadInput(f'"{feature.name}" has a level that the model never saw. Leave those rows out.')
+                raise BadInput(
+                    f'"{feature.name}" has a level that the model never saw. Leave those rows out.'
+                )
             column = coded
         columns.append(column.to_numpy(dtype=np.float64, na_value=np.nan))
     return np.column_stack(columns)
@@ -63,7 +65,9 @@ def _synthetic(model: Model, rows: pd.DataFrame, categories: Categories, *, enco
     for feature, fill in zip(model.features, model.published.fill, strict=True):
         column = table[feature.name]
         if feature.levels:
-            levels = pd.Series(categories[feature.name]).sample(len(table), replace=True, random_state=generator)
+            levels = pd.Series(categories[feature.name]).sample(
+                len(table), replace=True, random_state=generator
+            )
             column = levels.reset_index(drop=True).astype(column.dtype)
         elif feature.kind == "numeric":
             noise = generator.normal(size=len(table)) * (column.fillna(0).std() or 1.0)
