@@ -115,6 +115,16 @@ class Code(StrEnum):
         "The plan uses a setting that the site's version does not know.",
         "Ask the site to upgrade sitefit.",
     )
+    PLAN_ALTERED = (
+        "plan_altered",
+        "The plan that reached the site does not match its digest.",
+        "Check that both sides run the same version, then retry the site.",
+    )
+    RELEASE_REJECTED = (
+        "release_rejected",
+        "The coordinator would not accept the site's release.",
+        "Check that both sides run the same version, then retry the site.",
+    )
     OUT_OF_MEMORY = (
         "out_of_memory",
         "The site's worker ran out of memory.",
