@@ -1,0 +1,110 @@
+"""`sitefit agent map`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit.errors import BadInput
+from sitefit_agent.cli.agent_options import YesFlag
+from sitefit_agent.cli.data_options import OutcomeOption
+
+if TYPE_CHECKING:
+    from sitefit.protocol.feature import Feature
+    from sitefit.protocol.statement import Statement
+
+    Needs = tuple[list[Feature], dict[str, Statement | None]]
+
+
+def map_columns(
+    home: Annotated[
+        Path | None, typer.Option(envvar="SITEFIT_AGENT_HOME", metavar="DIR", help="The agent's folder.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="One of its named datasets.")] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Map for this model file, not for the pending studies. May be repeated."
+        ),
+    ] = None,
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Map this file, with no agent.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --data: the mapping to write or extend.")
+    ] = None,
+    outcome: OutcomeOption = None,
+    yes: YesFlag = False,
+    json: JsonFlag = False,
+) -> None:
+    """Propose a dataset.toml from your columns' names and values, for you to confirm."""
+    from sitefit.files import write_atomically
+    from sitefit_agent.data.dataset import Dataset
+    from sitefit_agent.data.findings import examine
+    from sitefit_agent.data.proposal import propose, under
+    from sitefit_agent.data.snapshot import Snapshot
+    from sitefit_agent.runtime.home import Home
+
+    if data and model:
+        target = out
+        snapshot = Snapshot.of(data, mapping=out if out and out.exists() else None)
+    elif home and not data and not out:
+        target = Home(home).dataset_path(dataset)
+        snapshot = Snapshot.read(Dataset.load(target))
+    else:
+        raise BadInput("Give --home for an agent's dataset, or --model and --data for a file of your own.")
+    features, outcomes = _of_studies(home, dataset) if home and not model else _of_models(model or [])
+    if outcome and len(outcomes) > 1:
+        raise BadInput(f"--outcome could mean {' or '.join(outcomes)}. Name each column in dataset.toml.")
+    written = target.read_text(encoding="utf-8-sig") if target and target.exists() else ""
+    proposal = propose(snapshot, written, features, outcomes, outcome_column=outcome)
+    findings = (f for name in outcomes for f in examine(under(snapshot, proposal), features, name).findings)
+    problems = list(dict.fromkeys(finding.message for finding in findings if finding.level == "problem"))
+
+    if not json:
+        print(proposal, end="", flush=True)
+    for problem in problems:
+        tell(f"\nStill to settle: {problem}")
+    saved = False
+    if target and proposal == written:
+        tell(f"\n{target} already holds all that can be proposed.")
+    elif target and (
+        saved := yes or (sys.stdin.isatty() and typer.confirm(f"\nWrite this to {target}?", err=True))
+    ):
+        write_atomically(target, proposal.encode())
+        tell(f"\nWrote {target}.")
+    else:
+        tell(
+            f"\nNothing was written. If this is right, run it again with {'' if target else '--out FILE '}--yes."
+        )
+    if json:
+        print_json({"proposal": proposal, "problems": problems, "written": saved})
+
+
+def _of_models(paths: list[Path]) -> "Needs":
+    from sitefit.models.model import Model
+
+    models = [Model.load(path) for path in paths]
+    features = [feature for model in models for feature in model.features]
+    return features, {model.outcome: model.manifest.card.statement for model in models}
+
+
+def _of_studies(home: Path, dataset: str | None) -> "Needs":
+    from sitefit_agent.runtime.models import wanted
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        studies = wanted(site, dataset)
+    if not studies:
+        raise BadInput(
+            "No study is waiting for this dataset. Give a model's file with --model to map for it."
+        )
+    features: list[Feature] = []
+    outcomes: dict[str, Statement | None] = {}
+    for pinned, models in studies:
+        features += [feature for model in models.values() for feature in model.features]
+        features += pinned.plan.develop.features if pinned.plan.develop else ()
+        outcomes = (
+            dict.fromkeys(pinned.plan.secondary_outcomes) | {pinned.outcome: pinned.plan.statement} | outcomes
+        )
+    return features, outcomes
