@@ -158,7 +158,7 @@ def _reproduce(example: Example, model: Model, place: str) -> None:
 
 
 def _rounding(printed: float) -> float:
-    """Half a unit of the last digit. TOML drops trailing zeros, so three decimals are assumed at least."""
+    """Half a unit of the last digit. TOML drops trailing zeros, so that is the third decimal or later."""
     return 0.5 * 10.0 ** min(int(Decimal(repr(printed)).as_tuple().exponent), -3)
 
 

@@ -41,7 +41,7 @@ class Vector(Closed):
 
 
 class Manifest(Closed):
-    """`link` says what the last layer, the trees or the column gives, before any risk table or recalibration.
+    """`link` says what the layers, trees or column give, before any risk table or recalibration.
 
     `fill` has an entry for each feature, None where the site's own median or mode is to be used. `centre` and
     `scale` have one for each term. Each is empty if the model has none. `terms` is empty for the plain design.

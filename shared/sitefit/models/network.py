@@ -14,7 +14,7 @@ _HIDDEN_CELLS = 1 << 19
 
 
 class Network:
-    """Raises ValueError unless `weights` are exactly a chain of layers from `inputs` columns to one number."""
+    """Raises ValueError unless `weights` are a chain of layers from `inputs` columns to one number."""
 
     def __init__(self, weights: Weights, inputs: int) -> None:
         names = [(f"layer.{index}.weight", f"layer.{index}.bias") for index in range(len(weights) // 2)]

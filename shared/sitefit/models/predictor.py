@@ -14,11 +14,9 @@ from sitefit.models.preprocessing import Preprocessing
 from sitefit.models.synthetic import synthetic_values
 from sitefit.models.trees import Trees
 from sitefit.protocol.codes import Code
+from sitefit.stats.logistic import expit, logit_of
 
 VECTORS = 8
-
-# How far a risk of exactly 0 or 1 moves inward to have a logit.
-_EDGE = 1e-8
 
 
 class Column:
@@ -86,14 +84,12 @@ class Predictor:
 
     def _score(self, raw: Floats) -> Floats:
         if self._manifest.link == "logit" or self._manifest.recalibration:
-            return sigmoid(self._logit(raw))
+            return expit(self._logit(raw))
         return self._looked_up(raw)
 
     def _logit(self, raw: Floats) -> Floats:
         if self._manifest.link == "risk" or self._manifest.risk_table:
-            risks = self._looked_up(raw)
-            risks = np.where(risks == 0, _EDGE, np.where(risks == 1, 1 - _EDGE, risks))
-            raw = np.log(risks) - np.log1p(-risks)
+            raw = logit_of(self._looked_up(raw))
         if self._manifest.recalibration:
             intercept, slope = self._manifest.recalibration
             return intercept + slope * raw
@@ -113,11 +109,6 @@ class Predictor:
                 code=Code.UNIT_MISMATCH,
             )
         return np.minimum(raw, 1)
-
-
-def sigmoid(logits: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logits))
 
 
 def optional_numbers(values: Floats) -> tuple[float | None, ...]:

@@ -112,9 +112,9 @@ Term = Annotated[tuple[Factor, ...], Field(min_length=1, max_length=MAX_FACTORS)
 def plain_terms(features: Sequence[Feature]) -> tuple[Term, ...]:
     """One column for each number or yes/no, and one for each level of a category except its first."""
     return tuple(
-        (Factor(feature=feature.name, levels=levels),)
+        (Factor(feature=feature.name, levels=(level,) if level else ()),)
         for feature in features
-        for levels in ([(level,) for level in feature.levels[1:]] or [()])
+        for level in feature.levels[1:] or ("",)
     )
 
 

@@ -131,7 +131,7 @@ class TypedModel(Closed):
     column: TypedColumn | None = None
     adds_up_to: Literal["log_odds", "points"] = "log_odds"
     intercept: Number | None = None
-    features: Annotated[dict[Label, TypedFeature], Field(max_length=MAX_FEATURES)] = {}
+    features: dict[Label, TypedFeature] = Field(default_factory=dict, max_length=MAX_FEATURES)
     terms: Annotated[tuple[TypedTerm, ...], Field(max_length=MAX_TERMS)] = ()
     risk_table: RiskTable | None = None
     examples: Annotated[tuple[Example, ...], Field(max_length=100)] = ()

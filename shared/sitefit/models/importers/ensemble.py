@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from sitefit.models.importers.translation import Input, Translation
 from sitefit.protocol.feature import Feature
@@ -14,11 +14,15 @@ class Ensemble:
     """`sign` is −1 where the original's log odds are those of the non-event."""
 
     def __init__(
-        self, inputs: list[Input], features: Sequence[Feature], sign: int, dtype: DTypeLike = np.float64
+        self,
+        inputs: list[Input],
+        features: Sequence[Feature],
+        sign: int,
+        dtype: type[np.floating] = np.float64,
     ) -> None:
         self._inputs = list(inputs)
         self._levels = {feature.name: feature.levels for feature in features}
-        self._sign, self._dtype = sign, np.dtype(dtype)
+        self._sign, self._dtype = sign, dtype
         self._roots: list[int] = []
         self._nodes = 0
         self._parts: dict[str, list[Any]] = {"column": [], "left": [], "value": [], "missing_left": []}

@@ -8,7 +8,7 @@ import numpy as np
 from sitefit.models.arrays import Floats, Layer
 from sitefit.models.importers.translation import Input, Translation, is_a, unsupported
 from sitefit.models.network import layer_weights
-from sitefit.models.predictor import sigmoid
+from sitefit.stats.logistic import expit
 
 
 def from_logistic(estimator: Any, inputs: list[Input], sign: int) -> Translation:
@@ -53,7 +53,7 @@ def sequential_risks(network: Any, inputs: Floats) -> Floats:
     outputs = outputs.reshape(len(inputs), -1)
     if is_a(_flattened(network)[-1], "Sigmoid", "Softmax"):
         return outputs[:, -1]
-    return sigmoid(outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0])
+    return expit(outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0])
 
 
 def _flattened(module: Any) -> list[Any]:
@@ -73,9 +73,9 @@ def _affine(module: Any) -> Layer:
         return _array(module.weight).T, bias
     if module.running_var is None:
         raise unsupported("a BatchNorm1d that depends on its batch", "Refit with track_running_stats=True.")
-    gain, bias = (_array(module.weight), _array(module.bias)) if module.affine else (1.0, 0.0)
+    gain, shift = (_array(module.weight), _array(module.bias)) if module.affine else (1.0, 0.0)
     slope = gain / np.sqrt(_array(module.running_var) + module.eps)
-    return np.diag(slope), bias - slope * _array(module.running_mean)
+    return np.diag(slope), shift - slope * _array(module.running_mean)
 
 
 def _array(tensor: Any) -> Floats:
