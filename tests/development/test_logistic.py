@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from sitefit_agent.learning.logistic import fit_logistic, risks, with_intercept
+from sitefit.stats.logistic import expit
+from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 
 
 def sample(seed, rows=300):
@@ -73,5 +74,5 @@ def test_empty_and_repeated_columns_change_no_prediction():
     fits = fit_logistic(design, outcome, start=0.1)
     assert fits.usable.all() and fits.aliased.all()
     assert fits.coefficients[0, 5] == pytest.approx(0, abs=1e-12)
-    expected = risks(with_intercept(inputs) @ reference(inputs, outcome))
-    assert risks(design @ fits.coefficients[0]) == pytest.approx(expected, abs=1e-7)
+    expected = expit(with_intercept(inputs) @ reference(inputs, outcome))
+    assert expit(design @ fits.coefficients[0]) == pytest.approx(expected, abs=1e-7)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sitefit_agent.learning.network import Examples, Job, Settings, fresh_layers, log_loss
+from sitefit_agent.learning.network import Examples, Settings, fresh_job, log_loss
 from sitefit_agent.learning.parallel import Workers
 from sitefit_agent.learning.splits import derive
 from sitefit_agent.learning.train import train
@@ -19,8 +19,7 @@ def examples(rows, seed):
 
 def job(rows, seed, hidden=(8,), **settings):
     settings = {"learning_rate": 0.01, "epochs": 3, "batch_size": 32, **settings}
-    layers = fresh_layers([5, *hidden], prevalence=0.3, seed=seed)
-    return Job(layers, examples(rows, seed), Settings(**settings), seed)
+    return fresh_job(hidden, examples(rows, seed), Settings(**settings), seed=seed)
 
 
 def with_autograd(job):

@@ -1,6 +1,7 @@
 """Feeds a stack of networks, each from its own shuffled rows, and stops each in its own time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,14 +22,13 @@ class Course:
 
     def __init__(self, job: Job, table: NDArray[np.float32]) -> None:
         self.job = job
-        self.best = Trained(list(job.layers), epochs=0)
+        self.best = Trained(list(job.layers), epochs=0, loss=self._loss(job.layers))
         self.finished = job.settings.epochs == 0 or len(table) == 0
         self._table = table
         self._shuffler = np.random.default_rng(derive(job.seed, "order"))
         self._noise = [
             np.random.SFC64(derive(job.seed, "dropout", depth)) for depth in range(len(job.layers))
         ]
-        self._lowest_loss = log_loss(job.layers, job.stopping) if job.stopping else np.inf
         self._epoch = 0
         self._waiting = self._shuffler.permutation(len(table))
 
@@ -52,20 +52,20 @@ class Course:
         np.greater_equal(noise[:, :units], dropped_in_256(self.job), out=mask)
 
     def end_epoch(self, layers: list[Layer]) -> None:
-        job = self.job
+        settings = self.job.settings
         self._epoch += 1
         if not all(np.isfinite(weights).all() for weights, _ in layers):
-            self.best, self.finished = Trained(self.best.layers, self.best.epochs, diverged=True), True
+            self.best, self.finished = replace(self.best, diverged=True), True
             return
-        loss = log_loss(layers, job.stopping) if job.stopping else -self._epoch
-        if loss < self._lowest_loss:
-            frozen = job.settings.frozen_layers
-            self._lowest_loss, self.best = (
-                loss,
-                Trained([*job.layers[:frozen], *layers[frozen:]], self._epoch),
-            )
-        self.finished = self._epoch >= min(job.settings.epochs, self.best.epochs + job.settings.patience)
+        loss = self._loss(layers)
+        if loss < self.best.loss or not self.job.stopping:
+            layers[: settings.frozen_layers] = self.job.layers[: settings.frozen_layers]
+            self.best = Trained(layers, self._epoch, loss)
+        self.finished = self._epoch >= min(settings.epochs, self.best.epochs + settings.patience)
         self._waiting = self._shuffler.permutation(len(self._table))
+
+    def _loss(self, layers: Sequence[Layer]) -> float:
+        return log_loss(layers, self.job.stopping) if self.job.stopping else 0.0
 
 
 def dropped_in_256(job: Job) -> int:

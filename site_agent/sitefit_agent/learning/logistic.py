@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sitefit.models.arrays import Floats
+from sitefit.stats.logistic import expit, log_losses
 
 Indices = NDArray[np.intp]
 
@@ -33,17 +34,6 @@ class Fits:
     @property
     def usable(self) -> NDArray[np.bool_]:
         return self.converged & ~self.separated
-
-
-def risks(logits: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        odds_against = np.exp(-logits)
-    odds_against += 1
-    return np.reciprocal(odds_against, out=odds_against)
-
-
-def log_losses(logits: Floats, outcome: NDArray[np.bool_]) -> Floats:
-    return np.logaddexp(0, np.where(outcome, -logits, logits))
 
 
 def with_intercept(inputs: Floats) -> Floats:
@@ -122,7 +112,7 @@ class _Batch:
 
     def objective(self, coefficients: Floats, logits: Floats) -> Floats:
         penalty = self.ridge * coefficients**2 / 2 + self.lasso * np.abs(coefficients)
-        return np.vecdot(self.weights, log_losses(logits, self.outcome)) + penalty.sum(axis=1)
+        return np.vecdot(self.weights, log_losses(self.outcome, logits)) + penalty.sum(axis=1)
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
@@ -132,7 +122,7 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 def _newton(batch: _Batch, coefficients: Floats, tolerance: float) -> Fits:
     going = np.arange(len(coefficients))
     logits = batch.scores(coefficients) + batch.offset
-    fitted = risks(logits)
+    fitted = expit(logits)
     curvature = batch.curvature(fitted, going)
     flat, aliased = _flat_directions(curvature)
     curvature += flat
@@ -162,7 +152,7 @@ def _newton(batch: _Batch, coefficients: Floats, tolerance: float) -> Fits:
             going, coefficients, logits, curvature, flat, stale, last_gain = (
                 part[~done] for part in (going, coefficients, logits, curvature, flat, stale, last_gain)
             )
-        fitted = risks(logits)
+        fitted = expit(logits)
         if stale.any():
             curvature[stale] = batch.curvature(fitted, np.flatnonzero(stale)) + flat[stale]
     return fits

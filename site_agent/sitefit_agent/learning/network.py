@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.models.arrays import Floats, Layer
+from sitefit.stats.logistic import log_losses
+from sitefit_agent.learning.splits import derive
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,24 +50,35 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """The weights after `epochs` epochs. A network that `diverged` has its last finite ones."""
+    """The weights after `epochs` epochs, and their `loss` on the stopping rows, or 0 if there are none.
+
+    A network that `diverged` has its last finite weights.
+    """
 
     layers: list[Layer]
     epochs: int
+    loss: float
     diverged: bool = False
 
 
-def fresh_layers(widths: Sequence[int], *, prevalence: float, seed: int) -> list[Layer]:
-    """Random weights for (inputs, hidden, ...), drawn as torch's are, that start near the mean risk."""
-    generator = np.random.default_rng(seed)
-    layers = [
-        (
-            generator.uniform(-1, 1, shape) / shape[0] ** 0.5,
-            generator.uniform(-1, 1, shape[1]) / shape[0] ** 0.5,
-        )
-        for shape in pairwise([*widths, 1])
-    ]
-    return [*layers[:-1], (layers[-1][0], np.log([prevalence / (1 - prevalence)]))]
+def fresh_job(
+    hidden: Sequence[int],
+    training: Examples,
+    settings: Settings,
+    *,
+    seed: int,
+    stopping: Examples | None = None,
+) -> Job:
+    """A job that starts from random weights, drawn as torch's are, whose risks are near the share of events."""
+    generator = np.random.default_rng(derive(seed, "weights"))
+    layers = []
+    for inputs, outputs in pairwise([training.inputs.shape[1], *hidden, 1]):
+        block = generator.uniform(-1, 1, (inputs + 1, outputs)) / np.sqrt(inputs)
+        layers.append((block[:-1], block[-1]))
+    events = np.count_nonzero(training.outcome)
+    log_odds = np.log((events + 0.5) / (len(training.outcome) - events + 0.5))
+    layers[-1][1][:] = log_odds - (0 if training.offset is None else training.offset.mean())
+    return Job(layers, training, settings, seed, stopping)
 
 
 def parameter_count(widths: Sequence[int]) -> int:
@@ -84,4 +97,4 @@ def logits(layers: Sequence[Layer], inputs: Floats) -> Floats:
 
 def log_loss(layers: Sequence[Layer], examples: Examples) -> float:
     scores = logits(layers, examples.inputs) + (0 if examples.offset is None else examples.offset)
-    return float(np.logaddexp(0, np.where(examples.outcome, -scores, scores)).mean())
+    return float(log_losses(examples.outcome, scores).mean())

@@ -1,0 +1,1 @@
+from .development import develop as develop

@@ -1,0 +1,207 @@
+"""`sitefit develop`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, print_table, progress, tell
+from sitefit.errors import BadInput
+from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, PatientIdOption, SeedOption
+
+if TYPE_CHECKING:
+    from sitefit.results.development import DevelopmentResult
+
+
+def _option(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning, show_default=False)
+
+
+def develop(
+    file: DataFile,
+    outcome: Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")],
+    features: Annotated[str, _option("A,B,…", "The predictors' columns.")],
+    out: Annotated[Path, _option("MODEL", "Where to save the model.")],
+    kind: Annotated[
+        Literal["logistic", "mlp"], typer.Option(help="A regression, or a neural network.")
+    ] = "logistic",
+    validate: Annotated[
+        Literal["bootstrap", "kfold", "split", "iecv", "none"] | None,
+        typer.Option(help="By default, bootstrap for a regression and kfold for a network."),
+    ] = None,
+    resamples: Annotated[
+        int | None, _option("N", "How many refits: 500 for bootstrap; for kfold, 50, or 10 for a network.")
+    ] = None,
+    folds: Annotated[int, typer.Option(metavar="K", help="The folds of kfold.")] = 5,
+    cluster: Annotated[str | None, _option("COLUMN", "The clusters that iecv holds out in turn.")] = None,
+    shrink: Annotated[bool, typer.Option("--shrink", help="Save the model after uniform shrinkage.")] = False,
+    penalty: Annotated[Literal["none", "ridge", "lasso"], typer.Option(help="For a regression.")] = "none",
+    penalty_strength: Annotated[float | None, _option("λ", "By default, chosen by cross-validation.")] = None,
+    widths: Annotated[str | None, _option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
+    learning_rates: Annotated[
+        str | None, _option("A,B,…", "Rates to try. By default 0.01,0.003,0.001.")
+    ] = None,
+    dropouts: Annotated[str | None, _option("A,B,…", "Dropout rates to try. By default 0,0.3.")] = None,
+    epochs: Annotated[
+        int | None, _option("N", "The most that early stopping may use. By default 100.")
+    ] = None,
+    matched_controls: Annotated[
+        bool, typer.Option("--matched-controls", help="Train on 20 age-matched controls for each case.")
+    ] = False,
+    target_sensitivity: Annotated[float, typer.Option(metavar="SHARE", help="Sets the threshold.")] = 0.85,
+    scaling: Annotated[
+        Literal["published", "local"],
+        typer.Option(help="Keep this data's scaler, or have each site fit its own."),
+    ] = "published",
+    name: Annotated[str | None, _option("TEXT", "The model's name. By default OUTCOME-KIND.")] = None,
+    card: Annotated[
+        Path | None, _option("CARD.toml", "The model's purpose, population and statement.")
+    ] = None,
+    report: Annotated[Path | None, _option("FILE.html", "Write a report with the plots.")] = None,
+    workers: Annotated[int | None, _option("N", "Cores to use. By default, all.")] = None,
+    dask_scheduler: Annotated[
+        str | None, _option("ADDRESS", "Run on your own Dask cluster, which is sent the rows.")
+    ] = None,
+    patient_id: PatientIdOption = None,
+    date: DateOption = None,
+    mapping: MappingOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Develop a model from a file, and validate it internally."""
+    from sitefit.files import read_toml, write_atomically
+    from sitefit.models.card import Card
+    from sitefit_agent import development
+    from sitefit_agent.learning.parallel import Workers
+
+    _check_outputs(
+        [path for path in (out, report) if path], inputs=[path for path in (file, mapping, card) if path]
+    )
+    usual = Workers.from_environment()
+    with progress("Developing") as advance:
+        developed = development.develop(
+            file,
+            outcome=outcome,
+            features=_items(features),
+            kind=kind,
+            name=name,
+            validate=validate,
+            resamples=resamples,
+            folds=folds,
+            cluster=cluster,
+            shrink=shrink,
+            penalty=penalty,
+            penalty_strength=penalty_strength,
+            widths=_grid(widths),
+            learning_rates=_grid(learning_rates),
+            dropouts=_grid(dropouts),
+            epochs=epochs,
+            matched_controls=matched_controls,
+            target_sensitivity=target_sensitivity,
+            scaling=scaling,
+            card=read_toml(card, Card) if card else None,
+            patient_id=patient_id,
+            date=date,
+            mapping=mapping,
+            seed=seed,
+            workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
+            progress=advance,
+        )
+    developed.model.save(out)
+    if report:
+        from sitefit.reporting.development import development_report
+
+        write_atomically(report, development_report(developed.result).encode())
+    (print_json if as_json else _print_result)(developed.result)
+    tell(f"Saved {developed.model.name} to {out}" + (f", and its report to {report}." if report else "."))
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _grid(text: str | None) -> Any:
+    """The recipe reads these as numbers, and names any that is not."""
+    return None if text is None else _items(text)
+
+
+def _check_outputs(outputs: list[Path], *, inputs: list[Path]) -> None:
+    """Before the work, which may be long."""
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise BadInput(
+                f"{path} is given twice, and would be overwritten. Choose another name for the output."
+            )
+        if path.is_dir() or not path.parent.is_dir():
+            raise BadInput(f"Cannot write {path}. Name a file in a folder that exists.")
+        taken.add(path.resolve())
+
+
+def _print_result(result: "DevelopmentResult") -> None:
+    from sitefit.stats.summary import LABELS
+
+    simulated = "Simulated data. " if result.simulated else ""
+    print(
+        f"{simulated}{result.name}: {result.n:,} rows, {result.events:,} events, threshold {result.threshold:.3g}."
+    )
+    _print_model(result)
+    if result.clusters:
+        keys = ("auroc", "oe_ratio", "calibration_slope")
+        print()
+        print_table(
+            ["Held out", "Rows", "Events", *(LABELS[key] for key in keys)],
+            (
+                [row.cluster, row.n, row.events, *(shown(row.metrics[key]) for key in keys)]
+                for row in result.clusters
+            ),
+        )
+    columns = {"Apparent": result.apparent} | ({"Validated": result.validated} if result.validated else {})
+    print()
+    print_table(
+        ["Metric", *columns],
+        ([LABELS[key], *(shown(column[key]) for column in columns.values())] for key in result.apparent),
+    )
+    print("", result.summary, *_findings(result), result.sample_size.sentence, *result.notes, sep="\n")
+
+
+def _print_model(result: "DevelopmentResult") -> None:
+    for point in result.grid:
+        if point.chosen:
+            print(
+                f"Best of {len(result.grid)} settings: {point.width} hidden units, learning rate "
+                f"{point.learning_rate:g}, dropout {point.dropout:g}, {point.epochs} epochs."
+            )
+    if result.penalty_strength:
+        print(f"Penalty: {result.penalty}, of strength {result.penalty_strength:.3g}.")
+    if result.coefficients:
+        print()
+        print_table(
+            ["Term", "Coefficient", *(["Shrunk"] if result.shrinkage else [])],
+            (
+                [row.term, *(f"{number: .6g}" for number in (row.value, row.shrunk) if number is not None)]
+                for row in result.coefficients
+            ),
+        )
+
+
+def _findings(result: "DevelopmentResult") -> list[str]:
+    from sitefit.stats.estimate import Pooled
+
+    lines = []
+    if isinstance(auroc := result.validated.get("auroc"), Pooled) and auroc.prediction_low is not None:
+        lines.append(
+            f"In a new cluster, expect an AUROC of {auroc.prediction_low:.3f} to {auroc.prediction_high:.3f}."
+        )
+    if result.shrinkage and not result.shrunk:
+        lines.append(f"The shrinkage factor is {result.shrinkage:.3f}. The saved model is not shrunk.")
+    if moved := result.instability:
+        lines.append(
+            f"Across resamples, a patient's risk moves by {100 * moved.mape:.2g} percentage points on average, "
+            f"and {moved.reclassified:.1%} of patients change class."
+        )
+    return lines
+
+
+def shown(estimate: "Estimate") -> str:
+    return str(estimate.value)

@@ -1,0 +1,90 @@
+"""The `site_specific` baseline: a model like the ready-made one, trained from scratch on local rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.models.arrays import Layer
+from sitefit.models.design import Design
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.grid_search import batch_size
+from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
+from sitefit_agent.learning.logistic import fit_logistic, with_intercept
+from sitefit_agent.learning.network import Examples, Job, Settings, fresh_job
+from sitefit_agent.learning.parallel import ALONE, Workers
+from sitefit_agent.learning.preprocess import fresh_preprocessing
+from sitefit_agent.learning.splits import derive, shares
+from sitefit_agent.learning.train import train
+
+LEARNING_RATES = (0.01, 0.003)
+DROPOUT = 0.3
+MOST_EPOCHS = 100
+# A prior with a deviation of 1 on each standardised coefficient: slight, but no site's fit can then separate.
+RIDGE = 1.0
+
+
+def fit_like(
+    model: Model, cohort: Cohort, row_sets: Sequence[NDArray[np.intp]], *, seed: int, workers: Workers = ALONE
+) -> list[Model | None]:
+    """For each set of rows, a model with the same terms and hidden layers, or None if it has too few events.
+
+    Trees get a logistic model. Thresholds are left at 0.5, for the caller to set on other rows.
+    """
+    terms = () if model.manifest.kind == "trees" else model.manifest.terms
+    design = Design(model.features, terms)
+    parts = {index: cohort.take(rows) for index, rows in enumerate(row_sets)}
+    parts = {index: part for index, part in parts.items() if min(part.class_patients()) >= FEWEST_FOR_TUNING}
+    scalers = {index: fresh_preprocessing(design, part.values) for index, part in parts.items()}
+    if hidden := [len(bias) for _, bias in model.layers[:-1]]:
+        jobs = [
+            _jobs(hidden, design, part, scalers[index], derive(seed, "baseline", index))
+            for index, part in parts.items()
+        ]
+        fitted = _best_networks(jobs, workers)
+    else:
+        fitted = [_regression(design, part, scalers[index]) for index, part in parts.items()]
+    models = {
+        index: Model.from_layers(
+            model.features,
+            layers,
+            name=model.name,
+            outcome=model.outcome,
+            threshold=0.5,
+            preprocessing=scalers[index],
+            terms=terms,
+            card=model.manifest.card.model_copy(update={"performance": "", "developed_at": ()}),
+        )
+        for index, layers in zip(parts, fitted, strict=True)
+    }
+    return [models.get(index) for index in range(len(row_sets))]
+
+
+def _regression(design: Design, part: Cohort, preprocessing: Preprocessing) -> list[Layer]:
+    columns = with_intercept(design.inputs(part.values, preprocessing))
+    ridge = RIDGE * (np.arange(columns.shape[1]) > 0)
+    [coefficients] = fit_logistic(columns, part.outcome, ridge=ridge).coefficients
+    return [(coefficients[1:, None], coefficients[:1])]
+
+
+def _jobs(
+    hidden: Sequence[int], design: Design, part: Cohort, preprocessing: Preprocessing, seed: int
+) -> list[Job]:
+    """A fifth of the patients stop the training, and choose its learning rate."""
+    inputs, stops = (
+        design.inputs(part.values, preprocessing),
+        shares(part.patient_key, part.outcome, (4, 1), seed=seed) == 1,
+    )
+    training, stopping = (Examples(inputs[rows], part.outcome[rows]) for rows in (~stops, stops))
+    size = batch_size(len(training.outcome))
+    return [
+        fresh_job(hidden, training, Settings(rate, MOST_EPOCHS, size, DROPOUT), seed=seed, stopping=stopping)
+        for rate in LEARNING_RATES
+    ]
+
+
+def _best_networks(rivals: Sequence[Sequence[Job]], workers: Workers) -> list[list[Layer]]:
+    trained = iter(train([job for jobs in rivals for job in jobs], workers=workers))
+    return [min((next(trained) for _ in jobs), key=lambda network: network.loss).layers for jobs in rivals]

@@ -1,0 +1,87 @@
+"""Bootstrap optimism (Collins et al. 2024, box 2), drawing patients with all of their rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sitefit.models.arrays import Floats
+from sitefit.stats.estimate import Estimate
+from sitefit.stats.logistic import expit
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.instability import PLOTTED_CURVES, Movement, Original
+from sitefit_agent.learning.development.performance import bootstrap_and_test
+from sitefit_agent.learning.development.pipeline import Fitted, Pipeline
+from sitefit_agent.learning.development.refits import (
+    Fate,
+    Repeater,
+    Validated,
+    corrected,
+    count_refits,
+    fate_of,
+)
+from sitefit_agent.learning.splits import derive
+
+RECOMMENDED_RESAMPLES = 500
+
+
+@dataclass(frozen=True)
+class _Batch:
+    fates: list[Fate]
+    optimisms: dict[str, Floats]
+    movement: Movement | None
+
+
+def bootstrap(
+    repeater: Repeater, fitted: Fitted, apparent: Mapping[str, Estimate], resamples: int
+) -> Validated:
+    pipeline = repeater.pipeline
+    original = Original(pipeline.cohort.outcome, expit(fitted.logits), fitted.logits >= fitted.cut)
+    batches = repeater.run(partial(_resample, pipeline, original, repeater.seed), resamples)
+    refits = count_refits(fate for batch in batches for fate in batch.fates)
+    optimisms = {
+        key: np.concatenate([batch.optimisms.get(key, np.empty(0)) for batch in batches]) for key in apparent
+    }
+    metrics, optimism, notes = corrected(apparent, optimisms, refits)
+    if refits.used:
+        smoothed = Estimate(None, reason="The bootstrap does not correct this. Use k-fold validation for it.")
+        scored = {key for batch in batches for key in batch.optimisms}
+        metrics |= {key: smoothed for key in apparent if key not in scored}
+    if resamples < RECOMMENDED_RESAMPLES:
+        notes += (
+            f"{resamples} resamples leave visible Monte Carlo error. Use {RECOMMENDED_RESAMPLES} or more.",
+        )
+    if pipeline.recipe.kind == "mlp":
+        notes += ("The bootstrap under-corrects a network that nearly memorises its rows. Prefer k-fold.",)
+    movements = [batch.movement for batch in batches if batch.movement]
+    return Validated(
+        metrics=metrics,
+        summary=f"Corrected for optimism by repeating the whole pipeline on {resamples:,} bootstrap resamples.",
+        refits=refits,
+        optimism=optimism,
+        instability=original.instability(movements) if movements else None,
+        notes=notes,
+    )
+
+
+def resample_weights(cohort: Cohort, seed: int) -> Floats:
+    """How many times each row is drawn."""
+    patients = cohort.patients
+    drawn = np.random.default_rng(seed).integers(patients, size=patients)
+    return np.bincount(drawn, minlength=patients)[cohort.patient].astype(float)
+
+
+def _resample(pipeline: Pipeline, original: Original, seed: int, numbers: range) -> _Batch:
+    seeds = [derive(seed, "bootstrap", number) for number in numbers]
+    weights = np.array([resample_weights(pipeline.cohort, each) for each in seeds])
+    fits = pipeline.fit(weights, seeds)
+    fates, used = [fate_of(fit) for fit in fits], [fit for fit in fits if isinstance(fit, Fitted)]
+    if not used:
+        return _Batch(fates, {}, None)
+    logits = np.array([fit.logits for fit in used])
+    flagged, predicted = logits >= np.array([[fit.cut] for fit in used]), expit(logits)
+    weights = weights[[isinstance(fit, Fitted) for fit in fits]]
+    own, test = bootstrap_and_test(pipeline.cohort.outcome, logits, predicted, flagged, weights)
+    movement = original.compare(predicted, flagged, curves=numbers.start < PLOTTED_CURVES)
+    return _Batch(fates, {key: own[key] - test[key] for key in own}, movement)

@@ -1,0 +1,167 @@
+"""Validation on rows that were held out: a random split, repeated k-fold, and each cluster in turn.
+
+These are boxes 3 and 4 of Collins et al. 2024.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit.results.development import Cluster, Refits
+from sitefit.stats.estimate import Estimate
+from sitefit.stats.logistic import expit
+from sitefit.stats.pooling import pool_metric
+from sitefit.stats.summary import metrics
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
+from sitefit_agent.learning.development.refits import (
+    Fate,
+    Repeater,
+    Validated,
+    corrected,
+    count_refits,
+    fate_of,
+)
+from sitefit_agent.learning.splits import derive, folds, shares
+
+Flags = NDArray[np.bool_]
+
+METRICS = (
+    "auroc",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "brier",
+    "oe_ratio",
+    "calibration_intercept",
+    "calibration_slope",
+    "ici",
+)
+SPLIT = (70, 30)
+SPLIT_WEAKNESS = (
+    "A random split is the weakest validation: it trains on fewer patients and tests on a few who are just like "
+    "them, so its figures are imprecise and change with the seed. Prefer the bootstrap or k-fold."
+)
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """`index` is each row's place in `labels`, or −1 if its cluster is unknown."""
+
+    labels: Sequence[str]
+    index: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    fate: Fate
+    metrics: dict[str, Estimate]
+
+
+def measure(cohort: Cohort, fitted: Fitted, rows: Flags | slice = slice(None)) -> dict[str, Estimate]:
+    logits = fitted.logits[rows]
+    found = metrics(
+        cohort.outcome[rows],
+        expit(logits),
+        logit=logits,
+        flagged=logits >= fitted.cut,
+        patient=cohort.patient[rows] if cohort.repeat_visits else None,
+    )
+    return {key: found[key] for key in METRICS}
+
+
+def split(repeater: Repeater) -> Validated:
+    cohort = repeater.pipeline.cohort
+    _need_patients(cohort, len(SPLIT), "A split")
+    part = shares(cohort.patient_key, cohort.outcome, SPLIT, seed=derive(repeater.seed, "split"))
+    [held_out], refits = _hold_out(repeater, partial(np.not_equal, part), 1)
+    summary = f"Developed again on {SPLIT[0]}% of the patients, and tested on the other {np.count_nonzero(part):,} rows."
+    return Validated(metrics=held_out.metrics, summary=summary, refits=refits, notes=(SPLIT_WEAKNESS,))
+
+
+def kfold(repeater: Repeater, apparent: Mapping[str, Estimate], *, k: int, repeats: int) -> Validated:
+    """Metrics are averaged over folds: joining different models' predictions would distort the AUROC."""
+    cohort = repeater.pipeline.cohort
+    _need_patients(cohort, k, f"{k}-fold validation")
+    held_out, refits = _hold_out(repeater, partial(_fold_rows, cohort, k, repeater.seed), k * repeats)
+    optimisms = {
+        key: (estimate.value or 0) - np.array([each.metrics[key].value for each in held_out], dtype=float)
+        for key, estimate in apparent.items()
+    }
+    estimates, optimism, notes = corrected(apparent, optimisms, refits)
+    times = "once" if repeats == 1 else f"{repeats} times"
+    summary = f"The mean over {k}-fold cross-validation of the whole pipeline, run {times}."
+    return Validated(metrics=estimates, summary=summary, refits=refits, optimism=optimism, notes=notes)
+
+
+def internal_external(repeater: Repeater, clusters: Clusters) -> Validated:
+    """The held-out cluster lends the model nothing: no intercept, no scaler, and none of its patients' visits."""
+    outcome = repeater.pipeline.cohort.outcome
+    held_out, refits = _hold_out(repeater, partial(np.equal, clusters.index), len(clusters.labels))
+    rows = tuple(
+        Cluster(
+            cluster=label,
+            n=int(np.count_nonzero(clusters.index == place)),
+            events=int(np.count_nonzero(outcome[clusters.index == place])),
+            metrics=each.metrics,
+        )
+        for place, (label, each) in enumerate(zip(clusters.labels, held_out, strict=True))
+    )
+    pooled = {key: pool_metric(key, [row.metrics[key] for row in rows]) for key in METRICS}
+    notes = [f"Pooling: {note}." for note in [pooled["auroc"].note] if note]
+    if missing := pooled["auroc"].sites_missing:
+        notes.append(
+            f"{missing} of {len(rows)} clusters give no AUROC with an interval, so it is pooled without them."
+        )
+    if unknown := np.count_nonzero(clusters.index < 0):
+        notes.append(f"{unknown:,} rows have no cluster. They help to fit every model, and are never scored.")
+    summary = (
+        f"Each of {len(rows)} clusters was held out in turn, and their results pooled with random effects."
+    )
+    return Validated(metrics=dict(pooled), summary=summary, refits=refits, clusters=rows, notes=tuple(notes))
+
+
+def _need_patients(cohort: Cohort, fewest: int, what: str) -> None:
+    if min(cohort.class_patients()) < fewest:
+        raise BadInput(
+            f"{what} needs {fewest} patients with the outcome and {fewest} without, and there are only "
+            f"{min(cohort.class_patients())} of one kind. Use more patients, fewer folds, or the bootstrap.",
+            code=Code.TOO_FEW_EVENTS,
+        )
+
+
+def _fold_rows(cohort: Cohort, k: int, seed: int, number: int) -> Flags:
+    repeat, fold = divmod(number, k)
+    return folds(cohort.patient_key, cohort.outcome, k, seed=derive(seed, "kfold", repeat)) == fold
+
+
+def _hold_out(
+    repeater: Repeater, test_rows: Callable[[int], Flags], count: int
+) -> tuple[list[_HeldOut], Refits]:
+    batches = repeater.run(partial(_refit_and_test, repeater.pipeline, test_rows, repeater.seed), count)
+    held_out = [each for batch in batches for each in batch]
+    return held_out, count_refits(each.fate for each in held_out)
+
+
+def _refit_and_test(
+    pipeline: Pipeline, test_rows: Callable[[int], Flags], seed: int, numbers: range
+) -> list[_HeldOut]:
+    cohort, tests = pipeline.cohort, [test_rows(number) for number in numbers]
+    weights = np.array([~np.isin(cohort.patient, cohort.patient[rows]) for rows in tests], dtype=float)
+    fits = pipeline.fit(weights, [derive(seed, "held out", number) for number in numbers])
+    return [
+        _HeldOut(fate_of(fit), _no_model(fit) if isinstance(fit, Failure) else measure(cohort, fit, rows))
+        for fit, rows in zip(fits, tests, strict=True)
+    ]
+
+
+def _no_model(failure: Failure) -> dict[str, Estimate]:
+    return dict.fromkeys(
+        METRICS, Estimate(None, reason=f"no model could be fitted to the other rows: {failure.value}")
+    )

@@ -1,0 +1,131 @@
+"""The model that is kept: the pipeline's fit to every row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.models.arrays import Floats
+from sitefit.models.manifest import Scaling
+from sitefit.models.model import Model
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.grid_search import GridSearch
+from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
+from sitefit_agent.learning.development.recipe import Recipe
+from sitefit_agent.learning.development.regression import Regression
+from sitefit_agent.learning.logistic import fit_logistic
+from sitefit_agent.learning.parallel import Progress, Workers
+
+# A range ends this many patients in from each extreme, as a count of fewer would be hidden (release rule 3).
+PATIENTS_BEYOND_RANGE = 8
+
+
+def pipeline_for(cohort: Cohort, recipe: Recipe) -> Pipeline:
+    return GridSearch(cohort, recipe) if recipe.kind == "mlp" else Regression(cohort, recipe)
+
+
+def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers, progress: Progress) -> Fitted:
+    cohort = pipeline.cohort
+    [fit] = pipeline.fit(np.ones((1, len(cohort))), [seed], workers=workers, progress=progress)
+    if fit is Failure.TOO_FEW_EVENTS:
+        events, others = cohort.class_patients()
+        raise BadInput(
+            f"{events:,} patients have the outcome and {others:,} do not, but this model needs "
+            f"{pipeline.fewest_patients} or more of each. Use more patients, or check the outcome's column.",
+            code=Code.TOO_FEW_EVENTS,
+        )
+    if fit is Failure.SEPARATION:
+        raise BadInput(
+            f"Separation: {_separator(cohort)} predicts the outcome perfectly for some patients, so its coefficient "
+            "would be infinite. Check that it was known before the outcome; then leave it out, merge its rare "
+            "levels, or use --penalty ridge.",
+            code=Code.FIT_FAILED,
+        )
+    if isinstance(fit, Failure):
+        fix = (
+            "a lower learning rate" if pipeline.recipe.kind == "mlp" else "fewer features, or --penalty ridge"
+        )
+        raise BadInput(f"The fit did not converge. Use {fix}.", code=Code.FIT_FAILED)
+    return fit
+
+
+def _separator(cohort: Cohort) -> str:
+    for feature, column in zip(cohort.features, cohort.values.T, strict=True):
+        events, others = (column[rows & ~np.isnan(column)] for rows in (cohort.outcome, ~cohort.outcome))
+        if feature.kind == "numeric":
+            overlap = min(events.max(initial=-np.inf), others.max(initial=-np.inf)) - max(
+                events.min(initial=np.inf), others.min(initial=np.inf)
+            )
+            if overlap <= 0 and np.nanmin(column) < np.nanmax(column):
+                return f'feature "{feature.name}"'
+        elif len(one_sided := np.setxor1d(events, others)):
+            level = f'level "{feature.levels[int(one_sided[0])]}" of ' if feature.levels else ""
+            return f'{level}feature "{feature.name}"'
+    return "a combination of the features"
+
+
+def shrunk(pipeline: Pipeline, fitted: Fitted, factor: float) -> Fitted:
+    """Uniform shrinkage: scale the logit, then estimate the intercept again with it as an offset."""
+    ones, scaled = np.ones((len(fitted.logits), 1)), factor * fitted.logits
+    shift = fit_logistic(ones, pipeline.cohort.outcome, offset=scaled).coefficients[0, 0]
+    weights, bias = fitted.layers[-1]
+    return replace(
+        fitted,
+        layers=[*fitted.layers[:-1], (factor * weights, factor * bias + shift)],
+        logits=scaled + shift,
+        cut=factor * fitted.cut + shift,
+    )
+
+
+def as_model(
+    pipeline: Pipeline,
+    fitted: Fitted,
+    features: Sequence[Feature],
+    *,
+    name: str,
+    outcome: str,
+    scaling: Scaling,
+) -> Model:
+    model = Model.from_layers(
+        features,
+        fitted.layers,
+        name=name,
+        outcome=outcome,
+        threshold=0.5,
+        preprocessing=fitted.preprocessing,
+        scaling=scaling,
+    )
+    # From the model's own scores, so that patients who tie with the threshold fall on the same side in use.
+    scores = model.scores(pipeline.cohort.values, fitted.preprocessing)
+    return model.revised(threshold=min(pipeline.cut(scores, fitted.cut_weights), 1))
+
+
+def with_ranges(cohort: Cohort) -> list[Feature]:
+    """The features, each number with the range that the model was developed on."""
+    return [
+        feature.model_copy(update={"range": feature.range or _range(cohort, column)})
+        if feature.kind == "numeric"
+        else feature
+        for feature, column in zip(cohort.features, cohort.values.T, strict=True)
+    ]
+
+
+def _range(cohort: Cohort, column: Floats) -> tuple[float, float] | None:
+    """From the eighth lowest patient to the eighth highest, rounded outwards, so it gives away no one's extreme."""
+    order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+    ends = []
+    for rows in (order, order[::-1]):
+        firsts = np.sort(np.unique(cohort.patient[rows], return_index=True)[1])
+        if len(firsts) < 2 * PATIENTS_BEYOND_RANGE:
+            return None
+        ends.append(float(column[rows[firsts[PATIENTS_BEYOND_RANGE - 1]]]))
+    low, high = ends
+    if low >= high:
+        return None
+    digits = -math.floor(math.log10((high - low) / 4))
+    step = 10.0**-digits
+    return round(math.floor(low / step) * step, digits), round(math.ceil(high / step) * step, digits)

@@ -1,0 +1,113 @@
+"""The whole of a model's development, as a function of how often each row counts.
+
+The original sample, a bootstrap resample, a fold and all clusters but one are each a row of such weights, so
+validation repeats exactly the code that made the model.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.models.arrays import Floats, Layer
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.results.development import GridPoint, Matching
+from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.recipe import Recipe
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.splits import derive, folds
+
+INNER_FOLDS = 5
+# Enough for a patient of each class in every inner fold, and two for a network's threshold.
+FEWEST_FOR_TUNING = 8
+
+
+class Failure(Enum):
+    TOO_FEW_EVENTS = "too few events or non-events"
+    SEPARATION = "separation"
+    NO_CONVERGENCE = "no convergence"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    """A model, and its `logits` for every row, fitted or not. `cut` is its threshold, as a logit.
+
+    A `reduced` model met a constant or collinear column.
+    """
+
+    layers: list[Layer]
+    preprocessing: Preprocessing
+    logits: Floats
+    cut: float
+    cut_weights: Floats
+    reduced: bool
+    strength: float | None = None
+    grid: tuple[GridPoint, ...] = ()
+    matching: Matching | None = None
+
+
+class Pipeline(ABC):
+    # How many fits are best made in one call.
+    at_once = 1
+
+    def __init__(self, cohort: Cohort, recipe: Recipe) -> None:
+        self.cohort, self.recipe = cohort, recipe
+        self.fewest_patients = FEWEST_FOR_TUNING if recipe.is_tuned else 1
+        self._a_row_of_each_patient = [
+            rows[np.unique(cohort.patient[rows], return_index=True)[1]]
+            for rows in (np.flatnonzero(cohort.outcome), np.flatnonzero(~cohort.outcome))
+        ]
+
+    def fit(
+        self,
+        weights: Floats,
+        seeds: Sequence[int],
+        *,
+        workers: Workers = ALONE,
+        progress: Progress = no_progress,
+    ) -> list[Fitted | Failure]:
+        """One model for each row of `weights`: whole numbers, alike for all of a patient's rows."""
+        patients = [
+            np.count_nonzero(weights.take(rows, axis=1), axis=1) for rows in self._a_row_of_each_patient
+        ]
+        enough = np.minimum(*patients) >= self.fewest_patients
+        if enough.all():
+            return self._fit(weights, seeds, workers, progress)
+        kept = [seed for seed, can in zip(seeds, enough, strict=True) if can]
+        fits = iter(self._fit(weights[enough], kept, workers, progress) if kept else [])
+        return [next(fits) if can else Failure.TOO_FEW_EVENTS for can in enough]
+
+    def cut(self, scores: Floats, weights: Floats) -> float:
+        """The threshold at which the weighted rows reach the target."""
+        target, outcome = self.recipe.target, self.cohort.outcome
+        rule = specificity_threshold if target.target_specificity else sensitivity_threshold
+        rows = np.flatnonzero(outcome != bool(target.target_specificity))
+        rows = rows[repeated_rows(weights[rows])]
+        return rule(
+            outcome[rows],
+            scores[rows],
+            target=target.target_specificity or target.target_sensitivity,
+            confidence=target.sensitivity_confidence,
+        )
+
+    @abstractmethod
+    def _fit(
+        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
+    ) -> list[Fitted | Failure]: ...
+
+
+def repeated_rows(weights: Floats) -> NDArray[np.intp]:
+    return np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+
+
+def inner_folds(cohort: Cohort, weights: Floats, *, seed: int) -> NDArray[np.intp]:
+    """Each row's fold, or −1 if it has no weight. A patient who is drawn twice stays in one fold."""
+    rows, fold = np.flatnonzero(weights), np.full(len(weights), -1)
+    fold[rows] = folds(
+        cohort.patient_key[rows], cohort.outcome[rows], INNER_FOLDS, seed=derive(seed, "inner")
+    )
+    return fold

@@ -1,0 +1,102 @@
+"""What every kind of internal validation shares: repeating the pipeline, counting failures, and the answer."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from sitefit.models.arrays import Floats
+from sitefit.results.development import Cluster, Instability, Refits
+from sitefit.stats.estimate import Estimate
+from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
+from sitefit_agent.learning.parallel import Progress, Workers
+
+Result = TypeVar("Result")
+# A refit's failure or, if it was used, whether it went without some column.
+Fate = Failure | bool
+
+PROPORTIONS = ("auroc", "sensitivity", "specificity", "ppv", "npv", "brier", "ici")
+# With fewer refits left, they are a selected few, and their mean would flatter the model.
+LEAST_USABLE_SHARE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validated:
+    metrics: dict[str, Estimate]
+    summary: str
+    refits: Refits
+    optimism: dict[str, float] = field(default_factory=dict)
+    clusters: tuple[Cluster, ...] = ()
+    instability: Instability | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Repeater:
+    """Hands out refits in batches whose size depends on the data alone, so that workers change no result."""
+
+    pipeline: Pipeline
+    seed: int
+    workers: Workers
+    progress: Progress
+
+    def run(self, work: Callable[[range], Result], count: int) -> list[Result]:
+        size = self.pipeline.at_once
+        batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        results = []
+        self.progress(0, count)
+        for batch, result in zip(batches, self.workers.map(work, batches), strict=True):
+            results.append(result)
+            self.progress(batch.stop, count)
+        return results
+
+
+def fate_of(fit: Fitted | Failure) -> Fate:
+    return fit if isinstance(fit, Failure) else fit.reduced
+
+
+def count_refits(fates: Iterable[Fate]) -> Refits:
+    counts = Counter(fates)
+    return Refits(
+        attempted=counts.total(),
+        used=counts[True] + counts[False],
+        failed={failure.value: counts[failure] for failure in Failure if counts[failure]},
+        reduced=counts[True],
+    )
+
+
+def corrected(
+    apparent: Mapping[str, Estimate], optimisms: Mapping[str, Floats], refits: Refits
+) -> tuple[dict[str, Estimate], dict[str, float], tuple[str, ...]]:
+    """Each apparent estimate less its mean optimism, that optimism, and notes on refits with no value.
+
+    The interval is the apparent one, moved likewise. Refits share rows, so their spread gives none.
+    """
+    estimates, means, notes = {}, {}, []
+    for key, estimate in apparent.items():
+        values = optimisms.get(key, np.empty(0))
+        values = values[np.isfinite(values)]
+        if estimate.value is None:
+            estimates[key] = estimate
+        elif len(values) < LEAST_USABLE_SHARE * refits.attempted:
+            reason = f"Only {len(values)} of {refits.attempted} refits gave a value."
+            estimates[key] = Estimate(None, reason=reason)
+        else:
+            means[key] = float(values.mean())
+            estimates[key] = _moved(key, estimate, -means[key])
+            if len(values) < refits.used:
+                notes.append(
+                    f"{key} was undefined in {refits.used - len(values)} refits, which it leaves out."
+                )
+    return estimates, means, tuple(notes)
+
+
+def _moved(key: str, estimate: Estimate, by: float) -> Estimate:
+    floor = 0 if key in (*PROPORTIONS, "oe_ratio") else -np.inf
+    value, low, high = (
+        None if number is None else float(np.clip(number + by, floor, 1 if key in PROPORTIONS else np.inf))
+        for number in (estimate.value, estimate.low, estimate.high)
+    )
+    return Estimate(value, low, high)

@@ -1,0 +1,108 @@
+"""The logistic pipeline: impute, standardise, match, choose the penalty, fit, set the threshold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sitefit.models.arrays import Floats
+from sitefit.models.design import Design
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.stats.logistic import log_losses
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.imputation import SharedColumns
+from sitefit_agent.learning.development.matching import match_controls
+from sitefit_agent.learning.development.pipeline import INNER_FOLDS, Failure, Fitted, Pipeline, inner_folds
+from sitefit_agent.learning.development.recipe import Recipe
+from sitefit_agent.learning.logistic import Fits, fit_logistic
+from sitefit_agent.learning.parallel import Progress, Workers
+
+# Penalties on standardised coefficients, weakest first. The lasso's are in standard errors of the score.
+RIDGE_STRENGTHS = np.logspace(-1, 4, 11)
+LASSO_STRENGTHS = np.array([0.03, 0.1, 0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 8])
+# In units of deviance: the last step is then under a thousandth of a standard error.
+TOLERANCE = 1e-6
+CELLS_AT_ONCE = 250_000
+
+
+class Regression(Pipeline):
+    def __init__(self, cohort: Cohort, recipe: Recipe) -> None:
+        super().__init__(cohort, recipe)
+        self.columns = SharedColumns(Design(cohort.features), cohort.values)
+        self._width = self.columns.design.width + 1
+        self._slopes = np.arange(self._width) > 0
+        self.at_once = max(1, min(50, CELLS_AT_ONCE // max(len(cohort.outcome), self._width**2)))
+        # Newton's method ends in the same place from anywhere, so starting at the full-data fit leaks nothing.
+        rough = fit_logistic(
+            self.columns.matrix[:, : self._width], cohort.outcome, ridge=self._slopes, tolerance=1
+        )
+        self._start = rough.coefficients[0]
+
+    def _fit(
+        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
+    ) -> list[Fitted | Failure]:
+        refitted = self.columns.refit(weights)
+        training, offset, matching = weights, np.zeros((len(weights), 1)), [None] * len(weights)
+        if self.recipe.matched_controls:
+            matched = [
+                match_controls(self.cohort, row, seed=seed) for row, seed in zip(weights, seeds, strict=True)
+            ]
+            training, offset = np.array([m.weights for m in matched]), np.array([m.offset for m in matched])
+            matching = [m.counts for m in matched]
+        strengths = [self._strength(*each) for each in zip(training, offset, seeds, strict=True)]
+        fits = self._solve(
+            training, offset, refitted.mixing, np.array(strengths), self._start_for(refitted.mixing)
+        )
+        shared = (refitted.mixing @ fits.coefficients[..., None])[..., 0]
+        logits, scaler = shared @ self.columns.matrix.T, self.columns.preprocessing
+        return [
+            Fitted(
+                layers=[(shared[fit, 1 : self._width, None], shared[fit, :1])],
+                preprocessing=Preprocessing(refitted.fill[fit], scaler.centre, scaler.scale),
+                logits=logits[fit],
+                cut=self.cut(logits[fit], weights[fit]),
+                cut_weights=weights[fit],
+                reduced=bool(fits.aliased[fit] or refitted.has_constant[fit]),
+                strength=strengths[fit] or None,
+                matching=matching[fit],
+            )
+            if fits.usable[fit]
+            else (Failure.SEPARATION if fits.separated[fit] else Failure.NO_CONVERGENCE)
+            for fit in range(len(weights))
+        ]
+
+    def _start_for(self, mixing: Floats) -> Floats:
+        return np.linalg.pinv(mixing[:, : self._width]) @ self._start
+
+    def _solve(
+        self, weights: Floats, offset: Floats, mixing: Floats, strengths: Floats, start: Floats
+    ) -> Fits:
+        penalty = np.outer(strengths, self._slopes)
+        return fit_logistic(
+            self.columns.matrix,
+            self.cohort.outcome,
+            weights=weights,
+            offset=offset,
+            ridge=penalty * (self.recipe.penalty == "ridge"),
+            lasso=penalty * (self.recipe.penalty == "lasso"),
+            mixing=mixing,
+            start=start,
+            tolerance=TOLERANCE,
+        )
+
+    def _strength(self, weights: Floats, offset: Floats, seed: int) -> float:
+        """The penalty with the lowest five-fold log loss within these rows."""
+        if self.recipe.penalty == "none" or self.recipe.penalty_strength:
+            return self.recipe.penalty_strength or 0.0
+        outcome = self.cohort.outcome
+        fold, rows = inner_folds(self.cohort, weights, seed=seed), np.flatnonzero(weights)
+        fitting = weights * (fold != np.arange(INNER_FOLDS)[:, None])
+        mixing = self.columns.refit(fitting).mixing
+        start, losses = self._start_for(mixing), []
+        events = weights @ outcome
+        score_error = np.sqrt(events * (1 - events / weights.sum()))
+        strengths = RIDGE_STRENGTHS if self.recipe.penalty == "ridge" else LASSO_STRENGTHS * score_error
+        for strength in strengths:
+            start = self._solve(fitting, offset, mixing, np.array([strength]), start).coefficients
+            logits = (mixing @ start[..., None])[..., 0] @ self.columns.matrix.T + offset
+            losses.append(weights[rows] @ log_losses(outcome[rows], logits[fold[rows], rows]))
+        return float(strengths[np.argmin(losses)])
