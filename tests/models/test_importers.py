@@ -130,6 +130,22 @@ def test_splits_on_categories(classifier):
     assert_same(bring(original, rows), unseen, original.predict_proba(unseen)[:, 1])
 
 
+@pytest.mark.parametrize(
+    "classifier", [CLASSIFIERS[0], *CLASSIFIERS[7:]], ids=lambda each: type(each).__name__
+)
+def test_columns_are_found_by_name_in_any_order(classifier):
+    original = classifier.fit(COMPLETE, DIED)
+    assert_same(bring(original, COMPLETE[NUMBERS[::-1]]), COMPLETE, original.predict_proba(COMPLETE)[:, 1])
+
+
+def test_a_missing_category_takes_the_path_that_its_encoder_gives_it():
+    rows = ROWS.fillna({"ward": "acute"})
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    encoding = make_column_transformer((encoder, ["ward"]), remainder="passthrough")
+    original = make_pipeline(encoding, CLASSIFIERS[7]).fit(rows, DIED)
+    assert_same(bring(original, rows), UNSEEN, original.predict_proba(UNSEEN)[:, 1])
+
+
 def test_boosters_and_early_stopping():
     stopped = xgboost.XGBClassifier(early_stopping_rounds=5, n_jobs=1)
     stopped.fit(COMPLETE[:400], DIED[:400], eval_set=[(COMPLETE[400:], DIED[400:])], verbose=False)
@@ -240,6 +256,8 @@ def test_mistakes_in_the_call_are_named():
     fitted = LogisticRegression().fit(COMPLETE, DIED)
     for original, rows, message in [
         (LogisticRegression(), COMPLETE, "Pass a fitted classifier"),
+        (lightgbm.LGBMClassifier(), COMPLETE, "Pass a fitted classifier"),
+        (xgboost.XGBClassifier(), COMPLETE, "Pass a fitted classifier"),
         (fitted, COMPLETE.to_numpy(), "must be a DataFrame"),
         (fitted, COMPLETE.drop(columns="age"), 'fitted with "age"'),
         (nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 1)), COMPLETE, "the layer Tanh"),

@@ -151,14 +151,15 @@ def _reproduce(example: Example, model: Model, place: str) -> None:
     within = example.within or _rounding(expected)
     if abs(result - expected) > within + 1e-12:
         raise BadInput(
-            f"{place}: the model gives {what} {result:.6g}, but the example says {expected:g} (± {within:g}).\n"
+            f"{place}: the model gives {what} {result:.6g}, "
+            f"but the example says {expected:g} (± {within:g}).\n"
             "Check each coefficient, sign and unit against the paper. If the paper only rounded more "
             "coarsely, say so with `within` in this example."
         )
 
 
 def _rounding(printed: float) -> float:
-    """Half a unit of the last digit. TOML drops trailing zeros, so that is the third decimal or later."""
+    """Half a unit of the last digit: the third decimal or later, since TOML drops trailing zeros."""
     return 0.5 * 10.0 ** min(int(Decimal(repr(printed)).as_tuple().exponent), -3)
 
 

@@ -44,7 +44,7 @@ class Manifest(Closed):
     """`link` says what the layers, trees or column give, before any risk table or recalibration.
 
     `fill` has an entry for each feature, None where the site's own median or mode is to be used. `centre` and
-    `scale` have one for each term. Each is empty if the model has none. `terms` is empty for the plain design.
+    `scale` have one for each term. Each is empty if the model has none, as `terms` is for the plain design.
     """
 
     name: Name

@@ -21,6 +21,7 @@ class Ensemble:
         dtype: type[np.floating] = np.float64,
     ) -> None:
         self._inputs = list(inputs)
+        self._zeros = np.array([-each.centre / each.scale if each.levels else np.nan for each in inputs])
         self._levels = {feature.name: feature.levels for feature in features}
         self._sign, self._dtype = sign, dtype
         self._roots: list[int] = []
@@ -46,6 +47,9 @@ class Ensemble:
         `right_levels` gives, for each node that splits a category, the codes that go right.
         """
         column, threshold = np.array(column, dtype=np.int32), np.array(threshold, dtype=np.float64)
+        # An encoder marks no level for a missing category, so the original sees a zero there.
+        zero = self._zeros[column.clip(0)]
+        missing_left = np.where(np.isnan(zero), missing_left, zero <= threshold)
         for node, codes in (right_levels or {}).items():
             column[node], threshold[node] = self._marking(column[node], codes), 0.5
         left, right = np.asarray(left, dtype=np.int64), np.asarray(right, dtype=np.int64)

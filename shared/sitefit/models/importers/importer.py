@@ -41,7 +41,7 @@ def import_model(
     on its own patients, in place of the original's scaler.
     """
     original = Original(model, preprocessor, event)
-    rows = _prepared(rows, original.columns)
+    rows = _prepared(rows, original)
     original_risks(original, rows.head())
     trace, inputs = Trace(), [Input(column) for column in rows.columns]
     for step in original.steps:
@@ -65,11 +65,12 @@ def import_model(
     return imported if scaling == "published" else _locally_scaled(imported)
 
 
-def _prepared(rows: pd.DataFrame, columns: list[str] | None) -> pd.DataFrame:
+def _prepared(rows: pd.DataFrame, original: Original) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame) or rows.empty or not rows.columns.is_unique:
         raise BadInput("`rows` must be a DataFrame with some rows, and one column for each of the inputs.")
     if not all(isinstance(column, str) for column in rows.columns):
         raise BadInput("Sites find features by name. Give the columns of `rows` names that are text.")
+    columns = original.columns(rows)
     if absent := [column for column in columns or () if column not in rows]:
         raise BadInput(f'The model was fitted with "{absent[0]}", which `rows` lacks. Add it.')
     rows = rows[columns] if columns else rows

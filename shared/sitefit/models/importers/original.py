@@ -26,19 +26,20 @@ class Original:
         self._library = type(model).__module__.partition(".")[0]
         self._sign = _sign(list(getattr(model, "classes_", (0, 1))), event)
 
-    @property
-    def columns(self) -> list[str] | None:
-        """The names of the columns that it was fitted on, if it kept them."""
+    def columns(self, rows: pd.DataFrame) -> list[str] | None:
+        """The names of the columns that it was fitted on, in order, if it kept them."""
         first = [*self.steps, self._estimator][0]
-        if self._library == "lightgbm" and not self.steps:
-            return None  # LightGBM rewrites names, and reads columns by position.
+        booster = getattr(first, "booster_", first)
+        if hasattr(booster, "feature_name"):
+            # LightGBM writes spaces as underscores, and would not notice columns in another order.
+            kept = booster.feature_name()
+            spelt = {name.replace(" ", "_"): name for name in rows.columns}
+            return None if kept[0] == "Column_0" else [spelt.get(name, name) for name in kept]
         names = getattr(first, "feature_names_in_", getattr(first, "feature_names", None))
         return None if names is None else list(names)
 
     def risks(self, rows: pd.DataFrame) -> Floats:
-        data: Any = rows
-        if self.columns is None and self._library != "lightgbm":
-            data = rows.to_numpy()
+        data: Any = rows if self.columns(rows) else rows.to_numpy()
         for step in self.steps:
             data = step.transform(data)
         if is_a(self._estimator, "Sequential"):

@@ -72,7 +72,7 @@ def _synthetic(model: Model, rows: pd.DataFrame, categories: Categories, *, enco
         elif feature.kind == "numeric":
             noise = generator.normal(size=len(table)) * (column.fillna(0).std() or 1.0)
             column = column + noise * (generator.random(len(table)) < 0.3)
-        # An encoder has no rule for a missing level, unless an imputer comes before it.
+        # An encoder may refuse a missing level, unless an imputer comes before it.
         routed = model.manifest.routes_missing and not (feature.levels and encoded)
         if routed or not np.isnan(fill):
             column = column.mask(generator.random(len(table)) < 0.1)
