@@ -33,3 +33,8 @@ def strings(texts: Sequence[str]) -> pa.Array:
 
 def pick(array: pa.Array, where: Flags) -> pa.Array:
     return array.take(to_arrow(np.flatnonzero(where)))
+
+
+def emptied(values: Floats, where: Flags) -> Floats:
+    """`values` with NaN in those places. It is copied only if there are any."""
+    return np.where(where, np.nan, values) if where.any() else values

@@ -9,7 +9,7 @@ import numpy as np
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
-from sitefit_agent.data.arrays import Flags, Floats, Indices
+from sitefit_agent.data.arrays import Flags, Floats, Indices, emptied
 from sitefit_agent.data.cells import MISSING, SEX, TRUTH, word
 from sitefit_agent.data.cohort import Tally
 from sitefit_agent.data.column import Column
@@ -31,12 +31,10 @@ _VITAL_STATUS = dict.fromkeys(("dead", "died", "death", "deceased", "expired"), 
 class Coded:
     """The coded value of each of a column's entries."""
 
+    feature: Feature
     column: Column
     values: Floats
     tally: Tally
-
-    def at(self, rows: Indices | slice) -> Floats:
-        return self.values.take(self.column.codes[rows])
 
 
 @dataclass(frozen=True)
@@ -72,11 +70,15 @@ class Reading:
         meanings |= {word(cell): meaning for cell, meaning in self.mapping.values.items()}
         if not meanings:
             return values, text, read.bounded
-        original, worded = values.copy(), np.flatnonzero(np.isnan(values) | read.bounded)
+        original, values, worded = (
+            values,
+            values.copy(),
+            np.flatnonzero((np.isnan(values) | read.bounded) & ~self.column.blank),
+        )
         words = np.array([word(self.column.text(entry)) for entry in worded], dtype=object)
         for cell, meaning in meanings.items():
             found = (original == _float(cell)) & ~read.bounded
-            found[worded[words == cell]] = True
+            found[worded[words == cell] if cell else self.column.blank] = True
             if isinstance(meaning, str) and np.isnan(_float(meaning)):
                 raise self._unclear(
                     f'the mapping reads "{cell}" as "{meaning}", which is no number. Correct values'
@@ -93,7 +95,7 @@ class Reading:
         low, high = self.feature.possible or (-LARGEST, LARGEST)
         impossible, suspects = (values < low) | (values > high), np.isin(raw, codes)
         self._check_share(raw, text=text, suspects=suspects, impossible=impossible)
-        values = np.where(impossible | suspects, np.nan, values)
+        values = emptied(values, impossible | suspects)
         low, high = self.feature.range or (-np.inf, np.inf)
         tally = Tally(
             self.feature.name,
@@ -103,7 +105,7 @@ class Reading:
             bounded=self._rows(bounded & ~np.isnan(values)),
             beyond_range=self._rows((values < low) | (values > high)),
         )
-        return Coded(self.column, values, tally)
+        return Coded(self.feature, self.column, values, tally)
 
     def _check_share(self, raw: Floats, *, text: Flags, suspects: Flags, impossible: Flags) -> None:
         filled = ~np.isnan(raw) | text
@@ -145,7 +147,7 @@ class Reading:
                 f"missing = [{seen}],"
             )
         tally = Tally(self.feature.name, missing=self._rows(np.isnan(values)), unreadable=self._rows(unknown))
-        return Coded(self.column, values, tally)
+        return Coded(self.feature, self.column, values, tally)
 
     def _rows(self, entries: Flags) -> int:
         return int(self.counts[entries].sum())

@@ -5,22 +5,26 @@ Clinical columns repeat themselves, so whatever is worked out for the entries is
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Flags, Indices, pick, strings, to_numpy
+from sitefit_agent.data.arrays import Flags, Floats, Indices, pick, strings, to_arrow, to_numpy
 
 # With the non-breaking and zero-width spaces that spreadsheets and web pages leave behind.
 SPACES = " \t\r\n\u00a0\u2007\u2009\u202f\u200b\ufeff"
+_PROBE_ROWS = 20_000
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`entries` holds text, or numbers if the source stored them as such (NaN is an empty cell)."""
+    """`entries` holds text, or numbers where there is no doubt of them (NaN is an empty cell). None is unused."""
 
     name: str
     entries: pa.Array
@@ -33,20 +37,35 @@ class Column:
         return cls(name, encoded.dictionary, _narrow(to_numpy(encoded.indices), len(encoded.dictionary)))
 
     @classmethod
+    def of_numbers(cls, name: str, numbers: Floats) -> Self:
+        """An entry for each row: measurements at full precision seldom repeat, and finding out is slow."""
+        return cls(name, to_arrow(numbers), _every_row(len(numbers)))
+
+    @classmethod
     def empty(cls, name: str, rows: int) -> Self:
         return cls(name, strings([""]), np.zeros(rows, np.uint8))
 
     @classmethod
     def join(cls, parts: Sequence["Column"]) -> "Column":
         """Stack the parts of a column that was read in batches."""
+        name = parts[0].name
+        if all(part.numeric for part in parts):
+            numbers = np.concatenate([part.at(to_numpy(part.entries)) for part in parts])
+            opening = numbers[:_PROBE_ROWS][~np.isnan(numbers[:_PROBE_ROWS])]
+            seldom_repeat = len(np.unique(opening, return_counts=True)[0]) > 0.99 * len(opening)
+            return cls.of_numbers(name, numbers) if seldom_repeat else cls.encode(name, to_arrow(numbers))
         if len(parts) == 1:
             return parts[0]
-        numeric = all(part.numeric for part in parts)
-        entries = pa.concat_arrays([part.entries if numeric else part.texts for part in parts])
-        merged = cls.encode(parts[0].name, entries)
+        merged = cls.encode(name, pa.concat_arrays([p.texts if p.numeric else p.entries for p in parts]))
         recodings = np.split(merged.codes, np.cumsum([len(part.entries) for part in parts[:-1]]))
-        codes = np.concatenate([new.take(part.codes) for new, part in zip(recodings, parts, strict=True)])
-        return cls(merged.name, merged.entries, codes)
+        codes = np.concatenate([part.at(new) for new, part in zip(recodings, parts, strict=True)])
+        return cls(name, merged.entries, codes)
+
+    def at(self, by_entry: NDArray[Scalar], rows: Indices | slice = slice(None)) -> NDArray[Scalar]:
+        """Spread something known of each entry over the rows."""
+        return by_entry.take(
+            self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows), mode="clip"
+        )
 
     @property
     def numeric(self) -> bool:
@@ -62,6 +81,8 @@ class Column:
     @cached_property
     def counts(self) -> Indices:
         """The number of rows that hold each entry."""
+        if len(self.entries) == len(self.codes):
+            return np.broadcast_to(np.int64(1), len(self.codes))
         return np.bincount(self.codes, minlength=len(self.entries))
 
     @cached_property
@@ -85,6 +106,12 @@ class Column:
 def spell(number: float) -> str:
     """The shortest text that reads back as `number`."""
     return "" if number != number else repr(number).removesuffix(".0")
+
+
+@lru_cache(maxsize=1)
+def _every_row(rows: int) -> Indices:
+    """Shared by all of a table's columns that need it."""
+    return _narrow(np.arange(rows), rows)
 
 
 def _narrow(codes: Indices, entries: int) -> Indices:

@@ -14,7 +14,20 @@ from sitefit_agent.data.column import Column
 from sitefit_agent.data.plausibility import TOLERATED_PER_CENT
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _TIME = re.compile(r"(?:t|[ ,:]+(?:at )?)[0-9]{1,2}:[0-9]{2}.*$")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
 _PARTS = re.compile(r"[0-9]+|(?!(?:st|nd|rd|th|of)\b)(?<![a-z])[a-z]+")

@@ -5,6 +5,7 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,11 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from sitefit.protocol.feature import match_key
 from sitefit_agent.data.arrays import pick, to_numpy
 from sitefit_agent.data.column import SPACES, Column
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.limits import MAX_CELL_BYTES, check_shape, check_unpacked, too_large
+from sitefit_agent.data.numbers import fine_decimals
 from sitefit_agent.data.table import HEADER_SEARCH_ROWS, Table, find_header, gather, is_remark, unreadable
+from sitefit_agent.data.threads import threaded
 
 _DELIMITERS = ",;\t|"
 _OPENING_BYTES = 1 << 19
@@ -88,7 +92,8 @@ class _TextFile:
         layout = _layout(source, opening, dataset)
         misfits = _Misfits(layout.delimiter)
         try:
-            columns = gather(source, self._batches(layout, encoding, misfits))
+            batches = self._batches(layout, encoding, misfits)
+            columns = gather(source, threaded(partial(_columns, layout.names, dataset), batches))
         except pa.ArrowInvalid as error:
             if "invalid UTF8" in str(error):
                 raise UnicodeError from None
@@ -114,7 +119,7 @@ class _TextFile:
         )
         return Table(source, columns, tuple(notes), layout.delimiter)
 
-    def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[list[Column]]:
+    def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[pa.RecordBatch]:
         positions = [str(position) for position in range(len(layout.names))]
         packed = self.path.stat().st_size
         check_unpacked(str(self.path), packed, packed)
@@ -135,7 +140,16 @@ class _TextFile:
             )
             for blocks, batch in enumerate(reader):
                 check_unpacked(str(self.path), blocks * _BLOCK_BYTES, packed)
-                yield [Column.encode(*pair) for pair in zip(layout.names, batch.columns, strict=True)]
+                yield batch
+
+
+def _columns(names: list[str], dataset: Dataset, batch: pa.RecordBatch) -> list[Column]:
+    columns = []
+    for name, cells in zip(names, batch.columns, strict=True):
+        as_text = dataset.decimal == "," or match_key(name) == match_key(dataset.patient_id or "")
+        numbers = None if as_text else fine_decimals(cells)
+        columns.append(Column.encode(name, cells) if numbers is None else Column.of_numbers(name, numbers))
+    return columns
 
 
 def _layout(source: str, opening: str, dataset: Dataset) -> _Layout:

@@ -1,5 +1,6 @@
 """A column's entries as numbers, with the decimal mark settled by evidence or by the site, never guessed."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,16 @@ import pyarrow.compute as pc
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
-from sitefit_agent.data.arrays import Flags, Floats, pick, to_numpy
+from sitefit_agent.data.arrays import Flags, Floats, emptied, pick, strings, to_numpy
 from sitefit_agent.data.cells import MISSING, fold, read_number
 from sitefit_agent.data.column import Column
 from sitefit_agent.data.table import Table
 
 _PLAIN = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
 _POINT_OR_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_FINE_DECIMAL = re.compile(r"\.[0-9]{4}")
+_USUAL_MISSING = ("", "NA", "N/A", "NULL", "\\N", "?", "-", ".")
+_LONG_RUN = 1000
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class _Readings:
 
 
 def read_numbers(table: Table, column: Column, decimal: str | None, feature: str | None = None) -> Numbers:
+    if column.numeric:
+        values = to_numpy(column.entries)
+        return Numbers(emptied(values, np.isinf(values)), np.isnan(values), np.zeros(len(values), bool))
     read = _readings(column)
     ambiguous = np.abs(read.with_point - read.with_comma) > 0
     if decimal is None and ambiguous.any():
@@ -53,13 +60,27 @@ def read_numbers(table: Table, column: Column, decimal: str | None, feature: str
     return Numbers(np.where(np.isnan(first), second, first), read.missing, read.bounded)
 
 
+def fine_decimals(cells: pa.Array) -> Floats | None:
+    """The numbers in a long run of text, if it is plainly all decimals with too many figures to repeat often."""
+    if len(cells) < _LONG_RUN or not _FINE_DECIMAL.search(" ".join(cells[:8].to_pylist())):
+        return None
+    present = to_numpy(pc.binary_length(cells)) > 0
+    for _ in range(2):
+        validity = pa.py_buffer(np.packbits(present, bitorder="little"))
+        try:
+            numbers = pa.Array.from_buffers(cells.type, len(cells), [validity, *cells.buffers()[1:]]).cast(
+                pa.float64()
+            )
+        except pa.ArrowInvalid:
+            present = ~to_numpy(pc.is_in(cells, value_set=strings(_USUAL_MISSING)))
+        else:
+            return np.where(present, np.frombuffer(numbers.buffers()[1], count=len(cells)), np.nan)
+    return None
+
+
 def _readings(column: Column) -> _Readings:
     size = len(column.entries)
     missing, bounded = column.blank.copy(), np.zeros(size, bool)
-    if column.numeric:
-        values = to_numpy(column.entries)
-        values = np.where(np.isinf(values), np.nan, values)
-        return _Readings(values, values, missing, bounded)
     point = np.full(size, np.nan)
     plain = to_numpy(pc.match_substring_regex(column.texts, _PLAIN))
     point[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))

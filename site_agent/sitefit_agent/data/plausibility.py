@@ -33,6 +33,8 @@ class Sample:
     @classmethod
     def of(cls, values: Floats, counts: Indices) -> "Sample":
         present = ~np.isnan(values) & (counts > 0)
+        if counts.max(initial=0) == 1:
+            return cls(*np.unique(values[present], return_counts=True))
         distinct, places = np.unique(values[present], return_inverse=True)
         return cls(distinct, np.bincount(places, counts[present]).astype(np.int64))
 
@@ -44,6 +46,8 @@ class Sample:
         return float(self.values[np.searchsorted(np.cumsum(self.counts), share * self.size)])
 
     def without(self, values: list[float]) -> "Sample":
+        if not values:
+            return self
         kept = ~np.isin(self.values, values)
         return Sample(self.values[kept], self.counts[kept])
 
@@ -86,8 +90,9 @@ def stand_ins(sample: Sample, feature: Feature, mapping: ColumnMapping) -> list[
     is named only when there is too much of it to go on, so no cell is changed because of its neighbours.
     """
     analyte = find_analyte(feature.name, feature.unit)
-    signed = (sample.without(list(_LOW_CODES)).values < 0).sum() > 2 or (feature.range or (0, 0))[0] < 0
-    indicator = sample.values.tolist() == [0, 1]
+    negatives = sample.values[: np.searchsorted(sample.values, 0)]
+    signed = np.isin(negatives[:10], _LOW_CODES, invert=True).sum() > 2 or (feature.range or (0, 0))[0] < 0
+    indicator = sample.values[:3].tolist() == [0, 1]
     found = []
     for code in (*_LOW_CODES, 0.0, *_HIGH_CODES):
         if code in mapping.real or not (sample.values == code).any():
@@ -110,12 +115,12 @@ def _beyond_limits(code: float, analyte: Analyte, unit: str | None) -> bool:
 
 def _is_heaped_apart(sample: Sample, code: float, feature: Feature) -> bool:
     here = sample.values == code
-    heap, rest = int(sample.counts[here].sum()), sample.without([code])
+    heap = int(sample.counts[here].sum())
     if heap < _SMALLEST_HEAP or not sample.often(here):
         return False
     if feature.range and feature.range[0] <= code <= feature.range[1]:
         return False
-    if not rest.size:
+    if not (rest := sample.without([code])).size:
         return code != 0
     if code > 0:
         return bool(code > 1.5 * rest.values[-1])

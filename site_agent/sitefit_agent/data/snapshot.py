@@ -28,6 +28,7 @@ from sitefit_agent.data.inference import entry_labels, infer_feature
 from sitefit_agent.data.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.source import read_table
 from sitefit_agent.data.table import Table
+from sitefit_agent.data.threads import threaded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,11 +96,12 @@ class Snapshot:
         dates = self.dates() if dated or self.dataset.date else None
 
         def content(positions: Indices | slice) -> Hashes:
-            chosen = rows[positions]
-            hashes = hash_numbers(outcomes[chosen])
-            for feature, column in zip(features, coded, strict=True):
-                hashes += hash_values(feature, column.values).take(column.column.codes[chosen])
-            return hashes
+            chosen = positions if len(rows) == len(self) else rows[positions]
+
+            def hashes(column: Coded) -> Hashes:
+                return column.column.at(hash_values(column.feature, column.values), chosen)
+
+            return sum(threaded(hashes, coded), start=hash_numbers(outcomes[chosen]))
 
         def tie_breakers(positions: Indices) -> list[Hashes]:
             days = [] if dates is None else [dates[rows[positions]].view(np.uint64)]
@@ -270,7 +272,7 @@ class Snapshot:
         mapping = self.dataset.column(feature.name)
         imputed = Tally(feature.name, missing=len(rows), imputed=True)
         if mapping.impute and not mapping.column and not self.table.matching(feature.name):
-            return Coded(Column.empty(feature.name, len(self)), np.array([np.nan]), imputed)
+            return Coded(feature, Column.empty(feature.name, len(self)), np.array([np.nan]), imputed)
         reading = self.reading(feature, rows)
         coded = reading.code()
         if coded.tally.missing < len(rows) or may_be_empty:
@@ -287,7 +289,7 @@ class Snapshot:
     def _row_hashes(self, rows: Indices | slice) -> Hashes:
         def hashes(column: Column) -> Hashes:
             entries = hash_numbers(to_numpy(column.entries)) if column.numeric else hash_texts(column.texts)
-            return named(column.name, entries).take(column.codes[rows])
+            return column.at(named(column.name, entries), rows)
 
         return mix(sum(map(hashes, self.table.columns[1:]), start=hashes(self.table.columns[0])))
 
@@ -298,6 +300,9 @@ def _bare(name: str) -> Feature:
 
 def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
     values = np.empty((len(rows), len(coded)), order="F")
-    for position, column in enumerate(coded):
-        values[:, position] = column.at(rows)
+
+    def fill(position: int) -> None:
+        values[:, position] = coded[position].column.at(coded[position].values, rows)
+
+    list(threaded(fill, range(len(coded))))
     return values

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import match_key
-from sitefit_agent.data.arrays import Flags, Indices, to_numpy
+from sitefit_agent.data.arrays import Flags, Indices, strings, to_numpy
 from sitefit_agent.data.column import SPACES, Column
 from sitefit_agent.data.limits import MAX_CELL_BYTES, check_shape, too_large
+from sitefit_agent.data.threads import threaded
 
 HEADER_SEARCH_ROWS = 50
 _FOOTER_SEARCH_ROWS = 10
@@ -39,7 +42,14 @@ class Table:
         return [column.name for column in self.columns]
 
     def matching(self, name: str) -> list[Column]:
-        return [column for column in self.columns if match_key(column.name) == match_key(name)]
+        return self._by_key.get(match_key(name), [])
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
+        columns: dict[str, list[Column]] = {}
+        for column in self.columns:
+            columns.setdefault(match_key(column.name), []).append(column)
+        return columns
 
     def take(self, rows: Indices | Flags) -> Self:
         return replace(self, columns=tuple(column.take(rows) for column in self.columns))
@@ -66,11 +76,19 @@ def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ..
         check_shape(source, rows, len(batch))
         parts = parts or [[] for _ in batch]
         for earlier, part in zip(parts, batch, strict=True):
-            if not part.numeric and to_numpy(pc.binary_length(part.entries)).max(initial=0) > MAX_CELL_BYTES:
+            if _longest(part) > MAX_CELL_BYTES:
                 raise too_large(f'{source}, column "{part.name}",', f"{MAX_CELL_BYTES:,} bytes in a cell")
             earlier.append(part)
-    # Popping frees each column's parts before the next is joined.
-    return tuple(Column.join(parts.pop(0)) for _ in range(len(parts)))
+    # Popping frees each column's parts as soon as they are joined.
+    columns = tuple(threaded(Column.join, (parts.pop(0) for _ in range(len(parts)))))
+    pa.default_memory_pool().release_unused()
+    return columns
+
+
+def _longest(column: Column) -> int:
+    if column.numeric or column.entries.nbytes <= MAX_CELL_BYTES:
+        return 0
+    return int(to_numpy(pc.binary_length(column.entries)).max())
 
 
 def find_header(source: str, rows: Sequence[Sequence[str]], declared: int | None) -> int:
@@ -119,11 +137,7 @@ def _rows_where(table: Table, tests: Iterable[Flags]) -> Flags:
 def _spells_own_name(column: Column) -> Flags:
     if column.numeric or not column.name:
         return column.blank
-    return to_numpy(pc.match_substring_regex(column.texts, rf"(?i)^\Q{_quotable(column.name)}\E$"))
-
-
-def _quotable(text: str) -> str:
-    return text.replace("\\E", "\\E\\\\E\\Q")
+    return to_numpy(pc.is_in(column.texts, value_set=strings([column.name])))
 
 
 def _footer(table: Table, row: int) -> str | None:

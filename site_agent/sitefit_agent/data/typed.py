@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from sitefit_agent.data.arrays import strings, to_arrow
+from sitefit_agent.data.arrays import strings, to_numpy
 from sitefit_agent.data.column import SPACES, Column, spell
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.limits import MAX_WORKBOOK_BYTES, check_shape, check_unpacked
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def from_objects(name: str, cells: Sequence[Any]) -> Column:
     """Integers become text, because a long identifier does not survive as a float."""
     if set(map(type, cells)) <= {float, Decimal, type(None)}:
-        return Column.encode(name, to_arrow(np.array(cells, dtype=np.float64)))
+        return Column.of_numbers(name, np.array(cells, dtype=np.float64))
     return Column.encode(name, strings([_text(cell) for cell in cells]))
 
 
@@ -34,7 +34,7 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_float64(cells.type):
-        return Column.encode(name, cells.fill_null(np.nan))
+        return Column.of_numbers(name, to_numpy(cells.fill_null(np.nan)))
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or "extension" in str(cells.type):
         return from_objects(name, cells.to_pylist())
     # Through text, a float32 that shows as 36.6 stays 36.6.
