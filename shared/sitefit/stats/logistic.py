@@ -64,7 +64,8 @@ def fit_intercept(y: Flags, logit: Floats) -> Line | None:
     events = np.count_nonzero(y)
     base = np.log(events / (len(y) - events))
     low, high = base - logit.max(), base - logit.min()
-    intercept = float(np.clip(0, low, high))
+    rough = fit_intercept(*few) if (few := _thinned(y, logit)) else None
+    intercept = float(np.clip(rough.intercept if rough else 0, low, high))
     for _ in range(_MAX_STEPS):
         log_likelihood, score, information = _derivatives(y, logit, intercept, 1.0, 0.0)
         gradient, curvature = float(score[0]), float(information[0, 0])
@@ -109,13 +110,18 @@ def separated(y: Flags, logit: Floats) -> bool:
     return bool(others.max() <= events.min() or events.max() <= others.min())
 
 
+def _thinned(y: Flags, logit: Floats) -> tuple[Flags, Floats] | None:
+    """A sample of very many rows. Starting from its fit halves the passes over them all."""
+    if (stride := len(y) // _BLOCK) < 3:
+        return None
+    y, logit = y[::stride].copy(), logit[::stride].copy()
+    return (y, logit) if 50 < np.count_nonzero(y) < len(y) - 50 and not separated(y, logit) else None
+
+
 def _start(y: Flags, logit: Floats, centre: float) -> Floats:
-    """The fit to a thinned sample when there are many rows; otherwise the flat line, which is always safe."""
-    if (stride := len(y) // _BLOCK) > 2:
-        few_y, few = y[::stride].copy(), logit[::stride].copy()
-        usable = 50 < np.count_nonzero(few_y) < len(few_y) - 50 and not separated(few_y, few)
-        if usable and (line := fit_line(few_y, few, centre=centre)):
-            return np.array([line.intercept, line.slope])
+    """Failing a rough fit, the flat line: it is safe however extreme the logits are."""
+    if (few := _thinned(y, logit)) and (rough := fit_line(*few, centre=centre)):
+        return np.array([rough.intercept, rough.slope])
     events = np.count_nonzero(y)
     return np.array([np.log((events + 0.5) / (len(y) - events + 0.5)), 0.0])
 
@@ -138,9 +144,8 @@ def _derivatives(
         against = -sign * (intercept + slope * x)
         tail = np.exp(-np.abs(against))
         larger = 1 / (1 + tail)
-        smaller = tail * larger
-        residual = sign * np.where(against > 0, larger, smaller)
-        weight = smaller * larger
+        residual = sign * larger * np.maximum(tail, against > 0)  # np.where is much slower on mixed outcomes
+        weight = tail * larger**2
         log_likelihood = np.log(larger).sum() - np.maximum(against, 0).sum()
         sums += (log_likelihood, residual.sum(), residual @ x, weight.sum(), weight @ x, (weight * x) @ x)
     return float(sums[0]), sums[1:3], np.array([sums[3:5], sums[4:6]])
