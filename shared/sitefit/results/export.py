@@ -1,0 +1,138 @@
+"""Results for other tools: filtered, as JSON, and as tidy rows."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from sitefit.results.shapes import PeriodResult, PooledResult, Result, Results, Subgroup
+from sitefit.stats.estimate import Estimate
+
+Row = dict[str, str | float | bool | None]
+
+_ESTIMATE = ("value", "low", "high", "se", "reason", "by_construction")
+_POOLED = ("prediction_low", "prediction_high", "tau2", "i2", "sites", "sites_missing", "note")
+COLUMNS = (
+    *("kind", "site", "model", "method", "metric", *_ESTIMATE, "n", "events", "development_site", *_POOLED),
+    *("analysis", "outcome", "grouping", "level", "against", "threshold", "start", "end", "simulated"),
+)
+_BY_METRIC = ("metrics", "paper_intervals", "differences", "gaps")
+
+
+@cache
+def _adapter() -> TypeAdapter[Results]:
+    return TypeAdapter(Results)
+
+
+def to_json(results: Results) -> bytes:
+    return _adapter().dump_json(results)
+
+
+def from_json(content: bytes | str) -> Results:
+    return _adapter().validate_json(content)
+
+
+def to_plain(results: Results) -> dict[str, Any]:
+    return _adapter().dump_python(results, mode="json")
+
+
+def filtered(
+    results: Results,
+    *,
+    sites: Collection[str] = (),
+    models: Collection[str] = (),
+    methods: Collection[str] = (),
+    metrics: Collection[str] = (),
+) -> Results:
+    """Keep what matches every filter given. A bare model name matches each version.
+
+    Pooled rows belong to no site, so `sites` keeps them as they are, pooled over the whole study.
+    """
+    wanted = {"site": sites, "model": models, "method": methods, "metric": metrics}
+
+    def matches(name: str, value: str | None) -> bool:
+        if not wanted[name] or value is None:
+            return True
+        return value in wanted[name] or (name == "model" and value.partition("@")[0] in models)
+
+    def narrowed(item: Any) -> Any:
+        changes: dict[str, Any] = {}
+        for name in (field.name for field in fields(item)):
+            value = getattr(item, name)
+            if name in _BY_METRIC or name == "findings":
+                by = "model" if name == "findings" else "metric"
+                changes[name] = {key: each for key, each in value.items() if matches(by, key)}
+            elif isinstance(value, tuple) and hasattr(item, "pooled"):
+                kept = (each for each in value if all(matches(by, getattr(each, by, None)) for by in wanted))
+                changes[name] = tuple(map(narrowed, kept))
+        return replace(item, **changes)
+
+    return narrowed(results) if any(wanted.values()) else results
+
+
+def tidy_rows(results: Results) -> list[Row]:
+    """One row for each estimate, with every one of `COLUMNS`. `kind` says which part it comes from."""
+    blank: Row = dict.fromkeys(COLUMNS) | {"analysis": "primary", "simulated": results.simulated}
+    return [blank | row for row in _rows(results)]
+
+
+def to_csv(results: Results) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    writer.writerows(map(spreadsheet_safe, row.values()) for row in tidy_rows(results))
+    return text.getvalue()
+
+
+def spreadsheet_safe(cell: str | float | None) -> str | float | None:
+    """A spreadsheet would run text that starts like a formula, so an apostrophe is put before it."""
+    starts_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if starts_formula else cell
+
+
+def _rows(results: Results) -> Iterator[Row]:
+    yield from _result_rows((*results.results, *results.pooled, *results.subgroups, *results.periods))
+    for analysis in results.sensitivity_analyses:
+        for row in _result_rows((*analysis.results, *analysis.pooled)):
+            yield row | {"analysis": analysis.variant, "outcome": analysis.outcome}
+    for pair in results.comparisons:
+        against = f"{pair.against_model} {pair.against_method}"
+        yield from _estimate_rows("comparison", pair, pair.differences, against=against)
+    for gap in results.pooled_gaps:
+        yield from _estimate_rows(
+            "pooled_gap", gap, gap.gaps, grouping=gap.grouping, level=gap.level, against=gap.reference
+        )
+    for mean in results.source_means:
+        yield from _estimate_rows("source_mean", mean, mean.metrics)
+
+
+def _result_rows(results: tuple[Result | PooledResult, ...]) -> Iterator[Row]:
+    for result in results:
+        if isinstance(result, PooledResult):
+            yield from _estimate_rows("pooled", result, result.metrics)
+            continue
+        kind, where = "result", dict[str, str | float]()
+        if isinstance(result, PeriodResult):
+            kind, where = "period", {"start": result.start.isoformat(), "end": result.end.isoformat()}
+        if isinstance(result, Subgroup):
+            kind, where = "subgroup", {"grouping": result.grouping, "level": " + ".join(result.levels)}
+            yield from _estimate_rows("gap", result, result.gaps, **where)
+        yield from _estimate_rows(kind, result, result.metrics, **where)
+        yield from _estimate_rows("paper_interval", result, result.paper_intervals, **where)
+        for benefit in result.benefits:
+            estimates = {"net_benefit": benefit.net_benefit, "treat_all": Estimate(benefit.treat_all)}
+            yield from _estimate_rows(kind, result, estimates, **where, threshold=benefit.threshold)
+
+
+def _estimate_rows(
+    kind: str, subject: object, estimates: Mapping[str, Estimate], **where: str | float
+) -> Iterator[Row]:
+    names = ("site", "model", "method", "n", "events", "development_site", "threshold")
+    shared: Row = {"kind": kind, **{name: getattr(subject, name, None) for name in names}, **where}
+    for metric, estimate in estimates.items():
+        figures = {name: getattr(estimate, name, None) for name in (*_ESTIMATE, *_POOLED)}
+        yield shared | {"metric": metric} | figures
