@@ -10,8 +10,14 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from sitefit.errors import BadInput, SitefitError
+from sitefit.protocol.base import NAME_PATTERN
 
 MAX_TOML_BYTES = 1 << 20
+
+_PATTERNS = {
+    f"^{NAME_PATTERN}": "use up to 80 letters, digits, dots, hyphens or underscores, with no spaces.",
+    r"^[^\x00": "remove the control characters, such as line breaks, from this text.",
+}
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -53,6 +59,9 @@ def describe(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "missing":
         return f'"{where}" is required. Add it.'
     message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "string_pattern_mismatch":
+        pattern = fault["ctx"]["pattern"]
+        message = next((advice for start, advice in _PATTERNS.items() if pattern.startswith(start)), message)
     return f"{where}: {message}" if where else message
 
 

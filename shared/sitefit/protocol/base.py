@@ -32,7 +32,8 @@ class Closed(BaseModel):
         reason, a released default never changes.
         """
         fields = self.model_dump(mode="json", exclude_defaults=True)
-        return json.dumps(fields, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+        text = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+        return text.encode()
 
 
 def digest_of(content: bytes) -> str:
