@@ -1,12 +1,16 @@
 """What a site computes: exact, and down to the patient. It stays here; the gate builds a release from it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.models.model import Model
+from sitefit.models.predictor import sigmoid
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.protocol.plan import Method
 from sitefit.stats.estimate import Estimate
@@ -15,10 +19,11 @@ from sitefit_agent.data.cohort import Cohort
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """One model's output under one method, for `rows` of the cohort.
+    """One model's output under one method, for `rows` of the cohort, which may be in any order.
 
-    `score` ranks patients. `logit` is None for a points score or a test, `flagged` is None without a threshold,
-    and `fold` is None unless each fold has its own ranking.
+    `score` ranks patients, and is also their risk unless they were `recalibrated`, which keeps the ranking.
+    `logit` is None for a points score or a test, `flagged` is None without a threshold, and `fold` is None unless
+    each fold has its own ranking.
     """
 
     rows: NDArray[np.intp]
@@ -26,6 +31,23 @@ class Predictions:
     logit: NDArray[np.float64] | None
     flagged: NDArray[np.bool_] | None
     fold: NDArray[np.intp] | None = None
+    recalibrated: bool = False
+
+    @cached_property
+    def risk(self) -> NDArray[np.float64] | None:
+        if self.logit is None:
+            return None
+        return sigmoid(self.logit) if self.recalibrated else self.score
+
+    def take(self, positions: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
+        return replace(
+            self,
+            rows=self.rows[positions],
+            score=self.score[positions],
+            logit=None if self.logit is None else self.logit[positions],
+            flagged=None if self.flagged is None else self.flagged[positions],
+            fold=None if self.fold is None else self.fold[positions],
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +66,7 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Contrast:
-    """Paired differences, `first` minus `second`."""
+    """Paired differences on the same rows, `first` minus `second`. `net_benefit` is at the first clinical threshold."""
 
     first: Evaluation
     second: Evaluation
@@ -53,13 +75,18 @@ class Contrast:
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """The verdict on one model, and the adapted model that the site keeps."""
+    """The verdict on one model. `refit` makes the adapted model that the site keeps."""
 
     model: str
     choice: Choice
     evidence: tuple[Evidence, ...] = ()
     events_needed: int | None = None
-    adapted: Model | None = None
+    refit: Callable[[], Model | None] | None = None
+
+    @cached_property
+    def adapted(self) -> Model | None:
+        """Made when first asked for, since it may train a network that no result waits on."""
+        return self.refit() if self.refit else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +104,11 @@ class Examination:
     contrasts: tuple[Contrast, ...] = ()
     decisions: tuple[Decision, ...] = ()
     groups: dict[str, NDArray[np.intp]] = field(default_factory=dict)
+
+    @property
+    def cohort(self) -> Cohort:
+        """Any one of the cohorts, for what they share: rows, outcomes, patients and dates."""
+        return next(iter(self.cohorts.values()))
 
 
 @dataclass(frozen=True, kw_only=True)

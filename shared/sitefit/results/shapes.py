@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
 
 from sitefit.protocol.findings import Choice, Evidence, Variant
 from sitefit.protocol.plan import Method
+from sitefit.protocol.rounding import Count as Count
 from sitefit.stats.estimate import Estimate, Pooled
-
-Count = int | Literal["≤7"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,11 +142,15 @@ class Curves(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class Characteristic:
-    """One variable of the cohort table: quartiles for a number, counts for the rest."""
+    """One variable of the cohort table: quartiles for a number, counts for the rest.
+
+    `missing_percent` is None when a release hides the number `missing`.
+    """
 
     site: str | None = None
     name: str
     unit: str | None = None
+    missing: Count | None = None
     missing_percent: float | None
     quartiles: tuple[float, float, float] | None = None
     counts: dict[str, Count] = field(default_factory=dict)
@@ -176,7 +178,10 @@ class SensitivityAnalysis:
 
 @dataclass(frozen=True, kw_only=True)
 class Feasibility:
-    """`expected_widths` are the widths of the 95% intervals to expect, by metric."""
+    """`expected_widths` are the widths of the 95% intervals to expect, by metric.
+
+    A feature's `missing_percent` is None when 7 patients or fewer lack it.
+    """
 
     site: str
     events: Count
@@ -203,6 +208,14 @@ class Alert(Subject):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LearningPoint(Subject):
+    """A method fitted on this many local events: each metric's mean over the draws, and its lowest and highest."""
+
+    events: int
+    metrics: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     """`results` holds whole-cohort rows of the primary analysis only. `findings` has a sentence for each model."""
 
@@ -221,4 +234,5 @@ class Results:
     feasibility: tuple[Feasibility, ...] = ()
     periods: tuple[PeriodResult, ...] = ()
     alerts: tuple[Alert, ...] = ()
+    learning_curve: tuple[LearningPoint, ...] = ()
     simulated: bool = False
