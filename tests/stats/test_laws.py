@@ -1,7 +1,7 @@
 """What must hold for every metric."""
 
 import math
-from dataclasses import asdict, astuple, is_dataclass
+from dataclasses import astuple, is_dataclass
 
 import numpy as np
 import pandas as pd
@@ -128,10 +128,11 @@ def test_a_figure_is_finite_and_inside_its_interval_or_null_with_a_reason(cohort
     y, risk = cohort
     patient = np.arange(len(y)) // visits
     found = stats.metrics(y, risk, threshold=0.3, paper=True, patient=patient, fold=patient % folds)
-    assert found.keys() == LABELS.keys()
+    found |= stats.case_mix(risk).as_metrics()
+    assert found.keys() <= LABELS.keys()
     for key, estimate in found.items():
         assert estimate.value is not None or estimate.reason, key
         assert estimate.low is None or estimate.low - 1e-12 <= estimate.value <= estimate.high + 1e-12, key
     others = [function(y, risk) for function in (FUNCTIONS | CURVES).values()]
-    for leaf in leaves([found, others, asdict(stats.case_mix(risk))]):
+    for leaf in leaves([found, others]):
         assert type(leaf) in (type(None), str, bool, int) or (type(leaf) is float and math.isfinite(leaf))

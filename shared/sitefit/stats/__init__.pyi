@@ -11,6 +11,8 @@ from .calibration import calibration_slope as calibration_slope
 from .calibration import oe_ratio as oe_ratio
 from .casemix import CaseMix as CaseMix
 from .casemix import case_mix as case_mix
+from .comparison import by_group as by_group
+from .comparison import compare as compare
 from .curves import calibration_curve as calibration_curve
 from .curves import calibration_groups as calibration_groups
 from .curves import decision_curve as decision_curve

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sitefit.stats.estimate import Estimate, undefined
 from sitefit.stats.inputs import Floats, as_risks
 from sitefit.stats.logistic import as_logits
 from sitefit.stats.ranking import tie_starts
@@ -17,6 +18,14 @@ class CaseMix:
     mean_logit: float
     sd_logit: float
     model_based_auroc: float | None
+
+    def as_metrics(self) -> dict[str, Estimate]:
+        area = self.model_based_auroc
+        return {
+            "model_based_auroc": undefined("the risks allow no pair") if area is None else Estimate(area),
+            "lp_mean": Estimate(self.mean_logit),
+            "lp_sd": Estimate(self.sd_logit),
+        }
 
 
 def case_mix(risk: ArrayLike, *, logit: ArrayLike | None = None) -> CaseMix:

@@ -8,7 +8,7 @@ from sitefit.stats.estimate import Estimate, undefined
 from sitefit.stats.intervals import NO_SPREAD, Z, normal_interval
 from sitefit.stats.rates import RATES
 
-_COMPARED = ("auroc", "oe_ratio", "calibration_slope", "sensitivity", "ppv", "flag_rate")
+COMPARED = ("auroc", "oe_ratio", "calibration_slope", "sensitivity", "ppv", "flag_rate")
 
 
 def gap(key: str, group: Estimate, reference: Estimate) -> Estimate:
@@ -31,7 +31,7 @@ def gap(key: str, group: Estimate, reference: Estimate) -> Estimate:
 def gaps(group: Mapping[str, Estimate], reference: Mapping[str, Estimate]) -> dict[str, Estimate]:
     """The gaps that bear on fairness, among the metrics that both groups have."""
     shared = group.keys() & reference.keys()
-    found = {key: gap(key, group[key], reference[key]) for key in _COMPARED if key in shared}
+    found = {key: gap(key, group[key], reference[key]) for key in COMPARED if key in shared}
     if "specificity" in shared:
         found["false_positive_rate"] = _negated(
             gap("specificity", group["specificity"], reference["specificity"])

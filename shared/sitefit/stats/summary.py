@@ -42,6 +42,12 @@ LABELS = {
     "brier_scaled": "Scaled Brier score",
     "r2_cox_snell": "Cox–Snell R²",
     "r2_nagelkerke": "Nagelkerke R²",
+    "model_based_auroc": "Model-based AUROC",
+    "lp_mean": "Linear predictor, mean",
+    "lp_sd": "Linear predictor, SD",
+    "false_positive_rate": "False-positive rate",
+    "net_benefit": "Net benefit",
+    "log_loss": "Log loss",
 }
 
 

@@ -1,0 +1,56 @@
+"""Risks set side by side: in groups of patients, or against rival risks for the same patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sitefit.stats.accuracy import brier_gain, log_loss_gain
+from sitefit.stats.discrimination import auroc_difference
+from sitefit.stats.estimate import Difference, Estimate
+from sitefit.stats.gaps import gaps
+from sitefit.stats.inputs import as_codes, as_patients, as_predictions
+from sitefit.stats.summary import metrics
+
+
+@dataclass(frozen=True)
+class Group:
+    """`gaps` are this group less the reference group, which has none."""
+
+    level: str
+    n: int
+    events: int
+    metrics: dict[str, Estimate]
+    gaps: dict[str, Estimate]
+
+
+def by_group(
+    y: ArrayLike,
+    risk: ArrayLike,
+    group: ArrayLike,
+    *,
+    threshold: float | None = None,
+    patient: ArrayLike | None = None,
+) -> list[Group]:
+    """The metrics of each labelled group, largest first, with their gaps from the largest."""
+    y, risk = as_predictions(y, risk)
+    codes, patients = as_codes(group, "group", len(y)), as_patients(patient, len(y))
+    sizes, found = np.bincount(codes), list[Group]()
+    for code in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
+        rows = np.flatnonzero(codes == code)
+        own = metrics(
+            y[rows], risk[rows], threshold=threshold, patient=None if patients is None else patients[rows]
+        )
+        level = str(np.asarray(group)[rows[0]])
+        found.append(
+            Group(level, len(rows), int(y[rows].sum()), own, gaps(own, found[0].metrics) if found else {})
+        )
+    return found
+
+
+def compare(
+    y: ArrayLike, risk: ArrayLike, baseline: ArrayLike, *, patient: ArrayLike | None = None
+) -> dict[str, Difference]:
+    """Paired gains of `risk` over `baseline`: each is positive when `risk` is better."""
+    gains = {"auroc": auroc_difference, "brier": brier_gain, "log_loss": log_loss_gain}
+    return {key: gain(y, risk, baseline, patient=patient) for key, gain in gains.items()}

@@ -1,0 +1,56 @@
+"""`sitefit pool`: random-effects meta-analysis of a table of estimates."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit.errors import BadInput
+
+if TYPE_CHECKING:
+    from sitefit.stats.estimate import Pooled
+
+
+def pool(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with columns estimate and se.")],
+    json: JsonFlag = False,
+) -> None:
+    """Pool sites' estimates, on the scale given, and predict the next site's."""
+    import numpy as np
+
+    from sitefit import stats
+    from sitefit_agent.data.snapshot import Snapshot
+
+    table = Snapshot.of(file)
+    estimates, ses = table.numbers("estimate"), table.numbers("se", within=(0, math.inf))
+    complete = ~np.isnan(estimates + ses)
+    if not complete.any():
+        raise BadInput(f"{file}: no row has both an estimate and an se. Give one row for each site.")
+    missing = int(np.count_nonzero(~complete))
+    pooled = replace(stats.pool(estimates[complete], ses[complete]), sites_missing=missing)
+    for note in table.table.notes:
+        tell(note)
+    if missing:
+        tell(f"Left out {missing:,} of {len(complete):,} rows for lack of an estimate or an se.")
+    (print_json if json else _print_pooled)(pooled)
+
+
+def _print_pooled(pooled: "Pooled") -> None:
+    from sitefit.stats.wording import number, shown, span
+
+    if pooled.se is None or pooled.tau2 is None:
+        print(f"No pooled estimate: {pooled.reason}.")
+        return
+    # The table may be on any scale, so show as many decimals as its precision earns.
+    decimals = max(1 - math.floor(math.log10(pooled.se)), 3)
+    print(f"Pooled over {pooled.sites:,} sites (95% CI): {shown(pooled, decimals)}")
+    if prediction := span(pooled.prediction_low, pooled.prediction_high, decimals):
+        print(f"A new site (95% prediction interval): {prediction}")
+    print(
+        f"Between sites: τ = {number(math.sqrt(pooled.tau2), decimals)}, τ² = {pooled.tau2:.3g}, I² = {pooled.i2:.0f}%"
+    )
+    if pooled.note:
+        print(f"Note: {pooled.note}.")
