@@ -15,7 +15,7 @@ from sitefit_agent.runtime.state import State
 Event = Literal[
     "joined",
     "policy_changed",
-    "dataset_changed",
+    "dataset_added",
     "approved",
     "approved_by_standing",
     "refused",
@@ -42,6 +42,17 @@ class Entry(Closed):
     study: str
     details: dict[str, str]
     previous: str
+
+    @property
+    def gist(self) -> str:
+        """The details in a line: digests cut short, and a plan or a release by its size."""
+        shown = {
+            name: value[:12] if name in ("digest", "receipt") else value
+            for name, value in self.details.items()
+        }
+        if self.event == "released":
+            shown["content"] = f"{len(shown.get('content', '').encode()):,} bytes"
+        return "; ".join(f"{name} {value}" for name, value in shown.items() if name != "plan")
 
 
 class Verification(Closed):
@@ -144,4 +155,6 @@ def _head(state: State) -> tuple[int, str, bool]:
 
 
 def _seal(state: State, number: int, digest: str) -> str:
-    return hmac.new(state.setting("secret").encode(), f"audit {number} {digest}".encode(), "sha256").hexdigest()
+    return hmac.new(
+        state.setting("secret").encode(), f"audit {number} {digest}".encode(), "sha256"
+    ).hexdigest()

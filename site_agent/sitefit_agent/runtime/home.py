@@ -38,18 +38,25 @@ class Home:
         return [None, *(name for name in named if re.fullmatch(NAME_PATTERN, name))]
 
     @contextmanager
-    def instance_lock(self) -> Iterator[None]:
+    def instance_lock(self, *, patience: float = 1) -> Iterator[None]:
         """Keeps a second agent out. The system drops the lock when its process ends, however that happens."""
         from filelock import FileLock, Timeout
 
         try:
-            held = FileLock(self.path / "agent.lock", mode=0o600).acquire(blocking=False)
+            held = FileLock(self.path / "agent.lock", mode=0o600).acquire(timeout=patience)
         except Timeout:
             raise BadInput(
                 f"Another agent is already running from {self.path}. Stop it first, or leave it to do the work."
             ) from None
         with held:
             yield
+
+    def is_running(self) -> bool:
+        try:
+            with self.instance_lock(patience=0):
+                return False
+        except BadInput:
+            return True
 
 
 def make_private_folder(path: Path) -> None:

@@ -18,15 +18,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id TEXT PRIMARY KEY, study TEXT NOT NULL, revision INTEGER NOT NULL, reason TEXT NOT NULL,
             plan BLOB, status TEXT NOT NULL, reported TEXT, cause TEXT NOT NULL DEFAULT '',
             starts INTEGER NOT NULL DEFAULT 0)""",
-        """CREATE TABLE decisions (
-            study TEXT NOT NULL, plan BLOB, approved INTEGER NOT NULL, name TEXT NOT NULL,
-            reason TEXT NOT NULL, ethics TEXT NOT NULL, expires TEXT, made_at TEXT NOT NULL)""",
+        "CREATE TABLE decisions (study TEXT NOT NULL, decision BLOB NOT NULL)",
         "CREATE INDEX decisions_by_study ON decisions (study)",
         "CREATE TABLE models (digest TEXT PRIMARY KEY, content BLOB NOT NULL)",
-        "CREATE TABLE ledger (entries BLOB NOT NULL)",
+        "CREATE TABLE ledger (number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, entry BLOB NOT NULL)",
         """CREATE TABLE holds (
-            task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, concerns TEXT NOT NULL,
-            content BLOB NOT NULL, entries BLOB NOT NULL, PRIMARY KEY (task, period))""",
+            task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, codes TEXT NOT NULL,
+            ledger_size INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (task, period))""",
+        """CREATE TABLE held_entries (
+            task TEXT NOT NULL, period TEXT NOT NULL, key TEXT NOT NULL, entry BLOB NOT NULL,
+            FOREIGN KEY (task, period) REFERENCES holds ON DELETE CASCADE)""",
         """CREATE TABLE outbox (
             task TEXT NOT NULL REFERENCES tasks, period TEXT NOT NULL, digest TEXT NOT NULL,
             acknowledged INTEGER NOT NULL DEFAULT 0, receipt TEXT, content BLOB NOT NULL,
@@ -57,6 +58,7 @@ class State:
         self._connection.row_factory = sqlite3.Row
         self.run("PRAGMA journal_mode = WAL")
         self.run("PRAGMA synchronous = FULL")
+        self.run("PRAGMA foreign_keys = ON")
         if self._format() != len(MIGRATIONS):
             self._migrate()
 

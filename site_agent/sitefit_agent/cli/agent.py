@@ -1,0 +1,133 @@
+"""`sitefit agent`: joining a coordinator and running a site's agent."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sitefit.cli.output import tell
+from sitefit.errors import BadInput
+from sitefit_agent.cli import agent_decisions, agent_records
+from sitefit_agent.cli.agent_map import map_columns
+from sitefit_agent.cli.agent_options import HomeOption, NameOption
+
+app = typer.Typer(help="Run studies at a hospital, and control what leaves it.", rich_markup_mode=None)
+
+DataOption = Annotated[
+    Path, typer.Option("--data", metavar="FILE", help="The extract, or a dataset.toml that describes it.")
+]
+PatientId = Annotated[
+    str | None, typer.Option("--patient-id", metavar="COLUMN", help="The column that identifies a patient.")
+]
+OneRow = Annotated[bool, typer.Option("--one-row-per-patient", help="No patient has more than one row.")]
+DateColumn = Annotated[
+    str | None, typer.Option("--date", metavar="COLUMN", help="The column of each row's date.")
+]
+
+
+@app.command()
+def join(
+    invitation: Annotated[str, typer.Argument(help="The line that `sitefit site invite` printed.")],
+    home: HomeOption,
+    data: DataOption,
+    patient_id: PatientId = None,
+    one_row_per_patient: OneRow = False,
+    date: DateColumn = None,
+    standing_approval: Annotated[
+        bool, typer.Option("--standing-approval", help="Run studies without approving each one.")
+    ] = False,
+    name: NameOption = None,
+) -> None:
+    """Check the data, then join a coordinator with a one-time invitation."""
+    from sitefit.protocol.task import Invitation
+    from sitefit_agent.data.joining import first_dataset
+    from sitefit_agent.runtime import approvals, enrolment
+    from sitefit_agent.runtime.home import Home
+    from sitefit_agent.runtime.site import open_site
+
+    invited, folder, actor = Invitation.decode(invitation), Home(home), approvals.signature(name).name
+    dataset = first_dataset(data, patient_id=patient_id, one_row_per_patient=one_row_per_patient, date=date)
+    again = folder.state_path.exists()
+    enrolment.join(folder, invited, dataset, standing_approval=standing_approval, actor=actor)
+    with open_site(home) as site:
+        approval = "standing approval" if site.policy().standing_approval else "approval of each study"
+        tell(f"Joined {site.url} as {site.name}, with {approval}.")
+    if again:
+        tell(f"{home} had joined before, so it keeps its dataset.toml, policy.toml and records.")
+    tell(f"Next: sitefit agent run --home {home}")
+
+
+@app.command()
+def run(
+    home: HomeOption,
+    warm_seconds: Annotated[
+        float,
+        typer.Option(min=1, max=86400, help="How long the worker waits for another task before it exits."),
+    ] = 30,
+) -> None:
+    """Wait for studies and run the approved ones, until Ctrl-C."""
+    import logging
+    import signal
+    from contextlib import suppress
+
+    from sitefit_agent.runtime.site import open_site
+    from sitefit_agent.runtime.supervisor import Supervisor, log
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    log.setLevel(logging.INFO)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), open_site(home) as site, site.home.instance_lock():
+        site.policy()
+        log.info("Site %s is waiting for studies from %s.", site.name, site.url)
+        Supervisor(site, site.client(), warm_seconds=warm_seconds).run()
+    log.info("Stopped.")
+
+
+for _command in (*agent_records.COMMANDS, *agent_decisions.COMMANDS):
+    app.command()(_command)
+app.command("map")(map_columns)
+
+
+@app.command()
+def add_dataset(
+    dataset: Annotated[str, typer.Argument(metavar="NAME", help="What plans will call it.")],
+    home: HomeOption,
+    data: DataOption,
+    patient_id: PatientId = None,
+    one_row_per_patient: OneRow = False,
+    date: DateColumn = None,
+    name: NameOption = None,
+) -> None:
+    """Add a dataset that a plan can name, beside the main one."""
+    from sitefit_agent.data.joining import first_dataset
+    from sitefit_agent.release import audit
+    from sitefit_agent.runtime import approvals
+    from sitefit_agent.runtime.home import make_private_folder
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        path, actor = site.home.dataset_path(dataset), approvals.signature(name).name
+        if path.exists():
+            raise BadInput(
+                f"There is already a dataset called {dataset}. Edit {path}, or choose another name."
+            )
+        checked = first_dataset(
+            data, patient_id=patient_id, one_row_per_patient=one_row_per_patient, date=date
+        )
+        make_private_folder(path.parent)
+        with site.state.transaction():
+            audit.record(site.state, "dataset_added", actor=actor, dataset=dataset)
+            checked.save(path)
+    tell(f'Wrote {path}. A plan chooses it with dataset = "{dataset}".')
+
+
+@app.command()
+def rotate_token(home: HomeOption, name: NameOption = None) -> None:
+    """Replace the site's token. A running agent takes up the new one."""
+    from sitefit_agent.runtime import approvals, enrolment
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site, site.client() as client:
+        enrolment.rotate_token(site, client, actor=approvals.signature(name).name)
+    tell("The site has a new token, and the old one no longer works.")

@@ -1,0 +1,151 @@
+"""The `sitefit agent` commands that show what the site knows and keeps."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit.errors import SitefitError
+from sitefit_agent.cli.agent_decisions import refreshed_site
+from sitefit_agent.cli.agent_options import HomeOption, NameOption, StudyArgument
+from sitefit_agent.cli.agent_text import print_holds, print_section, print_summary, print_wrapped
+
+_MARKS = {"note": "  ok       ", "warning": "  warning  ", "problem": "  PROBLEM  "}
+
+
+def doctor(home: HomeOption, json: JsonFlag = False) -> None:
+    """Check the connection, this machine, and the data against each pending study. Exits with 1 on a problem."""
+    from sitefit_agent.data.findings import Examination
+    from sitefit_agent.runtime.doctor import checks
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        found = list(checks(site))
+    problems = sum(check.problems for check in found)
+    if json:
+        print_json({"ok": not problems, "checks": found})
+    for check in [] if json else found:
+        print(check.topic)
+        for finding in check.findings:
+            for line in finding.message.splitlines():
+                print_wrapped(line, lead=_MARKS[finding.level])
+        if check.columns:
+            print()
+            print_table(Examination.header, Examination(columns=check.columns).rows())
+        print(flush=True)
+    if problems:
+        raise SitefitError(f"{problems} problem{'s' * (problems > 1)} to mend.")
+    tell("No problem found.")
+
+
+def status(home: HomeOption, json: JsonFlag = False) -> None:
+    """List the site's studies, and where each stands."""
+    from sitefit_agent.runtime.overview import overview
+
+    with refreshed_site(home) as site:
+        now = overview(site)
+    if json:
+        print_json(now)
+        return
+    activity = "paused" if now.paused else "running" if now.running else "not running"
+    print(f"Site {now.site}, of {now.coordinator}. The agent is {activity}.\n")
+    if not now.studies:
+        print("No study has asked for this site yet.")
+        return
+    rows = [(each.study, each.revision, each.lead, each.state, each.note) for each in now.studies]
+    print_table(("Study", "Revision", "Asked by", "State", "Note"), rows)
+
+
+def show(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None:
+    """Show a study in plain words, with the exact bytes of anything that is held."""
+    from sitefit_agent.runtime import holds, tasks
+    from sitefit_agent.runtime.overview import study_status
+    from sitefit_agent.runtime.summary import summarise
+
+    with refreshed_site(home, study) as site:
+        task = tasks.of_study(site, study)[-1]
+        standing, held = study_status(site, task), holds.of_task(site, task)
+        summary = summarise(site, task) if task.plan else None
+    if json:
+        exact = [
+            {"digest": each.digest, "codes": each.codes, "content": each.content.decode()} for each in held
+        ]
+        plan = task.pinned if task.plan else None
+        print_json({"status": standing, "summary": summary, "plan": plan, "held": exact})
+        return
+    if summary:
+        print_summary(summary)
+    print_section(
+        f"State: {standing.state}", [line for line in (standing.note, task.cause) if line] or ["No note."]
+    )
+    print_holds(held)
+
+
+def results(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None:
+    """Show a study's exact results at this site. They are not rounded, so they must stay here."""
+    from sitefit.results.export import to_plain
+    from sitefit.results.text import print_results
+    from sitefit_agent.runtime import kept
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        exact = kept.results(site, study)
+    if json:
+        print_json(to_plain(exact))
+    else:
+        print_results(exact)
+
+
+def save_model(
+    study: StudyArgument,
+    home: HomeOption,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")],
+    model: Annotated[str | None, typer.Option(help="Which model, if the study has several.")] = None,
+    name: NameOption = None,
+) -> None:
+    """Save the adapted model that the site kept from a study, for `sitefit predict`."""
+    from sitefit.files import write_atomically
+    from sitefit_agent.runtime import approvals, kept
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site, site.state.transaction():
+        chosen, content = kept.take_model(site, study, model, actor=approvals.signature(name).name)
+        write_atomically(out, content)
+    tell(
+        f"Wrote {out}: {chosen.model}, under {chosen.method}. It is for this site alone, and cannot be published."
+    )
+
+
+def audit(
+    home: HomeOption,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Check that no entry was edited or removed.")
+    ] = False,
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="HASH", help="Also check for the hash that an earlier --verify printed."),
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List every decision, release and receipt. With --json, each release's exact bytes too."""
+    from sitefit_agent.release import audit as log
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        entries = log.entries(site.state)
+        verified = log.verify(site.state, known_head=head) if verify or head else None
+    if json:
+        print_json(verified or {"entries": entries})
+    elif verified is None:
+        rows = [(each.number, each.at, each.event, each.study, each.actor, each.gist) for each in entries]
+        print_table(("No.", "When", "What", "Study", "Who", "Details"), rows)
+    elif verified.intact:
+        print(f"The audit log is intact: {verified.entries:,} entries, ending in {verified.head}.")
+    if verified and not verified.intact:
+        raise SitefitError(
+            "\n".join(["The audit log has been altered. Compare it with a backup.", *verified.faults])
+        )
+
+
+COMMANDS = (doctor, status, show, results, save_model, audit)

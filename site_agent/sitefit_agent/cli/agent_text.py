@@ -1,0 +1,52 @@
+"""Studies and held releases as the terminal shows them."""
+
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sitefit_agent.runtime.holds import HeldRelease
+    from sitefit_agent.runtime.summary import Summary
+
+
+def print_wrapped(text: str, *, lead: str = "  ") -> None:
+    """Others' words keep their indent and lose their control characters, so they cannot pass for ours."""
+    width = min(shutil.get_terminal_size().columns, 110)
+    plain = "".join(char if char.isprintable() else " " for char in text)
+    hanging = " " * len(lead)
+    print(textwrap.fill(plain, width, initial_indent=lead, subsequent_indent=hanging, break_on_hyphens=False))
+
+
+def print_section(title: str, lines: Iterable[str] | Mapping[str, str]) -> None:
+    lines = (
+        [f"{label}: {words}" for label, words in lines.items()] if isinstance(lines, Mapping) else list(lines)
+    )
+    if lines:
+        print(f"\n{title}")
+    for line in lines:
+        print_wrapped(line, lead="  - ")
+
+
+def print_summary(summary: "Summary") -> None:
+    print(f"Study {summary.study}, revision {summary.revision}\nDigest {summary.digest}")
+    print_section("What changed since the last approval", summary.changes)
+    print_section("The request", summary.request)
+    print_section("Models", summary.models)
+    print_section("The statement that an approval confirms", summary.statement)
+    print_section("What will leave the site", summary.leaves)
+    print_section("What stays", summary.stays)
+    print_section("Check first", summary.cautions)
+
+
+def print_holds(holds: Sequence["HeldRelease"]) -> None:
+    for held in holds:
+        period = held.release.period
+        print(
+            f"\nHeld release {held.digest}"
+            + (f"\nPeriod from {period.start} up to {period.end}" if period else "")
+        )
+        print_section("Why it is held", [code.meaning for code in held.codes])
+        print(f"\nThe {len(held.content):,} bytes that would leave, with only spaces and line breaks added")
+        print(json.dumps(json.loads(held.content), indent=1))

@@ -1,0 +1,216 @@
+"""Finds what would stop a study at this site, before it does. Its findings may quote cells, and stay here."""
+
+import os
+import shutil
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from http import HTTPStatus
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from sitefit.client import Rejected, Unreachable
+from sitefit.errors import SitefitError
+from sitefit.models.model import Model
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.plan import PinnedPlan
+from sitefit.protocol.task import State
+from sitefit.version import __version__
+from sitefit_agent.data.findings import ColumnSummary, Finding, examine
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.release import audit
+from sitefit_agent.runtime import approvals, courier, enrolment, models, tasks
+from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.summary import STATEMENT_PARTS
+from sitefit_agent.runtime.tasks import LocalTask
+
+LOW_DISK_BYTES, FULL_DISK_BYTES = 1 << 30, 50 << 20
+
+
+@dataclass(frozen=True)
+class Check:
+    """A note says that all is well, a warning weakens a study, and a problem stops one."""
+
+    topic: str
+    findings: list[Finding]
+    columns: list[ColumnSummary] = field(default_factory=list)
+
+    @property
+    def problems(self) -> int:
+        return sum(finding.level == "problem" for finding in self.findings)
+
+
+def checks(site: Site) -> Iterator[Check]:
+    yield Check("Coordinator", [*_route(site.url), *_connection(site)])
+    yield Check("This machine", [*_machine(site), *_records(site)])
+
+    @cache
+    def read(name: str | None) -> Snapshot:
+        return Snapshot.read(site.dataset(name))
+
+    pending = _pending(site)
+    for name in dict.fromkeys(
+        [*site.home.dataset_names(), *(task.pinned.plan.dataset for task in pending if task.plan)]
+    ):
+        topic = f"Dataset {name}" if name else "Main dataset"
+        try:
+            snapshot = read(name)
+        except SitefitError as error:
+            yield Check(topic, [_problem(error)])
+            continue
+        yield Check(topic, [Finding("note", f"Read {len(snapshot):,} rows from {snapshot.table.source}.")])
+        yield from (
+            _study(site, task, snapshot) for task in pending if task.plan and task.pinned.plan.dataset == name
+        )
+    yield from (Check(f"Study {task.study}", list(_last_failure(task))) for task in pending if not task.plan)
+
+
+def _pending(site: Site) -> list[LocalTask]:
+    """The latest revision of each study that is open, or that failed and may be retried."""
+    latest = {task.study: task for task in tasks.all_tasks(site)}
+    return [
+        task for task in latest.values() if task.is_open or task.status.state == State.FAILED or task.cause
+    ]
+
+
+def _problem(error: SitefitError) -> Finding:
+    return Finding("problem", str(error), error.code, error.feature)
+
+
+def _route(url: str) -> Iterator[Finding]:
+    address = urlsplit(url)
+    if address.scheme == "http":
+        yield Finding("note", "The coordinator is on this machine, so no proxy or certificate is used.")
+    elif (proxy := getproxies().get("https") or getproxies().get("all")) and not proxy_bypass(address.netloc):
+        # What comes before an @ is the proxy's password.
+        yield Finding(
+            "note", f"Calls go through the proxy {proxy.rpartition('@')[2]}. Set NO_PROXY to go round it."
+        )
+    else:
+        yield Finding("note", "Calls go through no proxy. If this network needs one, set HTTPS_PROXY.")
+
+
+def _connection(site: Site) -> Iterator[Finding]:
+    try:
+        with site.client() as client:
+            enrolment.finish_rotation(site, client)
+            courier.fetch_tasks(site, client)
+    except SitefitError as error:
+        yield Finding("problem", f"{error} {_advice(error)}".strip())
+    else:
+        trusted = " Its certificate is trusted." if site.url.startswith("https") else ""
+        yield Finding(
+            "note",
+            f"{site.url} answers, accepts {site.name}'s token, and works with version {__version__}.{trusted}",
+        )
+
+
+def _advice(error: SitefitError) -> str:
+    if isinstance(error, Rejected) and error.status == HTTPStatus.UNAUTHORIZED:
+        return "With a new invitation, run `sitefit agent join` on this same --home, which keeps the site's records."
+    if isinstance(error, Unreachable) and _is_about_certificate(error):
+        return "Ask IT to add the coordinator's authority, or the proxy's, to this machine's trust store."
+    return ""
+
+
+def _is_about_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__context__
+    return error is not None
+
+
+def _machine(site: Site) -> Iterator[Finding]:
+    home = site.home.path
+    if not site.home.is_running():
+        yield Finding(
+            "warning", f"The agent is not running. Start it with `sitefit agent run --home {home}`."
+        )
+    if site.paused:
+        yield Finding("warning", "The site is paused. Carry on with `sitefit agent resume`.")
+    if (free := shutil.disk_usage(home).free) < LOW_DISK_BYTES:
+        level = "problem" if free < FULL_DISK_BYTES else "warning"
+        yield Finding(level, f"The disk of {home} has only {free >> 20} MiB free. Make room on it.")
+    else:
+        yield Finding("note", f"The disk has {free >> 30} GiB free.")
+    if os.name == "posix" and home.stat().st_mode & 0o077:
+        yield Finding("warning", f"Other users can open {home}. Run `chmod 700` on it.")
+
+
+def _records(site: Site) -> Iterator[Finding]:
+    try:
+        loosened = site.policy().loosened
+    except SitefitError as error:
+        yield _problem(error)
+    else:
+        if loosened:
+            yield Finding("warning", f"policy.toml loosens: {', '.join(loosened)}. Results will say so.")
+    verified = audit.verify(site.state)
+    yield from (
+        Finding("problem", f"Audit log: {fault} Tell your governance officer.") for fault in verified.faults
+    )
+    if verified.intact:
+        yield Finding("note", f"The audit log is intact, with {verified.entries:,} entries.")
+
+
+def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
+    pinned, plan = task.pinned, task.pinned.plan
+    check = Check(f"Study {task.study}", list(_last_failure(task)))
+    try:
+        policy = site.policy()
+        policy.check_cost(pinned)
+        with site.client() as client:
+            models.fetch(site, client, pinned)
+        loaded = list(models.load(site, pinned).values())
+    except SitefitError as error:
+        check.findings.append(
+            _problem(error) if task.is_open else Finding("note", "Its models are not to hand.")
+        )
+        return check
+    found = examine(
+        snapshot,
+        _features(pinned, loaded),
+        pinned.outcome,
+        dated=bool(plan.monitoring) or plan.protocol == "temporal",
+        subgroups={name: grouping.levels for name, grouping in plan.subgroups.items() if grouping.levels},
+        floor=policy.floor,
+    )
+    check.columns.extend(found.columns)
+    check.findings.extend([*found.findings, *_beyond_features(site, pinned, snapshot)])
+    return check
+
+
+def _features(pinned: PinnedPlan, loaded: list[Model]) -> list[Feature]:
+    if pinned.stage == "develop" and pinned.plan.develop:
+        return list(pinned.plan.develop.features)
+    return [feature for model in loaded for feature in model.features]
+
+
+def _beyond_features(site: Site, pinned: PinnedPlan, snapshot: Snapshot) -> Iterator[Finding]:
+    plan = pinned.plan
+    banded = [Feature(name=name) for name, grouping in plan.subgroups.items() if grouping.cut_points]
+    for outcome, features in [(pinned.outcome, banded), *((name, []) for name in plan.secondary_outcomes)]:
+        try:
+            snapshot.cohort(features, outcome)
+        except SitefitError as error:
+            if features or outcome != pinned.outcome:
+                yield _problem(error)
+    if "fine_tune" in plan.methods and pinned.stage == "evaluate" and not find_spec("torch"):
+        yield Finding(
+            "warning", "torch is not installed, so no network can be trained. Install it to fine-tune."
+        )
+    for part in approvals.contradictions(site, pinned):
+        yield Finding(
+            "warning",
+            f'The plan and dataset.toml differ on "{STATEMENT_PARTS[part]}". Read both with `sitefit agent approve`.',
+        )
+
+
+def _last_failure(task: LocalTask) -> Iterator[Finding]:
+    """A past failure is a warning: the checks beside it say whether its cause remains."""
+    if (code := task.status.code) and (task.cause or task.status.state == State.FAILED):
+        retry = "" if task.is_open else " Once that is mended, ask the lead to retry this site."
+        yield Finding(
+            "warning", f"Its last run stopped: {task.cause or code.meaning}{retry}", code, task.status.feature
+        )

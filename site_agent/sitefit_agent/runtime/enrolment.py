@@ -1,0 +1,120 @@
+"""Joining a coordinator, and changing the token by which it knows the site."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from sitefit.client import Rejected, SiteClient, Unreachable
+from sitefit.errors import BadInput
+from sitefit.files import write_atomically
+from sitefit.protocol.base import digest_of
+from sitefit.protocol.task import Invitation
+from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.release import audit
+from sitefit_agent.release.policy import Policy
+from sitefit_agent.runtime.courier import poll_request
+from sitefit_agent.runtime.home import Home, make_private_folder
+from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.state import State
+
+_JOIN_DELAYS = (0.5, 1, 2)
+
+
+def join(
+    home: Home, invitation: Invitation, dataset: Dataset, *, standing_approval: bool, actor: str
+) -> None:
+    """Spend an invitation. A home that has joined before keeps its ledger, its audit log and its files."""
+    policy = Policy.load(home.policy_path)
+    if standing_approval and home.policy_path.exists() and not policy.standing_approval:
+        raise BadInput(
+            f"{home.policy_path} gives no standing approval. Set it there, and join without the option."
+        )
+    _check_reachable(invitation.url)
+    if home.state_path.exists():
+        _enrol(home, home.state_path, invitation, actor)
+        return
+    # The state takes its real name last, so that a home has either joined or not.
+    pending = home.state_path.with_suffix(".joining")
+    files = {
+        home.dataset_path(): dataset.to_toml(),
+        home.policy_path: Policy(standing_approval=standing_approval).to_toml(),
+    }
+    with _undone_if_refused(home, pending):
+        _enrol(home, pending, invitation, actor)
+    for path, text in files.items():
+        if path != home.policy_path or not path.exists():
+            write_atomically(path, text.encode())
+    pending.replace(home.state_path)
+
+
+def _check_reachable(url: str) -> None:
+    """Only a coordinator refuses a call in its own words. Nothing is written until one has."""
+    with SiteClient(url) as client, suppress(Rejected):
+        client.poll(poll_request())
+
+
+@contextmanager
+def _undone_if_refused(home: Home, pending: Path) -> Iterator[None]:
+    existed = home.path.exists()
+    make_private_folder(home.path)
+    try:
+        yield
+    except BadInput:
+        pending.unlink(missing_ok=True)
+        if not existed:
+            home.path.rmdir()
+        raise
+
+
+def _enrol(home: Home, state_path: Path, invitation: Invitation, actor: str) -> None:
+    with closing(State(state_path)) as state:
+        joined_as = state.setting("site")
+        if state_path == home.state_path and joined_as != invitation.site:
+            raise BadInput(f"{home.path} belongs to site {joined_as}. Give {invitation.site} another --home.")
+        token = _token_for(state, invitation)
+        _present(invitation, token)
+        with state.transaction():
+            if not state.setting("secret"):
+                state.set(secret=secrets.token_hex(32), holder=secrets.token_hex(16))
+            state.set(site=invitation.site, url=invitation.url, authority=invitation.authority or "")
+            state.set(token=token, next_token="")
+            audit.record(state, "joined", actor=actor, site=invitation.site, coordinator=invitation.url)
+
+
+def _token_for(state: State, invitation: Invitation) -> str:
+    """Saved before it is sent: if the answer is lost, the same command presents the same token again."""
+    name = digest_of(invitation.secret.encode())
+    if state.setting("invitation") != name:
+        state.set(invitation=name, invited_token=secrets.token_urlsafe(32))
+    return state.setting("invited_token")
+
+
+def _present(invitation: Invitation, token: str) -> None:
+    with SiteClient(invitation.url, token) as client:
+        for delay in _JOIN_DELAYS:
+            with suppress(Unreachable):
+                return client.join(invitation.secret)
+            time.sleep(delay)
+        try:
+            return client.join(invitation.secret)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error} Then run the same command again: the invitation is not lost."
+            ) from None
+
+
+def rotate_token(site: Site, client: SiteClient, *, actor: str) -> None:
+    with site.state.transaction():
+        if not site.state.setting("next_token"):
+            site.state.set(next_token=secrets.token_urlsafe(32))
+            audit.record(site.state, "token_rotated", actor=actor)
+    finish_rotation(site, client)
+
+
+def finish_rotation(site: Site, client: SiteClient) -> None:
+    """Complete a rotation, also one whose answer was lost."""
+    if token := site.state.setting("next_token"):
+        client.rotate(token)
+        site.state.set(token=token, next_token="")

@@ -1,0 +1,79 @@
+"""What a study leaves at the site and never sends: its exact results, and the adapted models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+from sitefit.errors import BadInput
+from sitefit_agent.release import audit
+from sitefit_agent.runtime import tasks
+from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.tasks import LocalTask
+
+if TYPE_CHECKING:
+    from sitefit.models.model import Model
+    from sitefit.results.shapes import Results
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    model: str
+    method: str
+
+
+def store(
+    site: Site,
+    task: LocalTask,
+    period: tuple[date, date] | None,
+    exact: bytes,
+    adapted: Mapping[str, "Model"],
+) -> None:
+    start = period[0].isoformat() if period else ""
+    site.state.run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", task.id, start, exact)
+    # A correction may reach no verdict, and then the model from the mistaken data must not stay in use.
+    site.state.run("DELETE FROM adapted_models WHERE study = ?", task.study)
+    for reference, model in adapted.items():
+        site.state.run(
+            "INSERT INTO adapted_models VALUES (?, ?, ?, ?)",
+            *(task.study, reference, model.manifest.method or "as_is", model.to_bytes()),
+        )
+
+
+def has_results(site: Site, study: str) -> bool:
+    return bool(site.state.value("SELECT 1 FROM results JOIN tasks ON task = id WHERE study = ?", study))
+
+
+def results(site: Site, study: str) -> "Results":
+    """The exact results of the latest revision that has any. A monitoring study gives a row for each period."""
+    from sitefit.results.export import from_json
+
+    revisions = tasks.of_study(site, study)
+    for task in reversed(revisions):
+        rows = site.state.run("SELECT content FROM results WHERE task = ? ORDER BY period", task.id)
+        if found := [from_json(content) for (content,) in rows]:
+            return replace(found[-1], periods=tuple(period for each in found for period in each.periods))
+    raise BadInput(f"Study {revisions[-1].study} has no results here: it is {tasks.in_words(revisions[-1])}")
+
+
+def adapted_models(site: Site, study: str) -> list[KeptModel]:
+    rows = site.state.run("SELECT model, method FROM adapted_models WHERE study = ? ORDER BY rowid", study)
+    return [KeptModel(*row) for row in rows]
+
+
+def take_model(site: Site, study: str, model: str | None, *, actor: str) -> tuple[KeptModel, bytes]:
+    """An adapted model's file, for local use. `model` may be left out if there is only one."""
+    study = tasks.of_study(site, study)[-1].study
+    available = adapted_models(site, study)
+    if not available:
+        raise BadInput(
+            f"This site has kept no adapted model from {study}. See `sitefit agent results {study}`."
+        )
+    matching = [kept for kept in available if model in (None, kept.model, kept.model.partition("@")[0])]
+    if len(matching) != 1:
+        raise BadInput(f"Choose one with --model: {', '.join(kept.model for kept in available)}.")
+    audit.record(site.state, "model_saved", actor=actor, study=study, model=matching[0].model)
+    content = site.state.value(
+        "SELECT content FROM adapted_models WHERE study = ? AND model = ?", study, matching[0].model
+    )
+    return matching[0], content

@@ -1,0 +1,88 @@
+"""One site: its home, its state, its policy and its way to the coordinator."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.release import audit
+from sitefit_agent.release.policy import Policy
+from sitefit_agent.runtime.home import Home
+from sitefit_agent.runtime.state import State
+
+if TYPE_CHECKING:
+    from sitefit.client import SiteClient
+
+
+@dataclass(frozen=True)
+class Site:
+    home: Home
+    state: State
+
+    @property
+    def name(self) -> str:
+        return self.state.setting("site")
+
+    @property
+    def url(self) -> str:
+        return self.state.setting("url")
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.state.setting("paused"))
+
+    @property
+    def seed(self) -> int:
+        """Decides how patients are split. It never leaves, so no one else can tell who was scored."""
+        return int.from_bytes(self.key("splits")[:16])
+
+    def key(self, purpose: str) -> bytes:
+        """A key of its own for each use of the site's one secret."""
+        return hashlib.sha256(f"{purpose} {self.state.setting('secret')}".encode()).digest()
+
+    def client(self) -> "SiteClient":
+        # The worker never speaks HTTP, so it need not load the means to.
+        from sitefit.client import SiteClient
+
+        return SiteClient(self.url, self.state.setting("token"))
+
+    def policy(self) -> Policy:
+        """The policy as it stands now. None takes effect without an entry in the audit log."""
+        policy = Policy.load(self.home.policy_path)
+        settings = policy.canonical().decode()
+        if settings != self.state.setting("policy"):
+            with self.state.transaction():
+                if settings != self.state.setting("policy"):
+                    audit.record(self.state, "policy_changed", non_default=settings)
+                    self.state.set(policy=settings)
+        return policy
+
+    def dataset(self, name: str | None = None) -> Dataset:
+        path = self.home.dataset_path(name)
+        if not path.exists():
+            fix = f"`sitefit agent add-dataset {name}`" if name else "a backup, or join again"
+            raise BadInput(f"{path} does not exist. Make it with {fix}.", code=Code.UNKNOWN_DATASET)
+        try:
+            return Dataset.load(path)
+        except BadInput as error:
+            raise BadInput(str(error), code=Code.DATA_UNREADABLE) from None
+
+
+@contextmanager
+def open_site(path: Path) -> Iterator[Site]:
+    home = Home(path.absolute())
+    try:
+        home.state_path.stat()
+    except PermissionError:
+        raise BadInput(f"{path} is private to another user. Run this as the user who joined.") from None
+    except OSError:
+        raise BadInput(
+            f"No agent has joined from {path}. Check --home, or run `sitefit agent join` first."
+        ) from None
+    with closing(State(home.state_path)) as state:
+        yield Site(home, state)

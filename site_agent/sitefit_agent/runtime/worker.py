@@ -1,0 +1,133 @@
+"""The worker process: the only part of a running agent that reads patient rows.
+
+It stores whatever comes of a task. It tells the supervisor only that it has finished, or where in the code it
+failed, so no exception's text can reach the log.
+"""
+
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from sitefit.errors import SitefitError
+from sitefit.protocol.codes import Code
+from sitefit.protocol.task import State
+from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.release.status import gate_status
+from sitefit_agent.runtime import tasks
+from sitefit_agent.runtime.home import fingerprint
+from sitefit_agent.runtime.site import Site, open_site
+from sitefit_agent.runtime.state import StateUnavailable
+from sitefit_agent.runtime.tasks import LocalTask
+from sitefit_agent.runtime.worker_process import Answer
+
+if TYPE_CHECKING:
+    from sitefit_agent.data.snapshot import Snapshot
+
+# Some file systems keep times only this finely, so a write soon after another could leave no trace.
+_CLOCK_GRAIN_SECONDS = 2
+
+# A monitoring study outlives a bad extract: it reports the code, and tries again when the data change.
+_PERMANENT = (Code.BAD_MODEL, Code.NEEDS_TORCH, Code.PLAN_TOO_COSTLY, Code.OUT_OF_MEMORY, Code.INTERNAL_ERROR)
+
+
+class LastSnapshot:
+    """Spares a warm worker from reading a file that has not changed. A query is always run again."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[object, Snapshot] | None = None
+
+    def read(self, dataset: Dataset) -> "Snapshot":
+        from sitefit_agent.data.snapshot import Snapshot
+
+        source = dataset, dataset.file and fingerprint(dataset.file)
+        if self._kept and self._kept[0] == source:
+            return self._kept[1]
+        self._kept = None
+        began = time.time()
+        snapshot = Snapshot.read(dataset)
+        if dataset.file:
+            if fingerprint(dataset.file) != source[1]:
+                return self.read(dataset)
+            if began - dataset.file.stat().st_mtime > _CLOCK_GRAIN_SECONDS:
+                self._kept = source, snapshot
+        return snapshot
+
+
+def attempt(site: Site, task_id: str, last: LastSnapshot) -> Answer:
+    try:
+        return _run(site, tasks.by_id(site, task_id), last)
+    except StateUnavailable as error:
+        return Answer(postponed=True, note=str(error))
+
+
+def _run(site: Site, task: LocalTask, last: LastSnapshot) -> Answer:
+    from sitefit_agent.runtime.job import ConsentLapsed, Job
+
+    try:
+        Job(site, task, last.read).run()
+    except ConsentLapsed:
+        pass
+    except StateUnavailable:
+        raise
+    except SitefitError as error:
+        _fail(site, task, error.code, str(error), error.feature)
+    except MemoryError:
+        _fail(
+            site,
+            task,
+            Code.OUT_OF_MEMORY,
+            "The worker ran out of memory. Give it more, or narrow the extract.",
+        )
+    except Exception as error:
+        _fail(site, task, Code.INTERNAL_ERROR, f"{_place(error)}: {error}")
+        return Answer(note=_place(error))
+    return Answer()
+
+
+def _fail(site: Site, task: LocalTask, code: Code, cause: str, feature: str | None = None) -> None:
+    if task.pinned.plan.monitoring and code not in _PERMANENT:
+        state = State.QUEUED
+    else:
+        state = State.REFUSED if code in (Code.TOO_FEW_PATIENTS, Code.TOO_FEW_EVENTS) else State.FAILED
+    tasks.set_status(site, task.id, gate_status(state, code, feature, task.pinned), cause=cause)
+
+
+def _place(error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)[-5:]
+    return f"{type(error).__name__} at " + " > ".join(
+        f"{Path(at.filename).name}:{at.lineno}" for at in frames
+    )
+
+
+def _take_orders(descriptor: int, orders: queue.SimpleQueue[str]) -> NoReturn:
+    """The pipe closes when the supervisor ends, even by kill -9, and the worker then ends in mid-task."""
+    with os.fdopen(descriptor) as lines:
+        for line in lines:
+            orders.put(line.strip())
+    os._exit(0)
+
+
+def main(home: Path) -> NoReturn:
+    # Ctrl-C reaches the whole process group, and it is for the supervisor to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The pipes move aside, so that neither a library's print nor a child process can touch them.
+    incoming, outgoing = os.dup(0), os.dup(1)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    orders: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=_take_orders, args=(incoming, orders), daemon=True).start()
+    last = LastSnapshot()
+    with open_site(home) as site:
+        while True:
+            os.write(outgoing, attempt(site, orders.get(), last).canonical() + b"\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

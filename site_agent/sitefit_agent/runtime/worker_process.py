@@ -1,0 +1,72 @@
+"""The supervisor's handle on its worker, and the one-line messages that pass between the two."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sitefit.protocol.base import Closed
+
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Answer(Closed):
+    """The worker has stored all that came of a task, unless it says that the task was `postponed`.
+
+    `note` is for the log, so it never holds an exception's message.
+    """
+
+    postponed: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Heard:
+    """What a worker said. No answer means that it has ended."""
+
+    worker: "WorkerProcess"
+    answer: Answer | None
+
+
+class WorkerProcess:
+    """Takes task identifiers on its standard input, and ends when that closes: so it never outlives the agent."""
+
+    def __init__(self, home: Path, hear: Callable[[Heard], None], *, one_thread: bool) -> None:
+        threads = dict.fromkeys(_THREAD_SETTINGS, "1") if one_thread else {}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "sitefit_agent.runtime.worker", str(home)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # A library's warning can quote a cell.
+            stderr=subprocess.DEVNULL,
+            env={**threads, **os.environ},
+        )
+        threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
+
+    @property
+    def exit_status(self) -> int:
+        return self._process.wait()
+
+    def assign(self, task_id: str) -> None:
+        assert self._process.stdin
+        # If the worker has died, the listener says so.
+        with contextlib.suppress(OSError):
+            os.write(self._process.stdin.fileno(), f"{task_id}\n".encode())
+
+    def stop(self) -> None:
+        """Safe at any moment: whatever the worker stores, it stores in one transaction."""
+        assert self._process.stdin
+        self._process.kill()
+        self._process.wait()
+        self._process.stdin.close()
+
+    def _listen(self, hear: Callable[[Heard], None]) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                hear(Heard(self, Answer.model_validate_json(line)))
+        hear(Heard(self, None))
