@@ -1,1 +1,3 @@
 from .development import develop as develop
+from .evaluation import evaluate as evaluate
+from .prediction import predict as predict

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.models.model import Model
-from sitefit.models.predictor import sigmoid
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.protocol.plan import Method
 from sitefit.stats.estimate import Estimate
+from sitefit.stats.logistic import expit
 from sitefit_agent.data.cohort import Cohort
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """One model's output under one method, for `rows` of the cohort, which may be in any order.
+    """One model's output under one method, for `rows` of the cohort, in ascending order.
 
     `score` ranks patients, and is also their risk unless they were `recalibrated`, which keeps the ranking.
     `logit` is None for a points score or a test, `flagged` is None without a threshold, and `fold` is None unless
@@ -37,7 +37,7 @@ class Predictions:
     def risk(self) -> NDArray[np.float64] | None:
         if self.logit is None:
             return None
-        return sigmoid(self.logit) if self.recalibrated else self.score
+        return expit(self.logit) if self.recalibrated else self.score
 
     def take(self, positions: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
         return replace(

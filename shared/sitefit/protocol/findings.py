@@ -3,7 +3,9 @@
 from typing import Literal
 
 # The simplest method that the data support, or why none can be named.
-Choice = Literal["as_is", "rethreshold", "recalibrate", "fine_tune", "too_few_events", "no_discrimination"]
+Choice = Literal[
+    "as_is", "rethreshold", "recalibrate", "fine_tune", "site_specific", "too_few_events", "no_discrimination"
+]
 
 # What lies behind a verdict.
 Evidence = Literal[

@@ -1,0 +1,116 @@
+"""Findings in plain words. A local run and a study use the same ones, with exact or released figures."""
+
+from collections.abc import Mapping, Sequence
+
+from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
+from sitefit.stats.estimate import Estimate
+
+LOCAL_SCALING_NOTE = (
+    "Inputs were standardised on these patients, so calibration assumes the development case mix."
+)
+
+DECLINED: dict[Declined, str] = {
+    "too_few_events": "too few events: fitting needs 10 patients with the outcome and 10 without, besides those scored",
+    "not_trainable": "the model has no weights that this method can train",
+    "not_a_score": "a yes/no test gives no risk or score to recalibrate",
+    "no_threshold": "the model has no threshold",
+    "reversed_ranking": "higher scores go with fewer events here, so check how the outcome is coded",
+    "target_out_of_reach": "no threshold reaches the target on these patients with the confidence asked for",
+    "fit_failed": "the fit did not converge",
+    "needs_torch": "it trains a network, and torch is not installed",
+}
+
+VARIANTS: dict[Variant, str] = {
+    "primary": "Main analysis",
+    "local_scaling": "Local scaling in place of the published scaler",
+    "secondary_outcome": "Secondary outcome",
+    "complete_cases": "Complete cases",
+    "multiple_imputation": "Multiple imputation",
+}
+
+_ADVICE: dict[Choice, str] = {
+    "as_is": "Keep the model as it is",
+    "rethreshold": "Keep the risks, and set a local threshold",
+    "recalibrate": "Recalibrate the model",
+    "fine_tune": "Fine-tune the model",
+    "site_specific": "Refit the model on local patients",
+    "no_discrimination": "Do not use the model here",
+    "too_few_events": "Too few events to tell",
+}
+
+
+def interval(estimate: Estimate, digits: int = 2, *, sign: str = "") -> str:
+    """A value with its interval; a range alone if the value is hidden; a dash if there is neither."""
+    value, low, high = (
+        None if each is None else f"{each:{sign}z.{digits}f}"
+        for each in (estimate.value, estimate.low, estimate.high)
+    )
+    limits = f"{low} to {high}" if low and high else ""
+    return f"{value} ({limits})" if value and limits else value or limits or "–"
+
+
+def verdict_sentence(
+    choice: Choice,
+    evidence: Sequence[Evidence],
+    *,
+    events_needed: int | None = None,
+    metrics: Mapping[str, Estimate] | None = None,
+) -> str:
+    """One sentence. `metrics` are those of `as_is`, which are quoted where there are some."""
+    metrics = metrics or {}
+    reasons = [_reason(each, metrics) for each in evidence]
+    if choice == "too_few_events":
+        need = f"a verdict needs {events_needed} scored patients with the outcome and {events_needed} without"
+        return f"{_ADVICE[choice]}: {'; so far, '.join([need, *reasons])}."
+    if choice == "no_discrimination":
+        reasons = [f"it is not shown to rank patients better than chance{_quoted(metrics, auroc='AUROC')}"]
+    said = " and ".join(filter(None, [", ".join(reasons[:-1]), *reasons[-1:]]))
+    if choice == "recalibrate" and "coefficients_differ" in evidence:
+        said += ", though training its weights predicted no better"
+    if choice == "as_is" and "threshold_misses" in evidence:
+        return f"A yes/no test has no threshold to move, and {said}."
+    return f"{_ADVICE[choice]}: {said}." if said else f"{_ADVICE[choice]}."
+
+
+def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Estimate]) -> str | None:
+    """How the events compare with those needed for O/E within ±0.1 and AUROC within ±0.05 (Riley et al., 2021)."""
+    from sitefit.stats.samplesize import events_needed
+
+    if not n or not events or events >= n:
+        return None
+    needed = events_needed(events / n, auroc=metrics["auroc"].value if "auroc" in metrics else None)
+    aim = "to place O/E within ±0.1 and AUROC within ±0.05"
+    if events >= needed:
+        return f"{events:,} events are enough {aim}."
+    return f"{events:,} events give wide intervals: about {needed:,} are needed {aim}."
+
+
+def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
+    rates = _quoted(metrics, sensitivity="sensitivity", specificity="specificity")
+    return {
+        "calibration_holds": "the data show no need to update its risks"
+        + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
+        "intercept_differs": f"its risks are {_side(metrics, 'oe_ratio', 'too high', 'too low', 'wrong')} on average"
+        + _quoted(metrics, oe_ratio="O/E"),
+        "slope_differs": f"its risks are {_side(metrics, 'calibration_slope', 'too extreme', 'too alike', 'wrongly spread')}"
+        + _quoted(metrics, calibration_slope="slope"),
+        "coefficients_differ": "its coefficients differ from those that fit these patients",
+        "fine_tuning_gains": "fine-tuning predicts unseen patients better than recalibration does",
+        "threshold_holds": f"its threshold is consistent with the target{rates}",
+        "threshold_misses": f"its threshold does not meet the target{rates}",
+    }[evidence]
+
+
+def _side(metrics: Mapping[str, Estimate], key: str, under_one: str, over_one: str, unknown: str) -> str:
+    value = metrics[key].value if key in metrics else None
+    return unknown if value is None or value == 1 else under_one if value < 1 else over_one
+
+
+def _quoted(metrics: Mapping[str, Estimate], **labels: str) -> str:
+    known = {label: metrics[key] for key, label in labels.items() if key in metrics}
+    figures = [
+        f"{label} {interval(estimate).replace(' (', ', ').rstrip(')')}"
+        for label, estimate in known.items()
+        if estimate.value is not None or estimate.low is not None
+    ]
+    return f" ({'; '.join(figures)})" if figures else ""

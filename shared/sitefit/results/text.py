@@ -1,0 +1,274 @@
+"""Results in a terminal, for a local run and a study alike."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+from sitefit.cli.output import print_table
+from sitefit.results.sentences import VARIANTS, interval
+from sitefit.results.shapes import Characteristic, PooledResult, Result, Results
+from sitefit.stats.estimate import Estimate, Pooled
+
+WIDTH = 110
+
+_RANKING = {"auroc": "AUROC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+_CALIBRATION = {"oe_ratio": "O/E", "calibration_slope": "Slope", "brier": "Brier"}
+_CONSEQUENCES = {
+    "ppv": "PPV",
+    "npv": "NPV",
+    "npv_all_negative": "NPV if none flagged",
+    "missed_per_1000": "Missed /1,000",
+    "false_alarms_per_1000": "False alarms /1,000",
+}
+_BRIEF = {"auroc": "AUROC", "oe_ratio": "O/E", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+_CASE_MIX = {
+    "lp_mean": "Mean logit",
+    "lp_sd": "SD of logit",
+    "model_based_auroc": "AUROC if the risks are right",
+}
+_PAPER = _RANKING | {"ppv": "PPV", "npv": "NPV"}
+_GAPS = {"sensitivity": "Sensitivity", "false_positive_rate": "False-positive rate", "ppv": "PPV"}
+_DIFFERENCES = {"auroc": "AUROC", "brier": "Brier (lower is better)", "net_benefit": "Net benefit"}
+_DIGITS = {
+    "auroc": 3,
+    "model_based_auroc": 3,
+    "brier": 3,
+    "npv": 3,
+    "npv_all_negative": 3,
+}
+_VALUE_ALONE = ("brier", "npv_all_negative", "missed_per_1000", "false_alarms_per_1000")
+
+Row = dict[str, object]
+
+
+class _Placed(Protocol):
+    @property
+    def site(self) -> str | None: ...
+
+
+def print_results(results: Results) -> None:
+    """Print every part that the results have. The verdicts come last, where the eye rests."""
+    if results.simulated:
+        print("SIMULATED DATA: these are not real patients.")
+    _performance(results.results)
+    _pooled("Pooled across sites", results.pooled)
+    _comparisons(results)
+    _subgroups(results)
+    for analysis in results.sensitivity_analyses:
+        title = f"{VARIANTS[analysis.variant]} ({analysis.outcome})"
+        _table(title, (_counted(row) | _cells(row.metrics, _BRIEF) for row in analysis.results))
+        _pooled(f"{title}, pooled", analysis.pooled)
+    _table("Cohort", map(_characteristic, results.cohort_table))
+    _over_time(results)
+    _paragraphs("Feasibility", (f"{each.site}: {each.sentence}" for each in results.feasibility))
+    _paragraphs("Notes", _notes(results))
+    _paragraphs("Findings", results.findings.values())
+    _paragraphs("Verdict", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.verdicts))
+
+
+def _performance(results: Sequence[Result]) -> None:
+    rows = [row for row in results if any(each.value is not None for each in row.metrics.values())]
+    _table(
+        "Discrimination, with 95% intervals", (_counted(row) | _cells(row.metrics, _RANKING) for row in rows)
+    )
+    _table(
+        "Calibration (O/E and slope are ideally 1)",
+        (_subject(row) | _cells(row.metrics, _CALIBRATION) | _threshold(row) for row in rows),
+    )
+    _table("At the threshold", (_subject(row) | _cells(row.metrics, _CONSEQUENCES) for row in rows))
+    _table(
+        "Net benefit (treating no one has 0)",
+        (
+            _subject(row)
+            | {"At risk": f"{each.threshold:g}", "Net benefit": interval(each.net_benefit, 3)}
+            | {"Treating all": f"{each.treat_all:.3f}"}
+            for row in rows
+            for each in row.benefits
+        ),
+    )
+    mixes = (row for row in rows if row.method == "as_is" and "lp_sd" in row.metrics)
+    _table("Case mix", (_subject(row) | _cells(row.metrics, _CASE_MIX) for row in mixes))
+    _table(
+        "With the intervals of Yang et al. (Hanley–McNeil and Wald)",
+        (_subject(row) | _cells(row.paper_intervals, _PAPER) for row in rows if row.paper_intervals),
+    )
+
+
+def _pooled(title: str, pooled: Sequence[PooledResult]) -> None:
+    def row(each: PooledResult, key: str, label: str, estimate: Pooled) -> Row:
+        digits = _DIGITS.get(key, 2)
+        return {
+            "Model": each.model,
+            "Method": each.method,
+            "Metric": label,
+            "Estimate": interval(estimate, digits),
+            "Next hospital": interval(
+                Estimate(None, estimate.prediction_low, estimate.prediction_high), digits
+            ),
+            "I²": "–" if estimate.i2 is None else f"{estimate.i2:.0f}%",
+            "Sites": f"{estimate.sites} of {estimate.sites + estimate.sites_missing}",
+        }
+
+    labels = (_RANKING | _CALIBRATION).items()
+    known = ((each, key, label) for each in pooled for key, label in labels if key in each.metrics)
+    _table(
+        title,
+        (
+            row(each, key, label, each.metrics[key])
+            for each, key, label in known
+            if each.metrics[key].value is not None
+        ),
+    )
+
+
+def _comparisons(results: Results) -> None:
+    def against(model: str, other: str, method: str) -> str:
+        return method if other == model else f"{other} {method}"
+
+    _table(
+        "Paired differences on the same patients",
+        (
+            _site(each)
+            | {"Model": each.model, "Method": each.method}
+            | {"Minus": against(each.model, each.against_model, each.against_method)}
+            | _changes(each.differences, _DIFFERENCES, 4)
+            for each in results.comparisons
+        ),
+    )
+    _table(
+        "Mean over source models, with the range of their intervals",
+        (
+            _site(each) | {"Method": each.method, "Models": each.models} | _cells(each.metrics, _RANKING)
+            for each in results.source_means
+        ),
+    )
+
+
+def _subgroups(results: Results) -> None:
+    named = [(row, {"Group": f"{row.grouping}: {' + '.join(row.levels)}"}) for row in results.subgroups]
+    _table(
+        "Subgroups",
+        (_subject(row) | group | _counted(row) | _cells(row.metrics, _BRIEF) for row, group in named),
+    )
+    _table(
+        "Gaps from the reference group",
+        (_subject(row) | group | _changes(row.gaps, _GAPS, 2) for row, group in named if row.gaps),
+    )
+    _table(
+        "Pooled gaps",
+        (
+            {"Model": each.model, "Method": each.method}
+            | {"Group": f"{each.grouping}: {each.level} minus {each.reference}"}
+            | _changes(each.gaps, _GAPS, 2)
+            for each in results.pooled_gaps
+        ),
+    )
+
+
+def _over_time(results: Results) -> None:
+    _table(
+        "Monitored periods",
+        (
+            _subject(row)
+            | {"From": row.start, "Up to": row.end}
+            | _counted(row)
+            | _cells(row.metrics, _BRIEF)
+            for row in results.periods
+        ),
+    )
+    _paragraphs("Alerts", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.alerts))
+    columns = {"auroc": "AUROC", "oe_ratio": "O/E", "sensitivity": "Sensitivity", "brier": "Brier"}
+    _table(
+        "Learning curve: the mean on unseen patients, with the lowest and highest of the draws",
+        (
+            {"Model": each.model, "Method": each.method, "Local events": each.events}
+            | _cells(each.metrics, columns)
+            for each in results.learning_curve
+        ),
+    )
+
+
+def _characteristic(each: Characteristic) -> Row:
+    summary = "; ".join(f"{level} {count}" for level, count in each.counts.items())
+    if each.quartiles:
+        summary = "{1:g} ({0:g} to {2:g})".format(*each.quartiles)
+    return _site(each) | {
+        "Feature": f"{each.name} ({each.unit})" if each.unit else each.name,
+        "Median (quartiles), or counts": summary,
+        "Missing": "–" if each.missing_percent is None else f"{each.missing_percent:.1f}%",
+    }
+
+
+def _notes(results: Results) -> Iterable[str]:
+    rows = [*results.results, *results.periods]
+    if any(estimate.by_construction for row in rows for estimate in row.metrics.values()):
+        yield "* Fixed by the way that the method is fitted, so no evidence that it works. See the paired differences."
+    several = len({row.model for row in rows}) > 1
+    for row in results.results:
+        model = row.model if several else None
+        missing = (row.metrics[key] for key in (*_RANKING, *_CALIBRATION) if key in row.metrics)
+        for reason in (each.reason for each in missing if each.value is None and each.reason):
+            yield f"{_words(row.site, model, row.method)}: {reason.rstrip('.')}."
+        if row.development_site:
+            yield f"{row.site} developed {row.model}, so it is not pooled."
+        if row.precision and row is next(other for other in rows if other.site == row.site):
+            yield f"{row.site}: {row.precision}" if row.site else row.precision
+        yield from (f"{model}: {note}" if model else note for note in row.notes)
+    for flow in results.flow:
+        yield from (f"{flow.site}: {stamp}" for stamp in flow.stamps)
+
+
+def _words(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _site(row: _Placed) -> Row:
+    return {"Site": row.site} if row.site else {}
+
+
+def _subject(row: Result) -> Row:
+    return _site(row) | {"Model": row.model, "Method": row.method}
+
+
+def _counted(row: Result) -> Row:
+    counts = {"n": row.n, "Events": row.events}
+    return _subject(row) | {label: "–" if count is None else f"{count:,}" for label, count in counts.items()}
+
+
+def _threshold(row: Result) -> Row:
+    return {"Threshold": "–" if row.threshold is None else f"{row.threshold:.3g}"}
+
+
+def _cells(metrics: Mapping[str, Estimate], labels: Mapping[str, str]) -> Row:
+    def cell(key: str, estimate: Estimate) -> str:
+        alone = key in _VALUE_ALONE and estimate.value is not None
+        digits = 0 if key.endswith("_per_1000") else _DIGITS.get(key, 2)
+        return (
+            interval(Estimate(estimate.value) if alone else estimate, digits) + "*" * estimate.by_construction
+        )
+
+    return {label: cell(key, metrics[key]) for key, label in labels.items() if key in metrics}
+
+
+def _changes(changes: Mapping[str, Estimate], labels: Mapping[str, str], digits: int) -> Row:
+    return {label: interval(changes[key], digits) for key, label in labels.items() if key in changes}
+
+
+def _table(title: str, rows: Iterable[Row]) -> None:
+    """A column has the cells of every row that has one. A single model is named in the title."""
+    rows = list(rows)
+    if not rows:
+        return
+    header = list(dict.fromkeys(label for row in rows for label in row))
+    if "Model" in header and len(models := {row["Model"] for row in rows}) == 1:
+        header.remove("Model")
+        title = f"{title}: {models.pop()}"
+    print(f"\n{title}")
+    print_table(header, ([row.get(label, "–") for label in header] for row in rows))
+
+
+def _paragraphs(title: str, paragraphs: Iterable[str]) -> None:
+    if distinct := dict.fromkeys(paragraphs):
+        print(f"\n{title}")
+    for paragraph in distinct:
+        print(textwrap.fill(paragraph, WIDTH, initial_indent="  ", subsequent_indent="    "))

@@ -1,0 +1,100 @@
+"""Each model's cohort, and the one order of rows that they share in a result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sitefit.models.model import Model
+from sitefit.protocol.feature import Feature, match_key
+from sitefit.protocol.plan import Grouping, Protocol
+from sitefit_agent.analysis.periods import within
+from sitefit_agent.data.arrays import Hashes, Indices
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.data.identity import numbered
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.local_result import Evaluation
+
+
+@dataclass(frozen=True, eq=False)
+class Cohorts:
+    """A model is adapted on its `own` cohort, whose order and splits owe nothing to the plan's other models."""
+
+    snapshot: Snapshot
+    own: dict[str, Cohort]
+
+    @classmethod
+    def of(
+        cls,
+        snapshot: Snapshot,
+        models: Mapping[str, Model],
+        outcome: str,
+        *,
+        protocol: Protocol = "cross_fit",
+        period: tuple[date, date] | None = None,
+    ) -> Self:
+        def read(features: tuple[Feature, ...]) -> Cohort:
+            cohort = snapshot.cohort(features, outcome, dated=protocol == "temporal" or period is not None)
+            if protocol == "holdout" and not cohort.identified:
+                # Keys made from a model's own features would give each model different test rows.
+                cohort = replace(cohort, patient_key=_row_keys(snapshot)[cohort.rows])
+            return within(cohort, period, snapshot, outcome) if period else cohort
+
+        distinct = dict.fromkeys(model.features for model in models.values())
+        cohorts = {features: read(features) for features in distinct}
+        return cls(snapshot, {name: cohorts[model.features] for name, model in models.items()})
+
+    @property
+    def first(self) -> Cohort:
+        return next(iter(self.own.values()))
+
+    @cached_property
+    def shared(self) -> dict[str, Cohort]:
+        """Every model's values, in the first model's order."""
+        reordered = {self.first: self.first}
+        for cohort in self.own.values():
+            if cohort not in reordered:
+                values = np.empty_like(cohort.values)
+                values[self._position[cohort.rows]] = cohort.values
+                reordered[cohort] = replace(
+                    self.first, features=cohort.features, values=values, tallies=cohort.tallies
+                )
+        return {name: reordered[cohort] for name, cohort in self.own.items()}
+
+    def aligned(self, evaluation: Evaluation, cohort: Cohort) -> Evaluation:
+        """An evaluation on `cohort`, with its rows put in the shared order."""
+        if not evaluation.predictions or cohort is self.first:
+            return evaluation
+        rows = self._position[cohort.rows[evaluation.predictions.rows]]
+        predictions = replace(evaluation.predictions, rows=rows).take(np.argsort(rows))
+        return replace(evaluation, predictions=predictions)
+
+    def groups(self, name: str, grouping: Grouping) -> Indices:
+        """Each shared row's index into the grouping's labels."""
+        if grouping.levels:
+            return self.snapshot.groups(name, grouping.levels)[self.first.rows]
+        # A model's own feature has been converted to its unit, which is then the unit of the cut-points.
+        features = (feature for cohort in self.own.values() for feature in cohort.features)
+        numeric = (
+            each for each in features if each.kind == "numeric" and match_key(each.name) == match_key(name)
+        )
+        values = self.snapshot.values([next(numeric, Feature(name=name))], self.first.rows)[0][:, 0]
+        bands = np.searchsorted(grouping.cut_points, values, side="right")
+        return np.where(np.isnan(values), len(grouping.labels) - 1, bands)
+
+    @cached_property
+    def _position(self) -> Indices:
+        position = np.empty(len(self.snapshot), np.intp)
+        position[self.first.rows] = np.arange(len(self.first))
+        return position
+
+
+def _row_keys(snapshot: Snapshot) -> Hashes:
+    """A key for each row of the source, from all of its cells."""
+    keys = snapshot._row_hashes(slice(None))
+    order = np.argsort(keys, kind="stable")
+    keys[order] = numbered(keys[order])
+    return keys

@@ -1,0 +1,88 @@
+"""Exact curves, and the description of a cohort."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sitefit.protocol.feature import Feature
+from sitefit.results import shapes
+from sitefit.stats.benefit import net_benefit_from_counts, treat_all
+from sitefit.stats.curves import calibration_curve, calibration_groups, confusions, roc_curve
+from sitefit.stats.rates import Confusion
+from sitefit_agent.data.arrays import Flags, Floats
+from sitefit_agent.data.cohort import Cohort, column_key
+from sitefit_agent.local_result import Evaluation, Predictions
+
+POINTS = 60
+_WHOLE_PER_CENTS = np.arange(1, 100) / 100
+
+
+def curves_of(evaluation: Evaluation, predictions: Predictions, cohort: Cohort) -> shapes.Curves:
+    outcome, risk = cohort.outcome[predictions.rows], predictions.risk
+    groups = [] if risk is None else calibration_groups(outcome, risk)
+    smooth = [] if risk is None else calibration_curve(outcome, risk)
+    return shapes.Curves(
+        model=evaluation.model,
+        method=evaluation.method,
+        calibration=tuple(shapes.CalibrationPoint(risk=each.risk, observed=each.observed) for each in groups),
+        operating=_operating(
+            outcome, predictions.score if risk is None else risk, are_risks=risk is not None
+        ),
+        smooth=tuple((point.risk, point.observed) for point in smooth),
+    )
+
+
+def flow(cohort: Cohort, *, simulated: bool) -> shapes.Flow:
+    events = int(cohort.outcome.sum())
+    return shapes.Flow(
+        excluded={"no outcome": cohort.no_outcome},
+        events=events,
+        non_events=len(cohort) - events,
+        simulated=simulated,
+    )
+
+
+def cohort_table(cohorts: Iterable[Cohort]) -> tuple[shapes.Characteristic, ...]:
+    """Each feature once, before imputation."""
+    columns: dict[str, tuple[Feature, Floats]] = {}
+    for cohort in cohorts:
+        for feature, column in zip(cohort.features, cohort.values.T, strict=True):
+            columns.setdefault(column_key(feature), (feature, column))
+    return tuple(_characteristic(*each) for each in columns.values())
+
+
+def _operating(outcome: Flags, score: Floats, *, are_risks: bool) -> tuple[shapes.OperatingPoint, ...]:
+    """Points spaced along the ROC curve and, for the decision curve, at each whole per cent of risk."""
+    thresholds = np.array([point.threshold for point in roc_curve(outcome, score, points=POINTS)])
+    if not len(thresholds):
+        return ()
+    if are_risks:
+        thresholds = np.union1d(thresholds, _WHOLE_PER_CENTS[score.max() >= _WHOLE_PER_CENTS])
+    tables = zip(thresholds.tolist(), confusions(outcome, score, thresholds), strict=True)
+    return tuple(_point(threshold, table, is_risk=are_risks and threshold < 1) for threshold, table in tables)
+
+
+def _point(threshold: float, table: Confusion, *, is_risk: bool) -> shapes.OperatingPoint:
+    events = table.tp + table.fn
+    return shapes.OperatingPoint(
+        threshold=threshold,
+        sensitivity=table.tp / events,
+        specificity=table.tn / (table.n - events),
+        net_benefit=net_benefit_from_counts(table, threshold).value if is_risk else None,
+        treat_all=treat_all(events / table.n, threshold) if is_risk else None,
+        missed_per_1000=1000 * table.fn / table.n,
+        false_alarms_per_1000=1000 * table.fp / table.n,
+    )
+
+
+def _characteristic(feature: Feature, column: Floats) -> shapes.Characteristic:
+    seen = column[~np.isnan(column)]
+    levels = () if feature.kind == "numeric" else feature.levels or ("no", "yes")
+    quartiles = np.percentile(seen, (25, 50, 75)).tolist() if len(seen) and not levels else None
+    return shapes.Characteristic(
+        name=feature.name,
+        unit=feature.unit,
+        missing_percent=100 * (1 - len(seen) / len(column)),
+        quartiles=tuple(quartiles) if quartiles else None,
+        counts={level: int(np.count_nonzero(seen == index)) for index, level in enumerate(levels)},
+    )

@@ -1,0 +1,162 @@
+"""Every model under every method on one population: the main analysis, then each sensitivity analysis."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import combinations
+
+import numpy as np
+
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.findings import Variant
+from sitefit.protocol.plan import Analysis, Method
+from sitefit_agent.analysis.cohorts import Cohorts
+from sitefit_agent.analysis.imputed import imputed_evaluation
+from sitefit_agent.analysis.methods import Trial
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.learning.adapt import Adaptation
+from sitefit_agent.learning.measure import differences
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.local_result import Contrast, Evaluation, Examination
+
+# Past this many models, each is paired with the first alone.
+MOST_PAIRED = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examiner:
+    """`trained_here` names the models that these patients trained, which get only `site_specific`.
+
+    With `keep`, each verdict can make its adapted model.
+    """
+
+    analysis: Analysis
+    models: Mapping[str, Model]
+    snapshot: Snapshot
+    seed: int
+    period: tuple[date, date] | None = None
+    trained_here: frozenset[str] = field(default_factory=frozenset)
+    keep: bool = True
+    workers: Workers = ALONE
+    progress: Progress = no_progress
+
+    def examine(self, outcome: str) -> tuple[Examination, ...]:
+        # Every column is read before anything is fitted, so that a missing one is reported at once.
+        cohorts = self.cohorts(outcome)
+        groups = {name: cohorts.groups(name, each) for name, each in self.analysis.subgroups.items()}
+        secondary = {name: self.cohorts(name) for name in self.analysis.secondary_outcomes}
+        primary = replace(self._primary(outcome, cohorts), groups=groups)
+        return (primary, *self._sensitivity_analyses(outcome, cohorts, secondary))
+
+    def cohorts(self, outcome: str) -> Cohorts:
+        protocol = self.analysis.protocol
+        return Cohorts.of(self.snapshot, self.models, outcome, protocol=protocol, period=self.period)
+
+    def _primary(self, outcome: str, cohorts: Cohorts) -> Examination:
+        evaluations, decisions = [], []
+        total = sum(len(self._methods(name)) for name in self.models)
+        for name, model in self.models.items():
+            trial = self._trial(name, model, cohorts.own[name])
+            for method in self._methods(name):
+                self.progress(len(evaluations), total)
+                evaluations.append(cohorts.aligned(trial.evaluation(method), cohorts.own[name]))
+            if name not in self.trained_here:
+                decisions.append(trial.decision(self.analysis.methods, keep=self.keep))
+        return Examination(
+            variant="primary",
+            outcome=outcome,
+            cohorts=cohorts.shared,
+            evaluations=tuple(evaluations),
+            contrasts=tuple(self._contrasts(evaluations, cohorts.first)),
+            decisions=tuple(decisions),
+        )
+
+    def _sensitivity_analyses(
+        self, outcome: str, cohorts: Cohorts, secondary: Mapping[str, Cohorts]
+    ) -> Iterator[Examination]:
+        external = {name: model for name, model in self.models.items() if name not in self.trained_here}
+        twins = {name: _locally_scaled(model) for name, model in external.items() if _has_scaler(model)}
+        if self.analysis.local_scaling and twins:
+            yield self._variant("local_scaling", outcome, cohorts, twins)
+        for name, others in secondary.items():
+            yield self._variant("secondary_outcome", name, others, self.models)
+        if self.analysis.complete_cases:
+            yield self._variant("complete_cases", outcome, cohorts, self.models)
+        if self.analysis.imputations and external:
+            yield self._variant("multiple_imputation", outcome, cohorts, external)
+
+    def _variant(
+        self, variant: Variant, outcome: str, cohorts: Cohorts, models: Mapping[str, Model]
+    ) -> Examination:
+        evaluations = []
+        for name, model in models.items():
+            cohort = _complete(cohorts.own[name]) if variant == "complete_cases" else cohorts.own[name]
+            found = self._evaluations(variant, name, model, cohort)
+            evaluations += [cohorts.aligned(evaluation, cohort) for evaluation in found]
+        return Examination(
+            variant=variant, outcome=outcome, cohorts=cohorts.shared, evaluations=tuple(evaluations)
+        )
+
+    def _evaluations(self, variant: Variant, name: str, model: Model, cohort: Cohort) -> list[Evaluation]:
+        if not len(cohort):
+            return [
+                Evaluation(model=name, method=each, declined="too_few_events") for each in self._methods(name)
+            ]
+        trial = self._trial(name, model, cohort)
+        if variant == "multiple_imputation":
+            return [imputed_evaluation(trial)]
+        return [trial.evaluation(method) for method in self._methods(name)]
+
+    def _methods(self, name: str) -> Sequence[Method]:
+        return ("site_specific",) if name in self.trained_here else self.analysis.methods
+
+    def _trial(self, name: str, model: Model, cohort: Cohort) -> Trial:
+        return Trial(name, Adaptation(model, cohort, self.analysis, self.seed, self.workers), {})
+
+    def _contrasts(self, evaluations: Sequence[Evaluation], cohort: Cohort) -> Iterator[Contrast]:
+        """Each pair of one model's methods, and each pair of models under one method."""
+        # rethreshold has the risks of as_is.
+        repeated = "rethreshold" if "as_is" in self.analysis.methods else None
+        distinct = [each for each in evaluations if each.method != repeated]
+        references = list(self.models)[: None if len(self.models) <= MOST_PAIRED else 1]
+        for second, first in combinations(distinct, 2):
+            paired = first.model == second.model or (
+                first.method == second.method and second.model in references
+            )
+            if paired and first.predictions and second.predictions:
+                fitted = not {first.method, second.method} <= {"as_is", "rethreshold"}
+                found = differences(
+                    first.predictions,
+                    second.predictions,
+                    cohort,
+                    thresholds=self.analysis.clinical_thresholds,
+                    cross_fitted=fitted and self.analysis.protocol == "cross_fit",
+                )
+                yield Contrast(first=first, second=second, differences=found)
+
+
+def _complete(cohort: Cohort) -> Cohort:
+    """A feature that the site never records would leave no one, so it does not count."""
+    recorded = [feature.name not in cohort.imputed_features for feature in cohort.features]
+    return cohort.take(~np.isnan(cohort.values)[:, recorded].any(axis=1))
+
+
+def _has_scaler(model: Model) -> bool:
+    return bool(model.manifest.scale) and not model.declines("fine_tune")
+
+
+def _locally_scaled(model: Model) -> Model:
+    """The same weights behind the site's own scaler. That leaves 0/1 columns alone, so theirs is absorbed."""
+    own, numeric = model.published, model.design.numeric
+    scaler = Preprocessing(own.fill, np.where(numeric, own.centre, 0), np.where(numeric, own.scale, 1))
+    return Model.from_layers(
+        model.features,
+        model.restandardised(scaler),
+        name=model.name,
+        outcome=model.outcome,
+        threshold=model.threshold,
+        scaling="local",
+        terms=model.manifest.terms,
+    )

@@ -1,0 +1,84 @@
+"""One model under each of the plan's methods, with its verdict."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sitefit.models.model import Model
+from sitefit.protocol.plan import Method
+from sitefit.stats.estimate import Estimate
+from sitefit_agent.learning.adapt import TRAINED, Adaptation
+from sitefit_agent.learning.fitted import Decline
+from sitefit_agent.learning.measure import classification, measure, unmeasured
+from sitefit_agent.learning.verdict import decide, method_to_keep
+from sitefit_agent.local_result import Decision, Evaluation
+
+# What cross-fitting a method pins, whatever the model's worth.
+_FITTED: dict[Method, tuple[str, ...]] = {
+    "recalibrate": ("oe_ratio", "calibration_intercept", "calibration_slope"),
+    "site_specific": ("oe_ratio", "calibration_intercept"),
+}
+_BY_SENSITIVITY = ("sensitivity", "missed_per_1000")
+_BY_SPECIFICITY = ("specificity", "false_alarms_per_1000")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Evaluates each method at most once, whether the plan or the verdict asks for it."""
+
+    name: str
+    adaptation: Adaptation
+    done: dict[Method, Evaluation]
+
+    def evaluation(self, method: Method) -> Evaluation:
+        if method not in self.done:
+            try:
+                self.done[method] = self._evaluate(method)
+            except Decline as decline:
+                self.done[method] = Evaluation(model=self.name, method=method, declined=decline.reason)
+        return self.done[method]
+
+    def decision(self, methods: Sequence[Method], *, keep: bool) -> Decision:
+        run = [method for method in methods if self.evaluation(method).predictions]
+        rivals: list[Method] = [method for method in run if method in TRAINED]
+        updates = {
+            method: predictions
+            for method in (rivals and [*rivals, "recalibrate"])
+            if (predictions := self.evaluation(method).predictions)
+        }
+        as_is = self.evaluation("as_is").metrics or unmeasured("no patient is scored")
+        decision = decide(self.name, self.adaptation, as_is, updates)
+        refit: Callable[[], Model | None] = partial(
+            _refitted, self.adaptation, method_to_keep(decision.choice, run)
+        )
+        return replace(decision, refit=refit) if keep else decision
+
+    def _evaluate(self, method: Method) -> Evaluation:
+        run, cohort = self.adaptation.run(method), self.adaptation.cohort
+        if method == "rethreshold":
+            metrics = self.evaluation("as_is").metrics | classification(run.predictions, cohort)
+        else:
+            metrics = measure(run.predictions, cohort)
+        return Evaluation(
+            model=self.name,
+            method=method,
+            predictions=run.predictions,
+            metrics=self._marked(method, metrics),
+            threshold=run.threshold,
+            recalibration=run.recalibration,
+            scaled_locally=self.adaptation.model.manifest.scaling == "local",
+        )
+
+    def _marked(self, method: Method, metrics: dict[str, Estimate]) -> dict[str, Estimate]:
+        if method == "as_is" or not self.adaptation.cross_fitted:
+            return metrics
+        target = _BY_SPECIFICITY if self.adaptation.analysis.target_specificity else _BY_SENSITIVITY
+        pinned = (*_FITTED.get(method, ()), *target)
+        return metrics | {key: replace(metrics[key], by_construction=True) for key in pinned}
+
+
+def _refitted(adaptation: Adaptation, method: Method) -> Model | None:
+    with suppress(Decline):
+        return adaptation.refitted(method)
+    return None

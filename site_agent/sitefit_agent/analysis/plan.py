@@ -1,0 +1,55 @@
+"""Runs an approved plan on a site's snapshot."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+
+from sitefit.models.model import Model
+from sitefit.protocol.plan import PinnedPlan
+from sitefit_agent.analysis.examination import Examiner
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.learning.development.at_site import develop_at_site
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.local_result import Examination, LocalResult
+
+
+def run_plan(
+    pinned: PinnedPlan,
+    site: str,
+    models: Mapping[str, Model],
+    snapshot: Snapshot,
+    seed: int,
+    period: tuple[date, date] | None = None,
+    *,
+    workers: Workers = ALONE,
+    progress: Progress = no_progress,
+) -> LocalResult:
+    """`models` has, for each pinned reference, the model to run here: under `adapted_in`, the site's adapted one."""
+    plan, outcome = pinned.plan, pinned.outcome
+    result = LocalResult(
+        snapshot=snapshot.digest, examinations=(), period=period, simulated=snapshot.dataset.simulated
+    )
+    if pinned.stage == "develop" and plan.develop:
+        cohort = snapshot.cohort(plan.develop.features, outcome)
+        return replace(
+            result,
+            examinations=(Examination(variant="primary", outcome=outcome, cohorts={"": cohort}),),
+            developed=develop_at_site(cohort, pinned, seed=seed, workers=workers, progress=progress),
+        )
+    # An adapted model is watched as it is used: frozen, on every patient.
+    frozen = {"methods": ("as_is",), "protocol": "cross_fit"} if plan.adapted_in else {}
+    examiner = Examiner(
+        analysis=plan.model_copy(update=frozen),
+        models={model.reference: models[model.reference] for model in pinned.models},
+        snapshot=snapshot,
+        seed=seed,
+        period=period,
+        trained_here=frozenset(model.reference for model in pinned.models if model.released_by == site),
+        keep=not (plan.adapted_in or plan.monitoring),
+        workers=workers,
+        progress=progress,
+    )
+    if pinned.stage == "feasibility":
+        counted = Examination(variant="primary", outcome=outcome, cohorts=examiner.cohorts(outcome).shared)
+        return replace(result, examinations=(counted,))
+    return replace(result, examinations=examiner.examine(outcome))

@@ -1,0 +1,156 @@
+"""`sitefit evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, progress, tell
+from sitefit.errors import BadInput
+from sitefit_agent.cli.arguments import check_outputs, items, option
+from sitefit_agent.cli.data_options import (
+    DataFile,
+    DateOption,
+    MappingOption,
+    OutcomeOption,
+    PatientIdOption,
+    SeedOption,
+)
+
+
+def _flag(name: str, meaning: str) -> Any:
+    return typer.Option(f"--{name}", help=meaning)
+
+
+def evaluate(
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="A model file, or several to compare.")
+    ],
+    file: DataFile,
+    methods: Annotated[
+        str | None,
+        option("M,N", "By default as_is,rethreshold,recalibrate,fine_tune. There is also site_specific."),
+    ] = None,
+    protocol: Annotated[
+        Literal["cross_fit", "holdout", "temporal"],
+        typer.Option(help="How patients are divided between fitting and scoring."),
+    ] = "cross_fit",
+    save: Annotated[
+        Path | None, option("ADAPTED_MODEL", "Save the verdict's method, refitted on every patient.")
+    ] = None,
+    report: Annotated[Path | None, option("FILE.html", "Write a report with the curves.")] = None,
+    target_sensitivity: Annotated[float | None, option("SHARE", "Sets thresholds. By default 0.85.")] = None,
+    target_specificity: Annotated[float | None, option("SHARE", "Sets thresholds instead.")] = None,
+    sensitivity_confidence: Annotated[
+        float | None, option("SHARE", "Reach the target with this probability, such as 0.95.")
+    ] = None,
+    clinical_thresholds: Annotated[str | None, option("A,B,C", "Risks at which to give net benefit.")] = None,
+    subgroup: Annotated[
+        list[str] | None,
+        option(
+            "GROUPS",
+            "Levels, as sex=female,male, or cut-points, as age:50,70. Gaps are from the first group. May be repeated.",
+        ),
+    ] = None,
+    reference: Annotated[list[str] | None, option("COLUMN=GROUP", "Measure gaps from this group.")] = None,
+    epochs: Annotated[int | None, option("N", "For fine_tune. By default 50.")] = None,
+    batch_size: Annotated[int | None, option("N", "For fine_tune. By default 128.")] = None,
+    learning_rate: Annotated[float | None, option("RATE", "For fine_tune. By default 0.0001.")] = None,
+    frozen_layers: Annotated[int | None, option("N", "For fine_tune: first layers left as they are.")] = None,
+    local_scaling: Annotated[
+        bool, _flag("local-scaling", "Also try a local scaler for a published one.")
+    ] = False,
+    cohort_table: Annotated[bool, _flag("cohort-table", "Describe the patients.")] = False,
+    secondary_outcomes: Annotated[str | None, option("A,B,C", "Repeat for these outcomes' columns.")] = None,
+    complete_cases: Annotated[bool, _flag("complete-cases", "Repeat on rows with no missing input.")] = False,
+    imputations: Annotated[int | None, option("N", "Repeat as_is under multiple imputation.")] = None,
+    learning_curve: Annotated[
+        bool, _flag("learning-curve", "Fit each method on more and more events.")
+    ] = False,
+    outcome: OutcomeOption = None,
+    patient_id: PatientIdOption = None,
+    date: DateOption = None,
+    mapping: MappingOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find out how a model does on a file of your patients, and the least that must change."""
+    from sitefit.results.export import to_plain
+    from sitefit.results.text import print_results
+    from sitefit_agent import evaluation
+    from sitefit_agent.learning.parallel import Workers
+
+    if save and len(models) > 1:
+        raise BadInput("--save writes one model. Evaluate the one that you want to keep on its own.")
+    check_outputs([path for path in (save, report) if path], inputs=[*models, file, *filter(None, [mapping])])
+    settings = _given(
+        methods=_listed(methods),
+        protocol=protocol,
+        target_sensitivity=target_sensitivity,
+        target_specificity=target_specificity,
+        sensitivity_confidence=sensitivity_confidence,
+        clinical_thresholds=_listed(clinical_thresholds),
+        subgroups=_groupings(subgroup or [], reference or []),
+        fine_tune=_given(
+            epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, frozen_layers=frozen_layers
+        ),
+        local_scaling=local_scaling,
+        cohort_table=cohort_table,
+        secondary_outcomes=_listed(secondary_outcomes),
+        complete_cases=complete_cases,
+        imputations=imputations,
+    )
+    with progress("Evaluating") as advance:
+        assessment = evaluation.evaluate(
+            models,
+            file,
+            outcome=outcome,
+            patient_id=patient_id,
+            date=date,
+            mapping=mapping,
+            seed=seed,
+            curves=as_json or report is not None,
+            learning_curve=learning_curve,
+            workers=Workers.from_environment(),
+            progress=advance,
+            **settings,
+        )
+        adapted = assessment.adapted() if save else None
+    for note in assessment.notes:
+        tell(note)
+    if as_json:
+        print_json(to_plain(assessment.results))
+    else:
+        print_results(assessment.results)
+    if save and adapted:
+        adapted.save(save)
+        tell(
+            f"Saved {adapted.name}, adapted by {adapted.manifest.method}, to {save}. It is for this site only."
+        )
+
+
+def _given(**settings: object) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _listed(text: str | None) -> list[str] | None:
+    return None if text is None else items(text)
+
+
+def _groupings(subgroups: list[str], references: list[str]) -> dict[str, dict[str, Any]]:
+    groupings: dict[str, dict[str, Any]] = {}
+    for text in subgroups:
+        mark, field = ("=", "levels") if "=" in text else (":", "cut_points")
+        name, _, groups = map(str.strip, text.partition(mark))
+        if not groups or name in groupings:
+            raise BadInput(
+                f'--subgroup "{text}": name each column once, with its levels, as sex=female,male, or its '
+                "cut-points, as age:50,70."
+            )
+        groupings[name] = {field: items(groups)}
+    for text in references:
+        name, _, label = map(str.strip, text.partition("="))
+        if name not in groupings:
+            raise BadInput(f'--reference "{text}": write COLUMN=GROUP, for a column that --subgroup names.')
+        groupings[name]["reference"] = label
+    return groupings

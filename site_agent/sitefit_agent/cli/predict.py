@@ -1,0 +1,52 @@
+"""`sitefit predict`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit_agent.cli.data_options import DataFile, MappingOption, PatientIdOption
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    file: DataFile,
+    patient_id: PatientIdOption = None,
+    mapping: MappingOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print each row's risk and decision as CSV, in the file's order."""
+    from sitefit.models.model import Model
+    from sitefit_agent.data.snapshot import Snapshot
+    from sitefit_agent.prediction import predicted
+
+    found = predicted(Model.load(model), Snapshot.of(file, mapping=mapping, patient_id=patient_id))
+    if as_json:
+        print_json({"predictions": found.table.to_pylist()})
+    else:
+        _print_csv(found.table)
+    for note in found.notes:
+        tell(note)
+
+
+def _print_csv(table: "pa.Table") -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    from sitefit.results.export import spreadsheet_safe
+
+    def safe(column: pa.Array) -> pa.Array:
+        if not pa.types.is_dictionary(column.type):
+            return column
+        texts = [spreadsheet_safe(text) or None for text in column.dictionary.to_pylist()]
+        return pa.array(texts, pa.string()).take(column.indices)
+
+    print(",".join(table.column_names), flush=True)
+    for batch in table.to_batches(1 << 20):
+        cells = pa.table([safe(column) for column in batch.columns], names=table.column_names)
+        csv.write_csv(cells, sys.stdout.buffer, csv.WriteOptions(include_header=False))

@@ -1,0 +1,161 @@
+"""`evaluate`: what a study does at a site, run locally and stopped before the gate."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.files import validated
+from sitefit.models.model import Model
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import match_key
+from sitefit.protocol.plan import MAX_MODELS, Analysis
+from sitefit.results.sentences import DECLINED
+from sitefit.results.shapes import LearningPoint, Results
+from sitefit_agent.analysis.exact import exact_results
+from sitefit_agent.analysis.examination import Examiner
+from sitefit_agent.analysis.learning_curve import EVENTS, learning_curve
+from sitefit_agent.data import snapshot as snapshots
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.learning.adapt import Adaptation
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.local_result import Decision, Examination, LocalResult
+
+ModelOrPath: TypeAlias = Model | os.PathLike[str] | str
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Exact `results`, and `notes` on what reading the data left out or changed."""
+
+    results: Results
+    notes: tuple[str, ...]
+    _decisions: Mapping[str, Decision]
+
+    def adapted(self, name: str | None = None) -> Model:
+        """The verdict's method, refitted on the whole cohort. With several models, name one as `results` does."""
+        names = list(self._decisions)
+        if name not in names and (name or len(names) > 1):
+            raise BadInput(f"Name the model to adapt: one of {', '.join(names)}.")
+        if model := self._decisions[name or names[0]].adapted:
+            return model
+        raise BadInput(
+            "The chosen method could not be refitted on the whole cohort. Evaluate a simpler one, and save that.",
+            code=Code.FIT_FAILED,
+        )
+
+
+def evaluate(
+    models: ModelOrPath | Sequence[ModelOrPath],
+    data: snapshots.Data,
+    *,
+    outcome: str | None = None,
+    patient_id: str | None = None,
+    date: str | None = None,
+    mapping: snapshots.Mapping = None,
+    seed: int = 0,
+    curves: bool = True,
+    learning_curve: bool = False,
+    workers: Workers = ALONE,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> Assessment:
+    """Evaluate one model or several on a file or a DataFrame.
+
+    `outcome`, `patient_id` and `date` name columns. `settings` are those of a plan, such as `methods`,
+    `protocol` and `subgroups`: see `sitefit.protocol.plan.Analysis`.
+    """
+    analysis = validated(Analysis, settings, source="evaluate")
+    named = _named([models] if isinstance(models, Model | os.PathLike | str) else models)
+    target = _shared_outcome(named, column=outcome)
+    snapshot = Snapshot.of(data, mapping=mapping, patient_id=patient_id, date=date)
+    examiner = Examiner(
+        analysis=analysis,
+        models=named,
+        snapshot=snapshot.with_outcome_column(target, outcome),
+        seed=seed,
+        workers=workers,
+        progress=progress,
+    )
+    examinations = examiner.examine(target)
+    _require_an_answer(examinations[0], snapshot.table.source)
+    simulated = snapshot.dataset.simulated
+    # No ledger sees a local run, so the snapshot's digest is not worked out.
+    local = LocalResult(snapshot="", examinations=examinations, simulated=simulated)
+    results = exact_results(local, analysis, curves=curves)
+    notes = [*snapshot.table.notes, *_notes(examinations[0], analysis)]
+    if learning_curve:
+        results = replace(results, learning_curve=tuple(_learning_curves(examiner, target)))
+        if not results.learning_curve:
+            notes.append(
+                f"No learning curve: it needs about {EVENTS[0] * 3 // 2 + 2} events, and a method that can run."
+            )
+    decisions = {decision.model: decision for decision in examinations[0].decisions}
+    return Assessment(results, tuple(dict.fromkeys(notes)), decisions)
+
+
+def loaded(model: ModelOrPath) -> Model:
+    return model if isinstance(model, Model) else Model.load(os.fspath(model))
+
+
+def _named(models: Sequence[ModelOrPath]) -> dict[str, Model]:
+    """Models that share a name are told apart by the start of their digests."""
+    if not 1 <= len(models) <= MAX_MODELS:
+        raise BadInput(f"There are {len(models)} models. Give from 1 to {MAX_MODELS}.")
+    distinct = list(dict.fromkeys(map(loaded, models)))
+    names = [model.name for model in distinct]
+    return {
+        model.name if names.count(model.name) == 1 else f"{model.name}-{model.digest[:8]}": model
+        for model in distinct
+    }
+
+
+def _shared_outcome(models: Mapping[str, Model], *, column: str | None) -> str:
+    outcomes = {match_key(model.outcome): model.outcome for model in models.values()}
+    if len(outcomes) > 1 and not column:
+        raise BadInput(
+            f"The models predict different outcomes: {', '.join(outcomes.values())}. Evaluate them apart or, if "
+            "these are one outcome, name its column with --outcome."
+        )
+    return next(iter(outcomes.values()))
+
+
+def _require_an_answer(examination: Examination, source: str) -> None:
+    """Part of an answer is given with reasons for the rest. None at all is an error."""
+    events, others = next(iter(examination.cohorts.values())).class_patients()
+    counted = (
+        f"{source} has {events:,} patients with the outcome ({examination.outcome}) and {others:,} without"
+    )
+    if min(events, others) < 2:
+        raise BadInput(
+            f"{counted}: too few events to evaluate a model, which needs 2 of each, and 100 for a verdict. Check "
+            "the outcome's column, or use more patients.",
+            code=Code.TOO_FEW_EVENTS,
+        )
+    if all(declined := [evaluation.declined for evaluation in examination.evaluations]):
+        reasons = "; ".join(DECLINED[reason] for reason in dict.fromkeys(filter(None, declined)))
+        raise BadInput(
+            f"{counted}, and no method could run: {reasons}. Add as_is to the methods, or use more patients."
+        )
+
+
+def _notes(examination: Examination, analysis: Analysis) -> Iterator[str]:
+    for cohort in examination.cohorts.values():
+        yield from cohort.notes()
+        if analysis.protocol == "temporal" and cohort.date is not None and np.isnat(cohort.date).any():
+            yield f"The temporal protocol leaves out {np.isnat(cohort.date).sum():,} rows with no date."
+    for name, group in examination.groups.items():
+        labels = analysis.subgroups[name].labels
+        if empty := [label for index, label in enumerate(labels[:-1]) if not (group == index).any()]:
+            yield f"Subgroup {name}: no patient is in {', '.join(empty)}."
+
+
+def _learning_curves(examiner: Examiner, outcome: str) -> Iterator[LearningPoint]:
+    for name, cohort in examiner.cohorts(outcome).own.items():
+        adaptation = Adaptation(
+            examiner.models[name], cohort, examiner.analysis, examiner.seed, examiner.workers
+        )
+        yield from learning_curve(name, adaptation, examiner.progress)

@@ -1,0 +1,247 @@
+"""One model meets one cohort: each method's predictions under a protocol, and the model that a site keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitefit.errors import BadInput
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.findings import Declined
+from sitefit.protocol.plan import Analysis, Method
+from sitefit.stats.calibration import slope_fit
+from sitefit.stats.recalibration import recalibrate
+from sitefit_agent.data.arrays import Floats, Indices
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.fitted import Decline, Fit, Output, require_events, set_threshold
+from sitefit_agent.learning.parallel import ALONE, Workers
+from sitefit_agent.learning.preprocess import fit_preprocessing
+from sitefit_agent.learning.protocols import Split, divide, fit_and_score
+from sitefit_agent.learning.retrain import retrain
+from sitefit_agent.local_result import Predictions
+
+TRAINED: tuple[Method, ...] = ("fine_tune", "site_specific")
+_UNSUITED: dict[Method, Declined] = {"recalibrate": "not_a_score"} | dict.fromkeys(TRAINED, "not_trainable")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method's predictions, with the threshold and recalibration that stand for it."""
+
+    predictions: Predictions
+    threshold: float
+    recalibration: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """Whatever two methods share is computed once, when one first needs it. A method may raise `Decline`.
+
+    `own_splits` replaces those of the analysis's protocol.
+    """
+
+    model: Model
+    cohort: Cohort
+    analysis: Analysis
+    seed: int
+    workers: Workers = ALONE
+    own_splits: Sequence[Split] = ()
+
+    @property
+    def cross_fitted(self) -> bool:
+        return self.analysis.protocol == "cross_fit"
+
+    @cached_property
+    def splits(self) -> Sequence[Split]:
+        return self.own_splits or divide(self.cohort, self.analysis.protocol, seed=self.seed)
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        """Fitted on the whole cohort."""
+        return fit_preprocessing(self.model, self.cohort.values)
+
+    @cached_property
+    def as_is(self) -> Predictions:
+        """Uses no outcome, so under cross_fit it is scored on all rows at once."""
+        if self.cross_fitted:
+            rows, output = self._every_row, self._whole
+        else:
+            rows, output = self.splits[0].scored, self.fits("as_is")[0].output
+        logit = output.logit if self.model.output == "risk" else None
+        return Predictions(
+            rows=rows, score=output.score, logit=logit, flagged=output.score >= self.model.threshold
+        )
+
+    def run(self, method: Method) -> Run:
+        if method == "as_is":
+            return Run(self.as_is, self.model.threshold)
+        fits = self.fits(method)
+        flagged = self._joined([fit.output.score >= fit.threshold for fit in fits])
+        logit = self._joined([fit.output.logit for fit in fits])
+        if method in TRAINED:
+            fold = self._joined([np.full(len(fit.output.score), index) for index, fit in enumerate(fits)])
+            predictions = Predictions(
+                rows=self._every_row if self.cross_fitted else self.splits[0].scored,
+                score=self._joined([fit.output.score for fit in fits]),
+                logit=logit,
+                flagged=flagged,
+                fold=fold if self.cross_fitted else None,
+            )
+            return Run(predictions, float(np.median([fit.threshold for fit in fits])))
+        recalibrated = method == "recalibrate"
+        predictions = Predictions(
+            rows=self.as_is.rows,
+            score=self.as_is.score,
+            logit=logit if recalibrated else self.as_is.logit,
+            flagged=flagged,
+            recalibrated=recalibrated,
+        )
+        shown = self._update_on_all(method) if self.cross_fitted else fits[0]
+        return Run(predictions, shown.threshold, shown.recalibration)
+
+    def fits(self, method: Method) -> list[Fit]:
+        """One for each split."""
+        if self.model.declines(method):
+            raise Decline(_UNSUITED[method])
+        if not all(len(split.scored) and len(split.fitting) for split in self.splits):
+            raise Decline("too_few_events")
+        if method == "as_is":
+            return [Fit(scored, self.model.threshold) for _, scored in self._outputs]
+        for split in self.splits:
+            require_events(self.cohort, split.fitting)
+        if method in TRAINED:
+            models = self._retrained(method, self.splits)
+            return list(map(self._trained_fit, models, self.splits, self._own_scalers))
+        return [
+            self._update(method, split.fitting, split.thresholding, *outputs)
+            for split, outputs in zip(self.splits, self._outputs, strict=True)
+        ]
+
+    def refitted(self, method: Method) -> Model:
+        """The method fitted on the whole cohort, with its preprocessing and threshold frozen in."""
+        if method in TRAINED:
+            split = fit_and_score(self.cohort, self._every_row, self._every_row[:0], seed=self.seed)
+            [model] = self._retrained(method, [split])
+            return model.revised(threshold=self._reserved_threshold(model, split))
+        fit = Fit(self._whole, self.model.threshold) if method == "as_is" else self._update_on_all(method)
+        model = self.model.adapted(
+            preprocessing=self.preprocessing,
+            threshold=fit.threshold,
+            method=method,
+            recalibration=fit.recalibration,
+        )
+        if fit.recalibration and self.model.manifest.recalibration:
+            # Two recalibrations are stored as one, which moves scores by a last bit, and the threshold is a score.
+            return model.revised(threshold=self._threshold(self._every_row, model.scores(self.cohort.values)))
+        return model
+
+    def inputs(self, rows: Indices) -> Floats:
+        """The design behind the `as_is` predictions of these rows."""
+        values, preprocessing = self.cohort.values, self.preprocessing
+        if not self.cross_fitted:
+            preprocessing = self._own_scalers[0] or fit_preprocessing(
+                self.model, values[self.splits[0].fitting]
+            )
+        return self.model.inputs(values[rows], preprocessing)
+
+    @cached_property
+    def _every_row(self) -> Indices:
+        return np.arange(len(self.cohort))
+
+    @cached_property
+    def _whole(self) -> Output:
+        return Output.of(self.model, self.cohort.values, self.preprocessing)
+
+    @cached_property
+    def _own_scalers(self) -> list[Preprocessing | None]:
+        """Yang et al. impute and scale the test rows on themselves, so holdout does so under local scaling."""
+        if self.analysis.protocol != "holdout" or self.model.manifest.scaling != "local":
+            return [None] * len(self.splits)
+        return [fit_preprocessing(self.model, self.cohort.values[split.scored]) for split in self.splits]
+
+    @cached_property
+    def _outputs(self) -> list[tuple[Output, Output]]:
+        """For each split, the unchanged model's output for every row, and for the scored rows."""
+        outputs = []
+        for split, scaler in zip(self.splits, self._own_scalers, strict=True):
+            every = self._preprocessed_on(split.fitting)
+            scored = Output.of(self.model, self.cohort.values[split.scored], scaler) if scaler else None
+            outputs.append((every, scored or every.take(split.scored)))
+        return outputs
+
+    def _preprocessed_on(self, fitting: Indices) -> Output:
+        values = self.cohort.values
+        if self.model.manifest.scaling == "local":
+            return Output.of(self.model, values, fit_preprocessing(self.model, values[fitting]))
+        # Under published scaling, only a row with a missing value depends on the fitting rows.
+        if not len(rows := self._incomplete):
+            return self._whole
+        refilled = Output.of(self.model, values[rows], fit_preprocessing(self.model, values[fitting]))
+        output = Output(self._whole.score.copy(), self._whole.logit.copy())
+        output.score[rows], output.logit[rows] = refilled.score, refilled.logit
+        return output
+
+    @cached_property
+    def _incomplete(self) -> Indices:
+        return np.flatnonzero(np.isnan(self.cohort.values).any(axis=1))
+
+    def _update_on_all(self, method: Method) -> Fit:
+        return self._update(method, self._every_row, self._every_row, self._whole, self._whole)
+
+    def _update(
+        self, method: Method, fitting: Indices, thresholding: Indices, every: Output, scored: Output
+    ) -> Fit:
+        if method == "rethreshold":
+            score = every.score[thresholding]
+            return Fit(scored, self._threshold(thresholding, score, points=self.model.output == "score"))
+        line = self._recalibration(fitting, every.logit[fitting])
+        score = every.take(thresholding).recalibrated(*line).score
+        return Fit(scored.recalibrated(*line), self._threshold(thresholding, score), line)
+
+    def _recalibration(self, rows: Indices, logit: Floats) -> tuple[float, float]:
+        outcome = self.cohort.outcome[rows]
+        if logit[outcome].mean() < logit[~outcome].mean():  # the sign of the unshrunken slope
+            raise Decline("reversed_ranking")
+        if self.model.output == "score":
+            # Points are no log odds, so there is no "no change" to shrink towards.
+            line = slope_fit(outcome, logit, None)[1]
+            if line is None or line.slope <= 0:
+                raise Decline("fit_failed")
+            return line.intercept - line.slope * line.centre, line.slope
+        try:
+            update = recalibrate(outcome, logit, patient=self.cohort.patient[rows])
+        except BadInput:
+            raise Decline("fit_failed") from None
+        return update.intercept, update.slope
+
+    def _retrained(self, method: Method, splits: Sequence[Split]) -> list[Model]:
+        tuning = self.analysis.fine_tune
+        return retrain(
+            method, self.model, self.cohort, splits, tuning=tuning, seed=self.seed, workers=self.workers
+        )
+
+    def _trained_fit(self, model: Model, split: Split, scaler: Preprocessing | None) -> Fit:
+        output = Output.of(model, self.cohort.values[split.scored], scaler)
+        return Fit(output, self._reserved_threshold(model, split))
+
+    def _reserved_threshold(self, model: Model, split: Split) -> float:
+        return self._threshold(split.reserved, model.scores(self.cohort.values[split.reserved]))
+
+    def _threshold(self, rows: Indices, score: Floats, *, points: bool = False) -> float:
+        threshold = set_threshold(self.analysis, self.cohort, rows, score)
+        if threshold > 1 and not points:  # only flagging no one would reach the specificity
+            raise Decline("target_out_of_reach")
+        return threshold
+
+    def _joined(self, parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """The folds' values in the cohort's order; or a single split's, as they are."""
+        if not self.cross_fitted:
+            return parts[0]
+        joined = np.empty(len(self.cohort), parts[0].dtype)
+        for split, part in zip(self.splits, parts, strict=True):
+            joined[split.scored] = part
+        return joined

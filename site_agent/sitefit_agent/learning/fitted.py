@@ -1,0 +1,93 @@
+"""The steps that every method shares: scoring rows, setting a threshold, and giving up with a reason."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sitefit.errors import BadInput
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.findings import Declined
+from sitefit.protocol.plan import Analysis
+from sitefit.stats.logistic import expit
+from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
+from sitefit_agent.data.arrays import Floats, Indices
+from sitefit_agent.data.cohort import Cohort
+
+# Patients in each outcome class, below which nothing is fitted.
+FEWEST_TO_FIT = 10
+
+
+class Decline(Exception):
+    """One method cannot be run for one model. The others go on."""
+
+    def __init__(self, reason: Declined) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Output:
+    """`score` meets the threshold, and `logit` is what a recalibration acts on."""
+
+    score: Floats
+    logit: Floats
+
+    @classmethod
+    def of(cls, model: Model, values: Floats, preprocessing: Preprocessing | None = None) -> Self:
+        logit = model.logits(values, preprocessing)
+        if model.manifest.link == "logit" or model.manifest.recalibration:
+            return cls(expit(logit), logit)
+        return cls(model.scores(values, preprocessing), logit)
+
+    def take(self, rows: Indices) -> "Output":
+        return Output(self.score[rows], self.logit[rows])
+
+    def recalibrated(self, intercept: float, slope: float) -> "Output":
+        logit = intercept + slope * self.logit
+        return Output(expit(logit), logit)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What one method learned from one split, and its output for that split's scored rows."""
+
+    output: Output
+    threshold: float
+    recalibration: tuple[float, float] | None = None
+
+
+def class_patients(cohort: Cohort, rows: Indices) -> tuple[int, int]:
+    """Among `rows`, the patients with an event and those with a non-event."""
+    patient, outcome = cohort.patient[rows], cohort.outcome[rows]
+    events, others = (np.count_nonzero(np.bincount(patient[members])) for members in (outcome, ~outcome))
+    return int(events), int(others)
+
+
+def require_events(cohort: Cohort, rows: Indices) -> None:
+    if min(class_patients(cohort, rows)) < FEWEST_TO_FIT:
+        raise Decline("too_few_events")
+
+
+def set_threshold(analysis: Analysis, cohort: Cohort, rows: Indices, score: Floats) -> float:
+    """The threshold for the analysis's target, from the scores of `rows`."""
+    by_specificity = analysis.target_specificity is not None
+    members = cohort.outcome[rows] != by_specificity
+    if not members.any():
+        raise Decline("too_few_events")
+    score, confidence = score[members], analysis.sensitivity_confidence
+    if confidence and cohort.repeat_visits:
+        score = _worst_visits(score, cohort.patient[rows][members], highest=by_specificity)
+    rule = specificity_threshold if by_specificity else sensitivity_threshold
+    target = analysis.target_specificity or analysis.target_sensitivity
+    try:
+        return rule(np.full(len(score), not by_specificity), score, target=target, confidence=confidence)
+    except BadInput:
+        raise Decline("target_out_of_reach") from None
+
+
+def _worst_visits(score: Floats, patient: Indices, *, highest: bool) -> Floats:
+    """A stated confidence counts independent scores, so each patient gives only the one nearest to an error."""
+    order = np.argsort(-score if highest else score)
+    return score[order][np.unique(patient[order], return_index=True)[1]]

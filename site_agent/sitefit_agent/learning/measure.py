@@ -1,0 +1,104 @@
+"""From predictions to metrics, and to paired differences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sitefit.stats.accuracy import brier_gain
+from sitefit.stats.benefit import net_benefit_gain
+from sitefit.stats.casemix import case_mix
+from sitefit.stats.discrimination import as_folds, auroc_difference, ranked_auroc, ranked_average_precision
+from sitefit.stats.estimate import Estimate, undefined
+from sitefit.stats.inputs import as_patients
+from sitefit.stats.intervals import difference
+from sitefit.stats.ranking import Ranking
+from sitefit.stats.rates import rates
+from sitefit.stats.summary import metrics
+from sitefit_agent.data.arrays import Flags, Indices
+from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.local_result import Predictions
+
+RANKING = ("auroc", "average_precision")
+CLASSIFICATION = ("sensitivity", "specificity", "ppv", "npv")
+CALIBRATION = ("oe_ratio", "calibration_intercept", "calibration_slope", "ici", "brier")
+
+
+def measure(predictions: Predictions, cohort: Cohort, members: Flags | None = None) -> dict[str, Estimate]:
+    """Every metric, for all of the predictions or for those of `members`, a mask over the cohort's rows."""
+    if members is not None:
+        predictions = predictions.take(members[predictions.rows])
+    if not len(predictions.rows):
+        return unmeasured("there are no patients to score")
+    outcome, patient = _outcomes(cohort, predictions.rows)
+    if predictions.risk is None:
+        found = _ranking(predictions, outcome, patient) | dict.fromkeys(
+            CALIBRATION, undefined("the model gives no risks")
+        )
+    else:
+        risk, logit = predictions.risk, predictions.logit
+        found = metrics(outcome, risk, logit=logit, patient=patient, fold=predictions.fold)
+        found |= case_mix(risk, logit=logit).as_metrics()
+        if predictions.recalibrated:
+            found |= _ranking(predictions, outcome, patient)
+    return found | classification(predictions, cohort)
+
+
+def classification(predictions: Predictions, cohort: Cohort) -> dict[str, Estimate]:
+    """The metrics that depend on the threshold."""
+    if predictions.flagged is None:
+        return dict.fromkeys(CLASSIFICATION, undefined("no threshold applies"))
+    outcome, patient = _outcomes(cohort, predictions.rows)
+    return rates(outcome, predictions.flagged, patient=patient)
+
+
+def unmeasured(reason: str) -> dict[str, Estimate]:
+    return dict.fromkeys((*RANKING, *CLASSIFICATION, *CALIBRATION), undefined(reason))
+
+
+def differences(
+    first: Predictions,
+    second: Predictions,
+    cohort: Cohort,
+    *,
+    thresholds: Sequence[float] = (),
+    cross_fitted: bool = False,
+) -> dict[str, Estimate]:
+    """`first` minus `second`, which must have the same `rows`. `cross_fitted` says that one was fitted by folds.
+
+    `net_benefit` is at the first of the clinical thresholds, and each other one has its own key.
+    """
+    outcome, patient = _outcomes(cohort, first.rows)
+    found: dict[str, Estimate] = {"auroc": difference(0, 0)}
+    if first.fold is not None or not np.array_equal(first.score, second.score):
+        fold = _shared_folds(first.fold, second.fold)
+        found["auroc"] = auroc_difference(outcome, first.score, second.score, patient=patient, fold=fold)
+    if first.risk is None or second.risk is None:
+        return found
+    # What the second gains over the first is the first's Brier score minus the second's.
+    found["brier"] = brier_gain(outcome, second.risk, first.risk, patient=patient, cross_fitted=cross_fitted)
+    for index, threshold in enumerate(thresholds):
+        found[f"net_benefit_at_{threshold:g}" if index else "net_benefit"] = net_benefit_gain(
+            outcome, first.risk, second.risk, threshold=threshold, patient=patient, cross_fitted=cross_fitted
+        )
+    return found
+
+
+def _shared_folds(first: Indices | None, second: Indices | None) -> Indices | None:
+    """A pair of rows counts only if each model scored both with one fit."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first * (second.max() + 1) + second
+
+
+def _outcomes(cohort: Cohort, rows: Indices) -> tuple[Flags, Indices | None]:
+    return cohort.outcome[rows], as_patients(
+        cohort.patient[rows], len(rows)
+    ) if cohort.repeat_visits else None
+
+
+def _ranking(predictions: Predictions, outcome: Flags, patient: Indices | None) -> dict[str, Estimate]:
+    ranking = Ranking.of(outcome, predictions.score)
+    return {
+        "auroc": ranked_auroc(ranking, patient, as_folds(predictions.fold, len(outcome))),
+        "average_precision": ranked_average_precision(ranking, patient),
+    }

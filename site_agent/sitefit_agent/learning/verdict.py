@@ -1,0 +1,163 @@
+"""The verdict: the simplest method that a site's data support."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from sitefit.protocol.findings import Choice, Evidence
+from sitefit.protocol.plan import Analysis, Method
+from sitefit.stats.accuracy import log_loss_gain
+from sitefit.stats.estimate import Estimate
+from sitefit.stats.intervals import Z
+from sitefit.stats.logistic import log_losses
+from sitefit.stats.recalibration import ClosedTest, Refit, closed_test
+from sitefit_agent.data.arrays import Floats
+from sitefit_agent.learning.adapt import TRAINED, Adaptation
+from sitefit_agent.learning.fitted import class_patients
+from sitefit_agent.learning.logistic import fit_logistic, with_intercept
+from sitefit_agent.local_result import Decision, Predictions
+
+# Patients in each class: the fewest for any verdict, and for one that rests on finding no fault.
+FEWEST = 20
+ENOUGH = 100
+# The closed test holds its design in memory, so a huge cohort gives it a random sample of about this many cells.
+MOST_CELLS = 5_000_000
+# With fewer events for each coefficient, the refit's likelihood ratio is far from chi-squared.
+EVENTS_PER_COEFFICIENT = 5
+
+_SIMPLEST_FIRST: tuple[Method, ...] = get_args(Method)
+Finding = tuple[Choice, tuple[Evidence, ...]]
+
+
+def decide(
+    name: str, adaptation: Adaptation, as_is: Mapping[str, Estimate], updates: Mapping[Method, Predictions]
+) -> Decision:
+    """Judge the rows that the protocol scores, from the metrics of `as_is` and the predictions of `updates`."""
+    too_few = Decision(model=name, choice="too_few_events", events_needed=ENOUGH)
+    area = as_is["auroc"]
+    if (
+        area.value is None
+        or (patients := min(class_patients(adaptation.cohort, adaptation.as_is.rows))) < FEWEST
+    ):
+        return too_few
+    if (area.low or area.value) <= 0.5:
+        shown = patients >= ENOUGH or (area.high or area.value) < 0.5
+        return Decision(model=name, choice="no_discrimination") if shown else too_few
+    choice, evidence = _update(adaptation, updates) if adaptation.model.output == "risk" else ("as_is", ())
+    if choice != "as_is":
+        return Decision(model=name, choice=choice, evidence=evidence)
+    holds = _threshold_holds(adaptation.analysis, as_is)
+    if patients < ENOUGH:
+        return too_few if holds else replace(too_few, evidence=("threshold_misses",))
+    if not holds and adaptation.model.output != "test":
+        choice = "rethreshold"
+    return Decision(
+        model=name, choice=choice, evidence=(*evidence, "threshold_holds" if holds else "threshold_misses")
+    )
+
+
+def method_to_keep(choice: Choice, run: Sequence[Method]) -> Method:
+    """A site keeps no method that it has not seen evaluated: the choice, the next richer, or else the richest."""
+    wanted = _SIMPLEST_FIRST.index(choice) if choice in _SIMPLEST_FIRST else 0
+    richer = (method for method in _SIMPLEST_FIRST[wanted:] if method in run)
+    return next(richer, max(run, key=_SIMPLEST_FIRST.index, default="as_is"))
+
+
+def _update(adaptation: Adaptation, updates: Mapping[Method, Predictions]) -> Finding:
+    test, refitted = _closed_test(adaptation)
+    faults = _calibration_faults(test)
+    trained = [method for method in TRAINED if method in updates]
+    if test.choice == "refit":
+        # New coefficients are called for, but a method that then predicts worse than a simpler one is not.
+        better = (method for method in trained if _gains(adaptation, updates, method, margin=0))
+        return next(better, "recalibrate" if trained else "fine_tune"), (*faults, "coefficients_differ")
+    if not refitted and "fine_tune" in trained and _gains(adaptation, updates, "fine_tune", margin=Z):
+        return "fine_tune", (*faults, "fine_tuning_gains")
+    return ("as_is", ("calibration_holds",)) if test.choice == "original" else ("recalibrate", faults)
+
+
+def _calibration_faults(test: ClosedTest) -> tuple[Evidence, ...]:
+    if test.choice == "original":
+        return ()
+    faults: list[Evidence] = []
+    if test.choice == "intercept" or _excludes(test.intercept, 0):
+        faults.append("intercept_differs")
+    if test.choice == "recalibration" or _excludes(test.slope, 1):
+        faults.append("slope_differs")
+    return tuple(faults)
+
+
+def _excludes(estimate: Estimate, value: float) -> bool:
+    return (
+        estimate.low is not None and estimate.high is not None and not estimate.low <= value <= estimate.high
+    )
+
+
+def _closed_test(adaptation: Adaptation) -> tuple[ClosedTest, bool]:
+    """The test, and whether it reached as far as refitting every coefficient."""
+    model, cohort, predictions = adaptation.model, adaptation.cohort, adaptation.as_is
+    if len(model.layers) == 1 and not model.declines("fine_tune") and model.design.width >= 2:
+        # A cohort is in the order of a hash of its patients, so its first rows are a random sample.
+        sample = predictions.take(np.arange(min(len(predictions.rows), MOST_CELLS // model.design.width)))
+        if refit := _refit(adaptation, sample):
+            outcome, patient = cohort.outcome[sample.rows], cohort.patient[sample.rows]
+            return closed_test(outcome, _logit(sample), patient=patient, refit=refit), True
+    rows = predictions.rows
+    return closed_test(cohort.outcome[rows], _logit(predictions), patient=cohort.patient[rows]), False
+
+
+def _refit(adaptation: Adaptation, sample: Predictions) -> Refit | None:
+    """Unpenalised, and as changes to the model's own logit, so that the original is always nested in it."""
+    model, cohort = adaptation.model, adaptation.cohort
+    if min(class_patients(cohort, sample.rows)) < EVENTS_PER_COEFFICIENT * model.design.width:
+        return None
+    outcome, inputs = cohort.outcome[sample.rows], adaptation.inputs(sample.rows)
+    design = _orthonormal(inputs)
+    fits = fit_logistic(design, outcome, offset=_logit(sample), tolerance=1e-4)
+    # Under separation the likelihood still settles at its upper bound, which is all that the test needs.
+    if not fits.converged[0] or design.shape[1] < 3:
+        return None
+    logit = _logit(sample) + design @ fits.coefficients[0]
+    return Refit(-float(log_losses(outcome, logit).sum()), design.shape[1] - 1)
+
+
+def _orthonormal(inputs: Floats) -> Floats:
+    """An intercept and a basis of the columns, so that a constant or repeated one adds no degree of freedom."""
+    inputs -= inputs[0].copy()
+    inputs -= inputs.mean(axis=0)
+    covariance = inputs.T @ inputs / len(inputs)
+    spread = np.sqrt(np.diag(covariance))
+    spread[spread == 0] = 1
+    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    kept = variances > 1e-10
+    return with_intercept(inputs @ (axes[:, kept] / np.sqrt(variances[kept]) / spread[:, None]))
+
+
+def _logit(predictions: Predictions) -> Floats:
+    assert predictions.logit is not None, "only a model that gives risks has its calibration tested"
+    return predictions.logit
+
+
+def _gains(
+    adaptation: Adaptation, updates: Mapping[Method, Predictions], method: Method, *, margin: float
+) -> bool:
+    """Whether its log loss on unseen patients beats as_is and recalibrate, each by `margin` standard errors."""
+    cohort, candidate = adaptation.cohort, updates[method]
+    outcome, patient = cohort.outcome[candidate.rows], cohort.patient[candidate.rows]
+    for rival in filter(None, (adaptation.as_is, updates.get("recalibrate"))):
+        assert candidate.risk is not None and rival.risk is not None
+        gain = log_loss_gain(
+            outcome, candidate.risk, rival.risk, patient=patient, cross_fitted=adaptation.cross_fitted
+        )
+        if gain.value is None or gain.value <= margin * (gain.se or 0):
+            return False
+    return True
+
+
+def _threshold_holds(analysis: Analysis, as_is: Mapping[str, Estimate]) -> bool:
+    """It must not be shown to miss its target or, where a confidence is asked for, be shown to reach it."""
+    rate = as_is["specificity" if analysis.target_specificity else "sensitivity"]
+    limit = rate.low if analysis.sensitivity_confidence else rate.high
+    return limit is not None and limit >= (analysis.target_specificity or analysis.target_sensitivity)

@@ -1,0 +1,99 @@
+"""`predict`: each row's risk from a frozen model. Nothing is fitted, so a row's answer is the same in any batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from sitefit.models.model import Model
+from sitefit.protocol.codes import Code
+from sitefit.protocol.feature import Feature
+from sitefit_agent.data import snapshot as snapshots
+from sitefit_agent.data.arrays import Flags, Floats
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.evaluation import ModelOrPath, loaded
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """One row of `table` for each of the input's, in its order. Text columns are dictionary-encoded."""
+
+    table: pa.Table
+    notes: tuple[str, ...]
+
+
+def predict(
+    model: ModelOrPath,
+    data: snapshots.Data,
+    *,
+    mapping: snapshots.Mapping = None,
+    patient_id: str | None = None,
+) -> "pd.DataFrame":
+    """A row for each of the input's, with its index if it is a DataFrame.
+
+    The columns are `risk`, `positive`, the features that were `imputed`, `missing` or `out_of_range`, and
+    `model_digest`. A row that lacks an input for which the model has no value gets no risk.
+    """
+    import pandas as pd
+
+    table = predicted(loaded(model), Snapshot.of(data, mapping=mapping, patient_id=patient_id)).table
+    frame = table.to_pandas(types_mapper={pa.int8(): pd.BooleanDtype()}.get)
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+
+def predicted(model: Model, snapshot: Snapshot) -> Predicted:
+    values, tallies = snapshot.values(model.features)
+    absent = np.isnan(values)
+    routed = model.manifest.routes_missing
+    has_fill = ~np.isnan(model.published.fill) & (not routed)
+    # The input's own median would make one patient's risk depend on the others, so such a row gets none.
+    unscored = (absent & ~has_fill).any(axis=1) & (not routed)
+    score = np.full(len(values), np.nan)
+    score[~unscored] = model.scores(values[~unscored] if unscored.any() else values)
+    columns = _identifiers(snapshot) | {
+        "risk": pa.array(score, mask=unscored | (model.output != "risk")),
+        **({} if model.output == "risk" else {"score": pa.array(score, mask=unscored)}),
+        "positive": pa.array((score >= model.threshold).astype(np.int8), mask=unscored),
+        "imputed": _names(model.features, absent & has_fill & ~unscored[:, None]),
+        "missing": _names(model.features, absent & ~has_fill),
+        "out_of_range": _names(model.features, _beyond_range(model.features, values)),
+        "model_digest": pa.DictionaryArray.from_arrays(np.zeros(len(values), np.int32), [model.digest]),
+    }
+    notes = [*snapshot.table.notes, *(note for tally in tallies for note in tally.notes())]
+    if unscored.any():
+        notes.append(
+            f"{unscored.sum():,} of {len(values):,} rows have no risk: they lack an input, named under `missing`, "
+            "for which the model has no value of its own. To use your site's medians, run "
+            "`sitefit evaluate MODEL FILE --methods as_is --save ADAPTED_MODEL`, and predict with that."
+        )
+    return Predicted(pa.table(columns), tuple(notes))
+
+
+def _identifiers(snapshot: Snapshot) -> dict[str, pa.Array]:
+    if snapshot.dataset.patient_id is None:
+        return {}
+    fix = "Correct --patient-id, or patient_id in dataset.toml."
+    column = snapshot.find(snapshot.dataset.patient_id, "the patient identifier", fix, Code.DATA_UNREADABLE)
+    return {"patient_id": column.texts.take(column.codes).dictionary_encode()}
+
+
+def _beyond_range(features: Sequence[Feature], values: Floats) -> Flags:
+    low, high = np.array([feature.range or (-np.inf, np.inf) for feature in features]).T
+    return (values < low) | (values > high)
+
+
+def _names(features: Sequence[Feature], marked: Flags) -> pa.Array:
+    """Each row's marked features, spelt out once for each distinct pattern."""
+    rows, codes = np.flatnonzero(marked.any(axis=1)), np.zeros(len(marked), np.int32)
+    packed = np.ascontiguousarray(np.packbits(marked[rows], axis=1))
+    _, examples, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+    codes[rows] = pattern + 1
+    names = np.array([feature.name for feature in features])
+    return pa.DictionaryArray.from_arrays(
+        codes, ["", *("; ".join(names[marked[row]]) for row in rows[examples])]
+    )
