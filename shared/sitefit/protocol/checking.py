@@ -10,9 +10,9 @@ from datetime import date
 from pydantic import ValidationError
 
 from sitefit.errors import BadInput
-from sitefit.protocol.figures import Cell, Difference, FineScore
+from sitefit.protocol.figures import Difference, FineScore
 from sitefit.protocol.findings import Variant
-from sitefit.protocol.plan import Develop, Monitoring, PinnedPlan, Plan
+from sitefit.protocol.plan import Develop, Method, Monitoring, PinnedPlan, Plan
 from sitefit.protocol.release import (
     BAND_EDGES,
     FEWEST_BANDS,
@@ -68,6 +68,11 @@ def names_in(pinned: PinnedPlan) -> frozenset[str]:
     return frozenset({pinned.outcome, *plan.secondary_outcomes, *plan.subgroups, *developed, *used})
 
 
+def methods_in(pinned: PinnedPlan) -> tuple[Method, ...]:
+    """A site's adapted model is run frozen, whatever methods the plan lists."""
+    return ("as_is",) if pinned.plan.adapted_in else pinned.plan.methods
+
+
 def analyses_in(pinned: PinnedPlan) -> list[tuple[Variant, str]]:
     """Each variant that the plan asks for, with its outcome."""
     plan = pinned.plan
@@ -86,9 +91,11 @@ def _check_section(section: Section, pinned: PinnedPlan, floor: int) -> None:
     figures = section.performances or section.pairings or section.rulings
     _require(bool(section.withheld) != bool(section.cohort), "an analysis is neither sent nor withheld")
     _require(not figures or (section.cohort and pinned.stage == "evaluate"), "it has figures not asked for")
-    methods = {model.reference: set(pinned.plan.methods) for model in pinned.models}
+    methods = {model.reference: set(methods_in(pinned)) for model in pinned.models}
     for model in pinned.models:
-        if model.released_by:
+        if section.variant == "multiple_imputation":
+            methods[model.reference] = {"as_is"}
+        elif model.released_by:
             methods[model.reference].add("site_specific")
     _once((performance.model, performance.method) for performance in section.performances)
     for performance in section.performances:
@@ -165,13 +172,8 @@ def _check_breakdown(breakdown: Breakdown, plan: Plan, floor: int) -> None:
     for group in breakdown.groups:
         _check_measures(group.measures, group.population, plan, floor)
         for cells in filter(None, (group.measures.cells, *(cut.cells for cut in group.measures.clinical))):
-            _require(
-                not any(map(is_hidden, (cells.events, cells.non_events))), "a subgroup has a hidden cell"
-            )
-
-
-def is_hidden(cell: Cell | None) -> bool:
-    return cell is not None and HIDDEN in (cell.errors, cell.correct)
+            hidden = any(cell and cell.is_hidden for cell in (cells.events, cells.non_events))
+            _require(not hidden, "a subgroup has a hidden cell")
 
 
 def _check_variables(release: Release, pinned: PinnedPlan) -> None:

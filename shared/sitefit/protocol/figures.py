@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from sitefit.protocol.base import Closed
-from sitefit.protocol.rounding import STEP, to_decimals, to_figures
+from sitefit.protocol.rounding import HIDDEN, STEP, to_decimals, to_figures
 
 WEIGHT_FIGURES = 6
 # The curvature is in raw units, so it is ill-conditioned and needs more figures than a weight.
@@ -33,6 +33,7 @@ def _figures(figures: int) -> AfterValidator:
 # The limits keep a large number from carrying many digits, and any sum or square of them finite.
 LARGEST_SCORE = 1000
 LARGEST_VALUE = 1e15
+SMALLEST_ERROR = 1e-9
 
 Rounded = Annotated[int, Field(strict=True, ge=2 * STEP, le=10**9, multiple_of=STEP)]
 Count = Rounded | Literal["≤7"]
@@ -41,7 +42,7 @@ TwoFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figur
 ThreeFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(3)]
 Proportion = Annotated[float, Field(ge=0, le=1), _places(3)]
 Risk = Annotated[float, Field(ge=0, le=1), _figures(2)]
-StandardError = Annotated[float, Field(ge=1e-9, le=LARGEST_SCORE), _figures(2)]
+StandardError = Annotated[float, Field(ge=SMALLEST_ERROR, le=LARGEST_SCORE), _figures(2)]
 DesignEffect = Annotated[float, Field(ge=1, le=1e9), _figures(2)]
 Weight = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(WEIGHT_FIGURES)]
 Curvature = Annotated[float, Field(ge=-1e30, le=1e30), _figures(CURVATURE_FIGURES)]
@@ -92,6 +93,10 @@ class Cell(Closed):
     design_effect: DesignEffect | None = Field(
         None, description="How far repeat visits widen the rate's variance, to 2 significant figures."
     )
+
+    @property
+    def is_hidden(self) -> bool:
+        return HIDDEN in (self.errors, self.correct)
 
     @model_validator(mode="after")
     def _one_cell(self) -> Self:

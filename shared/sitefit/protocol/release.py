@@ -5,7 +5,7 @@ plan. The descriptions are what a governance officer reads.
 """
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
@@ -33,7 +33,7 @@ from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.protocol.plan import MAX_MODELS, Method
 from sitefit.protocol.task import Version
 
-FORMAT = 1
+FORMAT: Final = 1
 FLOOR = 20
 FEWEST_BANDS = 4
 BAND_EDGES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -57,7 +57,8 @@ class Population(Totals):
         None, description="With repeat visits, the same two totals counted in patients."
     )
     design_effect: DesignEffect | None = Field(
-        None, description="How far repeat visits widen the event rate's variance, to 2 significant figures."
+        None,
+        description="How far repeat visits or imputation widen the variance of O/E, to 2 significant figures.",
     )
 
 
@@ -164,7 +165,9 @@ class Pairing(Closed):
     against_method: Method = Field(description="The method that it is compared with.")
     auroc: Difference | None = Field(None, description="The difference in AUROC.")
     brier: Gain | None = Field(None, description="The difference in Brier score.")
-    net_benefit: Gain | None = Field(None, description="The difference in net benefit.")
+    net_benefit: Gain | None = Field(
+        None, description="The difference in net benefit at the first clinical threshold."
+    )
 
 
 class Ruling(Closed):
@@ -253,7 +256,9 @@ class Release(Closed):
         description="Fixed codes for each limit that the site loosened, and for an unconfirmed statement.",
     )
     simulated: bool = Field(False, description="Whether the site declares its data to be simulated.")
-    no_outcome: Count = Field(description='How many were left out for lack of an outcome: rounded, or "≤7".')
+    no_outcome: Count | None = Field(
+        None, description='How many were left out for lack of an outcome: rounded, or "≤7".'
+    )
     sections: tuple[Section, ...] = Field(
         min_length=1, max_length=7, description="The main analysis, then any sensitivity analyses."
     )

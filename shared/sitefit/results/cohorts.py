@@ -1,0 +1,116 @@
+"""What releases say of a site's patients: the flow, the cohort table and feasibility."""
+
+from collections.abc import Mapping, Sequence
+
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.plan import Plan
+from sitefit.protocol.release import FLOOR, Population, Release, Stamp, Variable
+from sitefit.protocol.rounding import HIDDEN, Count, midpoint, to_figures
+from sitefit.results.estimates import prevalence, size
+from sitefit.results.shapes import Characteristic, Feasibility, Flow
+from sitefit.stats.calibration import oe_from_counts
+from sitefit.stats.discrimination import hanley_mcneil
+from sitefit.stats.rates import wilson
+from sitefit.stats.samplesize import events_needed
+
+STAMPS: dict[Stamp, str] = {
+    "floor": "The site lowered its floor below 20 patients of each class.",
+    "evaluations": "The site allows more than 200 evaluations of one snapshot without review.",
+    "similar_populations": "The site allows populations that differ by fewer than 20 patients.",
+    "parameters": "The site allows a released model more than one parameter for every 3 patients.",
+    "unconfirmed": "No one at the site confirmed the plan's statement of who and what is predicted.",
+}
+
+# Feasibility runs no model, so AUROC's precision is worked out for a modest one.
+ASSUMED_AUROC = 0.75
+HELD_OUT_SHARE = 0.2
+
+
+def flow(site: str, releases: Sequence[Release]) -> Flow:
+    """A monitored site's periods are added together."""
+    cohorts = [cohort for release in releases if (cohort := release.sections[0].cohort)]
+    stamps = {stamp for release in releases for stamp in release.stamps}
+    no_outcome = releases[-1].no_outcome
+    return Flow(
+        site=site,
+        excluded={"no outcome": no_outcome} if no_outcome else {},
+        events=_total([cohort.events for cohort in cohorts]),
+        non_events=_total([cohort.non_events for cohort in cohorts]),
+        stamps=tuple(words for stamp, words in STAMPS.items() if stamp in stamps),
+        simulated=any(release.simulated for release in releases),
+    )
+
+
+def _total(counts: Sequence[Count]) -> Count:
+    return sum(count for count in counts if count != HIDDEN) or HIDDEN
+
+
+def cohort_table(
+    site: str, release: Release, models: Mapping[str, Sequence[Feature]]
+) -> list[Characteristic]:
+    features = {(model, each.name): each for model, declared in models.items() for each in declared}
+    rows = []
+    for variable in release.variables:
+        feature = features.get((variable.model, variable.name))
+        rows.append(
+            Characteristic(
+                site=site,
+                name=variable.name,
+                unit=feature.unit if feature else None,
+                missing=variable.missing,
+                missing_percent=_missing_percent(variable, release.sections[0].cohort),
+                quartiles=variable.quartiles,
+                counts=dict(zip(_levels(feature, len(variable.counts)), variable.counts, strict=False)),
+            )
+        )
+    return rows
+
+
+def _levels(feature: Feature | None, count: int) -> Sequence[str]:
+    if feature is None:
+        return [f"level {number}" for number in range(1, count + 1)]
+    return feature.levels or ("no", "yes")
+
+
+def _missing_percent(variable: Variable, cohort: Population | None) -> float | None:
+    if variable.missing == HIDDEN or cohort is None:
+        return None
+    return to_figures(min(100 * variable.missing / size(cohort), 100))
+
+
+def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> Feasibility:
+    share = HELD_OUT_SHARE if plan.protocol == "holdout" else 1
+    patients = cohort.patients or cohort
+    events, non_events = (round(share * midpoint(count)) for count in (patients.events, patients.non_events))
+    widths = _expected_widths(events, non_events, plan) if min(events, non_events) >= FLOOR else {}
+    return Feasibility(
+        site=site,
+        events=cohort.events,
+        non_events=cohort.non_events,
+        missing_percent={variable.name: _missing_percent(variable, cohort) for variable in release.variables},
+        expected_widths=widths,
+        sentence=_outlook(events, events_needed(prevalence(cohort), auroc=ASSUMED_AUROC), widths),
+    )
+
+
+def _expected_widths(events: int, non_events: int, plan: Plan) -> dict[str, float]:
+    expected = {
+        "auroc": hanley_mcneil(ASSUMED_AUROC, events, non_events),
+        "oe_ratio": oe_from_counts(events, events + non_events, expected=events),
+        "sensitivity": wilson(plan.target_sensitivity * events, events),
+    }
+    return {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in expected.items()}
+
+
+def _outlook(events: int, needed: int, widths: Mapping[str, float]) -> str:
+    if not widths:
+        return (
+            f"Under the floor: a metric needs {FLOOR} scored patients with the outcome and {FLOOR} without."
+        )
+    expect = (
+        f"about {events:,} scored events would give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC of "
+        f"{ASSUMED_AUROC} within ±{widths['auroc'] / 2:.2f}"
+    )
+    if events >= needed:
+        return f"Large enough: {expect}."
+    return f"Underpowered on its own: {expect}; ±0.1 and ±0.05 need about {needed:,}."

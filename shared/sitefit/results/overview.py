@@ -1,0 +1,88 @@
+"""The finding on each model, in plain words: how well it ranks, whether its risks are right, and what to do."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sitefit.protocol.findings import Choice
+from sitefit.results.pooled import count_of
+from sitefit.results.shapes import Result, Results
+from sitefit.stats.estimate import Estimate, Pooled
+
+_VERDICTS: dict[Choice, str] = {
+    "as_is": "keep it as it is",
+    "rethreshold": "set a local threshold",
+    "recalibrate": "recalibrate it",
+    "fine_tune": "fine-tune it",
+    "site_specific": "refit it",
+    "no_discrimination": "do not use it",
+    "too_few_events": "too few events to tell",
+}
+
+
+def finding(model: str, results: Results, *, sites: int, reported: int) -> str:
+    """It describes the model as published, or under the plan's first method if that was not run."""
+    rows = [each for each in results.results if each.model == model and not each.development_site]
+    method = "as_is" if not rows or any(each.method == "as_is" for each in rows) else rows[0].method
+    pooled = next(
+        (each.metrics for each in results.pooled if (each.model, each.method) == (model, method)), {}
+    )
+    rows = [each for each in rows if each.method == method]
+    subject = model if method == "as_is" else f"{model} under {method}"
+    sentences = (
+        _ranking(subject, _summary("auroc", pooled, rows), rows),
+        _calibration(_summary("oe_ratio", pooled, rows)),
+        _verdicts(Counter(each.choice for each in results.verdicts if each.model == model)),
+        f"{sites - reported} of {count_of(sites, 'site')} sent no result." if reported < sites else "",
+    )
+    return " ".join(filter(None, sentences))
+
+
+def _summary(key: str, pooled: dict[str, Pooled], rows: Sequence[Result]) -> Estimate | None:
+    """The pooled figure or, failing that, the only site's."""
+    if key in pooled and pooled[key].value is not None:
+        return pooled[key]
+    known = [each.metrics[key] for each in rows if each.metrics[key].value is not None]
+    return known[0] if len(known) == 1 and not known[0].by_construction else None
+
+
+def _ranking(subject: str, auroc: Estimate | None, rows: Sequence[Result]) -> str:
+    if auroc is None:
+        return f"No external site has released enough to show how well {subject} ranks patients."
+    if not isinstance(auroc, Pooled):
+        site = next(each.site for each in rows if each.metrics["auroc"] is auroc)
+        return f"At {site}, {subject} ranks patients with an AUROC of {_quoted(auroc)}."
+    expect = ""
+    if auroc.prediction_low is not None and auroc.prediction_high is not None:
+        expect = f"; a new hospital can expect {auroc.prediction_low:.2f} to {auroc.prediction_high:.2f}"
+    of = f" of {auroc.sites + auroc.sites_missing}" if auroc.sites_missing else ""
+    return f"Across {auroc.sites}{of} external sites, {subject} ranks patients with an AUROC of {_quoted(auroc)}{expect}."
+
+
+def _calibration(ratio: Estimate | None) -> str:
+    if ratio is None or ratio.low is None or ratio.high is None:
+        return ""
+    side = (
+        "too low"
+        if ratio.low > 1
+        else "too high"
+        if ratio.high < 1
+        else "not shown to be too high or too low"
+    )
+    spread = ""
+    if isinstance(ratio, Pooled) and ratio.tau2 and ratio.prediction_low and ratio.prediction_high:
+        spread = f", and a new hospital can expect {ratio.prediction_low:.2f} to {ratio.prediction_high:.2f}"
+    return f"On average its risks are {side}: O/E is {_quoted(ratio)}{spread}."
+
+
+def _verdicts(choices: Counter[Choice]) -> str:
+    said = [
+        f"{words} at {count_of(choices[choice], 'site')}"
+        for choice, words in _VERDICTS.items()
+        if choices[choice]
+    ]
+    return f"Verdicts: {'; '.join(said)}." if said else ""
+
+
+def _quoted(estimate: Estimate) -> str:
+    limits = "" if estimate.low is None else f" (95% CI {estimate.low:.2f} to {estimate.high:.2f})"
+    return f"{estimate.value:.2f}{limits}"

@@ -1,0 +1,35 @@
+"""Release rule 1: a limit on the different evaluations of one snapshot that no person has approved."""
+
+from sitefit.protocol.plan import Analysis
+from sitefit.protocol.release import Release
+from sitefit_agent.release.ledger import Ledger
+from sitefit_agent.release.outcomes import ApprovedTask
+
+# The settings that can change a patient's prediction or decision.
+_SETTINGS = {"protocol", "target_sensitivity", "target_specificity", "sensitivity_confidence"}
+
+
+def evaluation_entries(
+    task: ApprovedTask, release: Release, snapshot: str, ledger: Ledger
+) -> dict[str, bytes]:
+    """A key for each model and method that sends a figure. The same evaluation has the same key in any study."""
+    plan = task.plan.plan
+    digests = {model.reference: model.digest_at(task.site) for model in task.plan.models}
+    keys = []
+    for section in release.sections:
+        for each in section.performances:
+            if each.measures or each.mean_risk is not None:
+                what = (digests[each.model], each.method, section.variant, section.outcome, plan.adapted_in)
+                keys.append(ledger.tag(repr((*what, _settings(plan, each.method)))))
+    return {f"evaluation/{snapshot}/{key}": b"" for key in keys}
+
+
+def is_past_limit(entries: dict[str, bytes], snapshot: str, ledger: Ledger, limit: int) -> bool:
+    """A repeat tells nothing new, so it passes however many came before."""
+    earlier = ledger.evaluations(snapshot)
+    return not earlier.issuperset(entries) and len(earlier.union(entries)) > limit
+
+
+def _settings(plan: Analysis, method: str) -> str:
+    names = {"as_is": {"protocol"}, "fine_tune": {*_SETTINGS, "fine_tune"}}.get(method, _SETTINGS)
+    return plan.model_dump_json(include=names)

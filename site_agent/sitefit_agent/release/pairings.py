@@ -1,0 +1,61 @@
+"""Release rule 4, for paired differences: none may undo the rounding or hiding of the figures it compares."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from sitefit.protocol.plan import Method, Plan
+from sitefit.protocol.release import Measures, Pairing
+from sitefit.protocol.rounding import LARGEST_HIDDEN
+from sitefit.stats.estimate import Estimate
+from sitefit_agent.local_result import Contrast, Predictions
+from sitefit_agent.release.counts import Sample
+from sitefit_agent.release.scores import Metrics, rounded_difference, rounded_gain
+
+
+def pairing(
+    contrast: Contrast, measured: Mapping[tuple[str, Method], Measures], cohort: Sample, plan: Plan
+) -> Pairing | None:
+    """None unless both sides were themselves released."""
+    first, second = contrast.first, contrast.second
+    ours, theirs = (measured.get((side.model, side.method)) for side in (first, second))
+    if not (ours and theirs and first.predictions and second.predictions):
+        return None
+    differences = dict(contrast.differences)
+    if ours.from_table or theirs.from_table:
+        differences = _between_tables(ours, theirs, differences)
+    elif "net_benefit" in differences and _reclassifies_a_few(
+        cohort, first.predictions, second.predictions, plan.clinical_thresholds[0]
+    ):
+        del differences["net_benefit"]
+    return Pairing(
+        model=first.model,
+        method=first.method,
+        against_model=second.model,
+        against_method=second.method,
+        auroc=rounded_difference(differences.get("auroc"), cohort.take(first.predictions.rows)),
+        brier=rounded_gain(differences.get("brier")),
+        net_benefit=rounded_gain(differences.get("net_benefit")),
+    )
+
+
+def _between_tables(ours: Measures, theirs: Measures, exact: Metrics) -> dict[str, Estimate]:
+    """An exact difference from a finer model would undo a table's rounding, so subtract the released scores."""
+    differences = {}
+    for key in ("auroc", "brier"):
+        first, second = getattr(ours.scores, key), getattr(theirs.scores, key)
+        if key in exact and first and second:
+            both = ours.from_table and theirs.from_table
+            se = math.hypot(first.se or 0, second.se or 0) if both else exact[key].se
+            differences[key] = Estimate(first.value - second.value, se=se)
+    return differences
+
+
+def _reclassifies_a_few(cohort: Sample, first: Predictions, second: Predictions, threshold: float) -> bool:
+    """A gain in net benefit and its error together give the events and the non-events who changed sides."""
+    moved = np.zeros_like(cohort.outcome)
+    for side in (first, second):
+        if side.risk is not None:
+            moved[side.rows] ^= side.risk >= threshold
+    return min(cohort.take(moved).classes) <= LARGEST_HIDDEN

@@ -1,0 +1,43 @@
+"""Release rule 6: a description of each feature, for a plan that asks for a cohort table or for feasibility."""
+
+import numpy as np
+
+from sitefit.protocol.feature import Feature, match_key
+from sitefit.protocol.plan import PinnedPlan
+from sitefit.protocol.release import Variable
+from sitefit.protocol.rounding import FOR_THIRD_DECIMAL, to_figures
+from sitefit_agent.data.arrays import Floats
+from sitefit_agent.local_result import Examination
+from sitefit_agent.release.counts import Sample
+
+
+def variables(examination: Examination, pinned: PinnedPlan, floor: int) -> tuple[Variable, ...]:
+    """Missing values are sent as a count: a percentage could give back a count under 8."""
+    if not (pinned.plan.cohort_table or pinned.stage == "feasibility"):
+        return ()
+    sample = Sample.of(examination.cohort)
+    in_full = pinned.plan.cohort_table and sample.has_each_class(floor)
+    described: dict[str, Variable] = {}
+    for model in pinned.models:
+        if (cohort := examination.cohorts.get(model.reference)) is None:
+            continue
+        for feature, values in zip(cohort.features, cohort.values.T, strict=True):
+            # Once only: two models' readings of one column could differ by a few patients.
+            if (key := match_key(feature.name)) not in described:
+                described[key] = _variable(model.reference, feature, values, sample, floor, in_full=in_full)
+    return tuple(described.values())
+
+
+def _variable(
+    model: str, feature: Feature, values: Floats, sample: Sample, floor: int, *, in_full: bool
+) -> Variable:
+    known = ~np.isnan(values)
+    missing, patients = sample.count(~known), sample.patients(known)
+    if not in_full or patients < floor:
+        return Variable(model=model, name=feature.name, missing=missing)
+    if feature.kind != "numeric":
+        counts = tuple(sample.count(values == level) for level in range(len(feature.levels) or 2))
+        return Variable(model=model, name=feature.name, missing=missing, counts=counts)
+    figures = 3 if patients >= FOR_THIRD_DECIMAL else 2
+    low, median, high = (to_figures(value, figures) for value in np.percentile(values[known], (25, 50, 75)))
+    return Variable(model=model, name=feature.name, missing=missing, quartiles=(low, median, high))

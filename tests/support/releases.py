@@ -1,0 +1,128 @@
+"""A simulated site that runs plans through the real analysis and the real gate, and keeps a ledger."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from sitefit.models.model import Model
+from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.checking import read_release
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.plan import PinnedModel, PinnedPlan, Plan
+from sitefit.results.study import study_results
+from sitefit_agent.analysis import run_plan
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.release.gate import gate
+from sitefit_agent.release.ledger import Ledger
+from sitefit_agent.release.outcomes import ApprovedTask, Cleared, Refusal
+from sitefit_agent.release.policy import Policy
+
+TASK = "0" * 32
+
+
+def logistic(name="m", intercept=-1.0, threshold=0.2, **coefficients):
+    """A model of the columns named, by default the one that `patients` draws outcomes from."""
+    coefficients = coefficients or {"x": 1.0, "z": 0.5}
+    width = len(coefficients)
+    return Model.from_layers(
+        [Feature(name=feature) for feature in coefficients],
+        [(np.array([[value] for value in coefficients.values()]), np.array([intercept]))],
+        name=name,
+        outcome="y",
+        threshold=threshold,
+        preprocessing=Preprocessing(np.zeros(width), np.zeros(width), np.ones(width)),
+    )
+
+
+def patients(n=1000, *, seed=0, intercept=-1.0, slope=1.0):
+    generator = np.random.default_rng(seed)
+    x, z, w = generator.normal(size=(3, n)).round(4)
+    risk = 1 / (1 + np.exp(-intercept - slope * (x + z / 2)))
+    return pd.DataFrame(
+        {
+            "id": [f"p{seed}-{number}" for number in range(n)],
+            "x": x,
+            "z": z,
+            "w": w,
+            "sex": generator.choice(["female", "male"], n),
+            "age": generator.integers(20, 95, n),
+            "y": (generator.random(n) < risk).astype(int),
+        }
+    )
+
+
+def table(tp, fn, tn, fp):
+    """Patients whom `logistic()` classes in exactly this way, each with a different risk."""
+    frame = patients(tp + fn + tn + fp)
+    side = np.repeat([1, -1, -1, 1], [tp, fn, tn, fp])
+    return frame.assign(x=side * (1 + frame.x.abs()), z=0.0, y=np.repeat([1, 0], [tp + fn, tn + fp]))
+
+
+def pin(*models, stage="evaluate", developed_at=(), **settings):
+    settings = {"name": "study", "methods": ["as_is"], **settings}
+    pinned = [
+        PinnedModel(
+            name=model.name,
+            version=1,
+            digest=model.digest,
+            features=[feature.name for feature in model.features],
+            developed_at=developed_at,
+        )
+        for model in models
+    ]
+    plan = Plan(models=[model.name for model in models], **settings)
+    return PinnedPlan(
+        plan=plan, stage=stage, outcome=plan.outcome or models[0].outcome, models=pinned, lead="lead"
+    )
+
+
+@dataclass
+class Site:
+    policy: Policy = field(default_factory=Policy)
+    identified: bool = True
+    standing: bool = True
+    entries: dict = field(default_factory=dict)
+
+    def submit(self, frame, *models, period=None, **settings):
+        """The gate's answer. Whatever it builds must also be what a coordinator accepts."""
+        models = models or ([] if "develop" in settings else [logistic()])
+        self.pinned = pin(*models, **settings)
+        self.local = run_plan(
+            self.pinned,
+            "here",
+            {f"{model.name}@1": model for model in models},
+            Snapshot.of(frame, patient_id="id" if self.identified else None),
+            seed=1,
+            period=period,
+        )
+        task = ApprovedTask(id=TASK, site="here", plan=self.pinned, standing=self.standing)
+        answer = gate(task, self.local, self.policy, self.ledger)
+        if not isinstance(answer, Refusal):
+            assert read_release(answer.content, self.pinned, task=TASK) == answer.release
+        if isinstance(answer, Cleared):
+            self.entries |= answer.entries
+        return answer
+
+    @property
+    def ledger(self):
+        return Ledger(b"secret", self.entries)
+
+    def release(self, frame, *models, **settings):
+        answer = self.submit(frame, *models, **settings)
+        assert isinstance(answer, Cleared), getattr(answer, "codes", answer)
+        return answer.release
+
+    def performance(self, frame, *models, **settings):
+        return self.release(frame, *models, **settings).sections[0].performances[0]
+
+
+def run_study(frames, *models, absent=(), **settings):
+    """The results of one plan at a site for each of the `frames`."""
+    models = models or [logistic()]
+    releases = {
+        name: [Site(identified="id" in frame).release(frame, *models, **settings)]
+        for name, frame in frames.items()
+    }
+    features = {f"{model.name}@1": model.features for model in models}
+    return study_results(pin(*models, **settings), releases, [*frames, *absent], features)
