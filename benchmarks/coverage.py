@@ -13,7 +13,7 @@ POPULATION = 2_000_000
 
 
 def frozen_cohort(generator, patients, visits):
-    """A somewhat miscalibrated model and a noisier rival. A patient's visits have related risks and outcomes."""
+    """A miscalibrated model and a noisier rival. A patient's visits have related risks and outcomes."""
     patient = np.repeat(np.arange(patients), visits)
 
     def shared_normal():
@@ -44,7 +44,7 @@ def frozen(runs, *, patients, visits=1, population=POPULATION):
 
 
 def cross_fitted(runs, *, patients=1000, features=8, folds=5):
-    """A linear score refitted in each fold, against a frozen one. The classes are normal, so true AUROCs are exact."""
+    """A linear score refitted in each fold, against a frozen one. Normal classes make true AUROCs exact."""
     generator, held = np.random.default_rng(2), defaultdict(list)
     shift = np.linspace(0.1, 0.7, features)
     published = shift + 0.15 * (-1.0) ** np.arange(features)
@@ -68,7 +68,7 @@ def cross_fitted(runs, *, patients=1000, features=8, folds=5):
 
 
 def threshold_misses(runs, *, events, confidence):
-    """How often a threshold for sensitivity 0.85 falls short of it. Scores are uniform, so sensitivity is 1 − t."""
+    """How often a threshold falls short of 0.85. Scores are uniform, so sensitivity is 1 − t."""
     generator, y = np.random.default_rng(3), np.ones(events, dtype=bool)
     cuts = [
         stats.sensitivity_threshold(y, generator.random(events), confidence=confidence) for _ in range(runs)

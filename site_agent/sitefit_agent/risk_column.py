@@ -96,7 +96,7 @@ class RiskColumn:
         found = stats.metrics(
             y, risk, threshold=threshold, patient=patient, paper=paper, resamples=resamples, seed=seed
         )
-        events = int(np.count_nonzero(y))
+        patients, with_event = (int(np.count_nonzero(np.bincount(rows))) for rows in (patient, patient[y]))
         benefits = gains = subgroups = None
         if clinical_thresholds:
             benefits = stats.decision_curve(y, risk, thresholds=clinical_thresholds, patient=patient)
@@ -106,9 +106,9 @@ class RiskColumn:
             subgroups = stats.by_group(y, risk, self.group, threshold=threshold, patient=patient)
         return Measurement(
             n=len(y),
-            events=events,
+            events=int(np.count_nonzero(y)),
             metrics=found | stats.case_mix(risk).as_metrics(),
-            precision=precision_note(len(y), events, found),
+            precision=precision_note(patients, with_event, found),
             benefits=benefits,
             gains=gains,
             subgroups=subgroups,
@@ -128,7 +128,7 @@ def _groups(snapshot: Snapshot, name: str, rows: Indices) -> NDArray[np.str_]:
     labels, index = snapshot.labels(name)
     if len(labels) > MAX_GROUPS:
         raise BadInput(
-            f'{snapshot.table.source}, column "{name}" has {len(labels):,} different values, and the limit is '
+            f'{snapshot.table.source}, column "{name}" has {len(labels):,} values, and the limit is '
             f"{MAX_GROUPS} groups. Add a column of bands, and name that."
         )
     return np.array([*labels, "not stated"])[index[rows]]

@@ -57,7 +57,7 @@ def test_subgroups_keep_those_not_stated_and_are_compared_with_the_largest(tmp_p
 
 def test_the_table_says_why_a_figure_is_missing():
     lines = sitefit("metrics", CASES / "o_constant.csv", *COLUMNS).stdout.splitlines()
-    assert "Calibration slope n/a every patient has the same risk" in [
+    assert "Calibration slope – (every patient has the same risk)" in [
         " ".join(line.split()) for line in lines
     ]
 

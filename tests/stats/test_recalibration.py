@@ -84,3 +84,10 @@ def test_each_update_is_compared_with_the_refit():
     statistics = 2 * (refit.log_likelihood - np.array(list(likelihoods.values())))
     assert test.p_values == pytest.approx(dict(zip(likelihoods, chi2.sf(statistics, [7, 6, 5]), strict=True)))
     assert test.choice == "refit"
+
+
+@pytest.mark.filterwarnings("error")
+def test_logits_in_the_thousands_that_separate_the_outcomes_still_get_an_update():
+    y, logit = np.array([0, 0, 1, 1]), np.array([-9000.0, -4000, 5000, 8000])
+    assert (stats.recalibrate(y, logit).apply(logit) > 0).tolist() == [False, False, True, True]
+    assert stats.closed_test(y, logit, patient=[0, 0, 1, 2]).choice == "original"

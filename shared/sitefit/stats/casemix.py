@@ -38,7 +38,7 @@ def case_mix(risk: ArrayLike, *, logit: ArrayLike | None = None) -> CaseMix:
 def _model_based_auroc(ascending: Floats) -> float | None:
     """The AUROC to expect if the risks are right (van Klaveren et al., Stat Med 2016).
 
-    Each ordered pair of different rows is weighted by pᵢ(1 − pⱼ), its chance of being an event and a non-event.
+    A pair of different rows is weighted by pᵢ(1 − pⱼ), its chance of being an event and a non-event.
     """
     starts = tie_starts(ascending)
     events, non_events = np.add.reduceat(ascending, starts), np.add.reduceat(1 - ascending, starts)

@@ -52,5 +52,8 @@ def compare(
     y: ArrayLike, risk: ArrayLike, baseline: ArrayLike, *, patient: ArrayLike | None = None
 ) -> dict[str, Difference]:
     """Paired gains of `risk` over `baseline`: each is positive when `risk` is better."""
-    gains = {"auroc": auroc_difference, "brier": brier_gain, "log_loss": log_loss_gain}
-    return {key: gain(y, risk, baseline, patient=patient) for key, gain in gains.items()}
+    return {
+        "auroc": auroc_difference(y, risk, baseline, patient=patient),
+        "brier": brier_gain(y, risk, baseline, patient=patient),
+        "log_loss": log_loss_gain(y, risk, baseline, patient=patient),
+    }

@@ -1,4 +1,4 @@
-"""ROC, calibration and decision curves, each with a bounded number of points whatever the size of the cohort."""
+"""ROC, calibration and decision curves, with few points however large the cohort."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,7 @@ class DecisionPoint:
 
 
 def roc_curve(y: ArrayLike, score: ArrayLike, *, points: int = 200) -> list[RocPoint]:
-    """Up to `points` exact points, evenly spaced along the curve, from flagging everyone to flagging no one."""
+    """Up to `points` exact points, evenly spaced along the curve, from flagging all to flagging none."""
     y, score = as_scores(y, score)
     _check_count(points, "points")
     if y.all() or not y.any():

@@ -12,7 +12,7 @@ COMPARED = ("auroc", "oe_ratio", "calibration_slope", "sensitivity", "ppv", "fla
 
 
 def gap(key: str, group: Estimate, reference: Estimate) -> Estimate:
-    """`group` less `reference`. Rates combine their Wilson limits (Newcombe, Stat Med 1998); the rest their SEs."""
+    """`group` less `reference`. Rates combine their Wilson limits (Newcombe, 1998); the rest their SEs."""
     if group.value is None or reference.value is None:
         return undefined(f"one group has no estimate: {(group if group.value is None else reference).reason}")
     value = group.value - reference.value

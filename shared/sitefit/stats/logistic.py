@@ -12,6 +12,7 @@ INWARD = 1e-8
 _BLOCK = 16_384  # rows whose temporaries stay in the processor's cache
 _MAX_STEPS = 200
 _CONVERGED = 1e-9
+_FLAT = 1e-30  # information so slight that any intercept fits as well as another
 
 
 def expit(logit: Floats) -> Floats:
@@ -66,16 +67,20 @@ def fit_intercept(y: Flags, logit: Floats) -> Line | None:
     low, high = base - logit.max(), base - logit.min()
     rough = fit_intercept(*few) if (few := _thinned(y, logit)) else None
     intercept = float(np.clip(rough.intercept if rough else 0, low, high))
+    last_step = np.inf
     for _ in range(_MAX_STEPS):
         log_likelihood, score, information = _derivatives(y, logit, intercept, 1.0, 0.0)
         gradient, curvature = float(score[0]), float(information[0, 0])
-        if abs(gradient) < _CONVERGED * curvature:
+        if curvature > _FLAT and abs(gradient) < _CONVERGED * curvature:
             return Line(
                 intercept + gradient / curvature, 1.0, 0.0, np.array([[1 / curvature]]), log_likelihood
             )
         low, high = (intercept, high) if gradient > 0 else (low, intercept)
-        newton = intercept + gradient / curvature if curvature else np.inf
-        intercept = float(newton if low < newton < high else (low + high) / 2)
+        step = gradient / curvature if curvature > _FLAT else np.inf
+        # Far out in a tail Newton's steps stop shrinking, and bisection is quicker.
+        if not (low < intercept + step < high and abs(step) < 0.9 * last_step):
+            step = float(low + high) / 2 - intercept
+        intercept, last_step = intercept + step, abs(step)
     return None
 
 

@@ -72,7 +72,9 @@ def _pool(values: Floats, ses: Floats, scale: Scale) -> Pooled:
     se = math.sqrt(max(weights @ (values - mean) ** 2 / (sites - 1), 1) / weights.sum())
     reach = float(stdtrit(sites - 1, 0.975)) * se
     pooled = Pooled(
-        *map(scale.back, (mean, mean - reach, mean + reach)),  # type: ignore[arg-type]
+        value=scale.back(mean),
+        low=scale.back(mean - reach),
+        high=scale.back(mean + reach),
         se=se,
         tau2=tau2,
         i2=100 * tau2 / (tau2 + _typical_variance(variances)),

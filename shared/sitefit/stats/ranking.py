@@ -46,7 +46,7 @@ class Ranking:
         return np.repeat(per_score, self.events + self.non_events)
 
     def placements(self) -> Floats:
-        """For each sorted row, the number of pairs with the other class that it ranks rightly; ties count ½."""
+        """For each sorted row, its pairs with the other class that are in the right order; ties count ½."""
         non_events_below = np.cumsum(self.non_events) - self.non_events / 2
         events_above = np.cumsum(self.events[::-1])[::-1] - self.events / 2
         return np.where(self.y, self.per_row(non_events_below), self.per_row(events_above))

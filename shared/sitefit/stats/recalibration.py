@@ -57,9 +57,9 @@ def recalibrate(y: ArrayLike, logit: ArrayLike, *, patient: ArrayLike | None = N
     show a larger difference the prior widens to match, so that a gross error is corrected almost in full.
     """
     y, logit = as_scores(y, logit, "logit")
-    shift = _converged(fit_intercept(_both_outcomes(y), logit))
+    shift = fit_intercept(_both_outcomes(y), logit)
     # About this centre the two coefficients are nearly uncorrelated, so each can be shrunk on its own.
-    fitted = expit(shift.intercept + logit)
+    fitted = expit(logit + (shift.intercept if shift else 0))
     centre = float(np.average(logit, weights=fitted * (1 - fitted) + 1e-12))
     free = _converged(fit_line(y, logit, centre=centre, precision=_VAGUE))
     variance = np.diag(free.covariance)

@@ -1,4 +1,4 @@
-"""Thresholds that reach a target sensitivity or specificity. A score at or above the threshold is positive."""
+"""Thresholds that reach a target sensitivity or specificity. A score at or above one is positive."""
 
 import math
 from fractions import Fraction
@@ -41,7 +41,7 @@ def specificity_threshold(
 
 
 def events_for_confidence(target: float, confidence: float) -> int:
-    """The fewest events whose lowest score reaches `target` with that confidence: targetᵐ ≤ 1 − confidence."""
+    """The fewest events m whose lowest score reaches `target` so surely: targetᵐ ≤ 1 − confidence."""
     check_proportion(target, "target of a threshold with stated confidence")
     check_proportion(confidence, "confidence")
     return math.ceil(math.log1p(-confidence) / math.log(target))

@@ -67,50 +67,52 @@ def metrics(
 
 
 def _print_metrics(estimates: dict[str, "Estimate"]) -> None:
+    from sitefit.results.sentences import interval
     from sitefit.stats.summary import LABELS
-    from sitefit.stats.wording import number, span
 
-    def row(key: str, estimate: "Estimate") -> tuple[str, str, str | None]:
-        decimals = 1 if key.endswith("per_1000") else 3
-        value = "n/a" if estimate.value is None else number(estimate.value, decimals)
-        return LABELS[key], value, span(estimate.low, estimate.high, decimals) or estimate.reason
+    def cell(key: str, estimate: "Estimate") -> str:
+        shown = interval(estimate, 1 if key.endswith("per_1000") else 3)
+        return f"{shown} ({estimate.reason})" if estimate.reason else shown
 
-    print_table(("Metric", "Value", "95% interval"), map(row, estimates, estimates.values()))
+    print_table(
+        ("Metric", "Value (95% interval)"),
+        ((LABELS[key], cell(key, each)) for key, each in estimates.items()),
+    )
 
 
 def _print_benefits(measured: "Measurement") -> None:
-    from sitefit.stats.wording import number, shown
+    from sitefit.results.sentences import interval
 
     if measured.benefits:
         print()
         print_table(
             ("Clinical threshold", "Net benefit", "Treat all", "Treat none"),
             (
-                (f"{at.threshold:g}", shown(at.net_benefit), number(at.treat_all), 0)
+                (f"{at.threshold:g}", interval(at.net_benefit, 3), f"{at.treat_all:z.3f}", 0)
                 for at in measured.benefits
             ),
         )
 
 
 def _print_gains(measured: "Measurement") -> None:
+    from sitefit.results.sentences import interval
     from sitefit.stats.summary import LABELS
-    from sitefit.stats.wording import shown
 
     def p_value(p: float | None) -> str:
-        return "n/a" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+        return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
     if measured.gains:
         print()
         print_table(
             ("Against the other risks", "Gain (above 0 is better)", "p"),
-            ((LABELS[key], shown(gain, 4), p_value(gain.p_value)) for key, gain in measured.gains.items()),
+            ((LABELS[key], interval(gain, 4), p_value(gain.p_value)) for key, gain in measured.gains.items()),
         )
 
 
 def _print_groups(measured: "Measurement") -> None:
+    from sitefit.results.sentences import interval
     from sitefit.stats.gaps import COMPARED
     from sitefit.stats.summary import LABELS
-    from sitefit.stats.wording import shown
 
     for group in measured.subgroups or ():
         print()
@@ -125,7 +127,7 @@ def _print_groups(measured: "Measurement") -> None:
             (
                 (
                     LABELS[key],
-                    *(shown(part[key]) if key in part else "" for part in (group.metrics, group.gaps)),
+                    *(interval(part[key], 3) if key in part else "" for part in (group.metrics, group.gaps)),
                 )
                 for key in keys
             ),

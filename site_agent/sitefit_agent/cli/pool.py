@@ -39,18 +39,18 @@ def pool(
 
 
 def _print_pooled(pooled: "Pooled") -> None:
-    from sitefit.stats.wording import number, shown, span
+    from sitefit.results.sentences import interval
 
     if pooled.se is None or pooled.tau2 is None:
         print(f"No pooled estimate: {pooled.reason}.")
         return
     # The table may be on any scale, so show as many decimals as its precision earns.
     decimals = max(1 - math.floor(math.log10(pooled.se)), 3)
-    print(f"Pooled over {pooled.sites:,} sites (95% CI): {shown(pooled, decimals)}")
-    if prediction := span(pooled.prediction_low, pooled.prediction_high, decimals):
+    print(f"Pooled over {pooled.sites:,} sites (95% CI): {interval(pooled, decimals)}")
+    if pooled.prediction_low is not None:
+        prediction = f"{pooled.prediction_low:z.{decimals}f} to {pooled.prediction_high:z.{decimals}f}"
         print(f"A new site (95% prediction interval): {prediction}")
-    print(
-        f"Between sites: τ = {number(math.sqrt(pooled.tau2), decimals)}, τ² = {pooled.tau2:.3g}, I² = {pooled.i2:.0f}%"
-    )
+    tau = f"{math.sqrt(pooled.tau2):.{decimals}f}"
+    print(f"Between sites: τ = {tau}, τ² = {pooled.tau2:.3g}, I² = {pooled.i2:.0f}%")
     if pooled.note:
         print(f"Note: {pooled.note}.")
