@@ -74,9 +74,8 @@ def map_columns(
         write_atomically(target, proposal.encode())
         tell(f"\nWrote {target}.")
     else:
-        tell(
-            f"\nNothing was written. If this is right, run it again with {'' if target else '--out FILE '}--yes."
-        )
+        options = "--yes" if target else "--out FILE --yes"
+        tell(f"\nNothing was written. If this is right, run it again with {options}.")
     if json:
         print_json({"proposal": proposal, "problems": problems, "written": saved})
 

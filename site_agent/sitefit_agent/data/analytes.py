@@ -1,4 +1,4 @@
-"""What is known of common measurements: their names, units and believable values. docs/units.md has the sources."""
+"""Common measurements: their names, units and believable values. docs/units.md gives the sources."""
 
 import re
 from collections.abc import Mapping
@@ -61,6 +61,7 @@ _PROTEIN = {"g/L": 1, "g/dL": 10}
 _FAHRENHEIT = Conversion(5 / 9, -32 * 5 / 9)
 _NGSP = Conversion(0.09148, 2.152).inverse()
 
+# ruff: noqa: E501 (one line for each analyte)
 # fmt: off
 ANALYTES = (
     Analyte("age", {"years": 1, "months": 1 / 12, "days": 1 / 365.25}, (0, 100), (0, 125), "ageyears ageyrs"),

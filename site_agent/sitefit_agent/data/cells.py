@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from sitefit_agent.data.column import SPACES, spell
 
 MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "."}
+    {"", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "."}
 )
-_YES = ("1", "yes", "y", "true", "t", "positive", "pos", "detected", "present")
-_NO = ("0", "no", "n", "false", "f", "negative", "neg", "not detected", "undetected", "absent")
-TRUTH = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)
+_POSITIVE = ("1", "t", "positive", "pos", "detected", "present")
+_NEGATIVE = ("0", "f", "negative", "neg", "not detected", "undetected", "absent")
+TRUTH = ANSWERS | dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0)
 SEX = dict.fromkeys(("m", "male", "man"), "male") | dict.fromkeys(("f", "female", "woman"), "female")
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "—": "-", "’": "'", "\u200b": None, "\ufeff": None})
+_SIGNS |= {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+_FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _NUMBER = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[+-]?)(?P<digits>[0-9.,' ]+)(?P<power>e[+-]?[0-9]+)?"
 )
@@ -23,10 +26,9 @@ _NUMBER = re.compile(
 
 def _digits(mark: str, separators: str) -> re.Pattern[str]:
     thousands = rf"[1-9][0-9]{{0,2}}(?P<by>[{separators}])(?:[0-9]{{3}}(?P=by))*[0-9]{{3}}"
-    lakhs = (
-        rf"[1-9][0-9]?(?:[{separators[0]}][0-9]{{2}})+[{separators[0]}][0-9]{{3}}" if mark == "." else "$^"
-    )
-    return re.compile(rf"(?=.*[0-9])(?P<whole>[0-9]*|{thousands}|{lakhs})(?:[{mark}](?P<fraction>[0-9]*))?")
+    if mark == ".":
+        thousands += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # 1,50,000, as India writes it
+    return re.compile(rf"(?=.*[0-9])(?P<whole>[0-9]*|{thousands})(?:[{mark}](?P<fraction>[0-9]*))?")
 
 
 _DIGITS = {".": _digits(".", ",' "), ",": _digits(",", ".' ")}
@@ -54,7 +56,7 @@ class Number:
 
 
 def fold(text: str) -> str:
-    """Text without the differences that people do not mean: case, spacing and the kind of dash."""
+    """Text without the differences that people do not mean: case, spacing, width and the kind of dash."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_SIGNS)
     return " ".join(text.strip(SPACES).split()).casefold()
@@ -81,5 +83,5 @@ def word(cell: str | float) -> str:
         return spell(cell + 0.0)
     number = read_number(cell)
     if number is None or number.bounded or abs(value := number.value(None)) >= 2**53:
-        return fold(cell)
+        return _FULL_STOP.sub("", fold(cell))
     return spell(value + 0.0)

@@ -9,8 +9,9 @@ import numpy as np
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
+from sitefit_agent.data.analytes import find_analyte
 from sitefit_agent.data.arrays import Flags, Floats, Indices, emptied
-from sitefit_agent.data.cells import MISSING, SEX, TRUTH, word
+from sitefit_agent.data.cells import ANSWERS, MISSING, SEX, TRUTH, word
 from sitefit_agent.data.cohort import Tally
 from sitefit_agent.data.column import Column
 from sitefit_agent.data.dataset import Cell, ColumnMapping, Dataset, OutcomeMapping, section
@@ -39,7 +40,7 @@ class Coded:
 
 @dataclass(frozen=True)
 class Reading:
-    """One column, about to be read as `feature`. `counts` says how many of the rows in use hold each entry."""
+    """One column, about to be read as `feature`. `counts` has the rows in use that hold each entry."""
 
     table: Table
     dataset: Dataset
@@ -88,6 +89,8 @@ class Reading:
 
     def _numeric(self) -> Coded:
         raw, text, bounded = self.numbers()
+        if text.any() and self._could_be_binary():
+            raw, text = self._with_answers(raw, text)
         sample = Sample.of(raw, self.counts)
         codes = stand_ins(sample, self.feature, self.mapping)
         check = UnitCheck(self.feature, self.mapping, self.column.name, self.where)
@@ -106,6 +109,23 @@ class Reading:
             beyond_range=self._rows((values < low) | (values > high)),
         )
         return Coded(self.feature, self.column, values, tally)
+
+    def _could_be_binary(self) -> bool:
+        """An equation may give a yes-or-no term nothing but a coefficient."""
+        limits = {self.feature.range, self.feature.possible}
+        return limits <= {None, (0, 1)} and not self.feature.unit and not find_analyte(self.feature.name)
+
+    def _with_answers(self, raw: Floats, text: Flags) -> tuple[Floats, Flags]:
+        answers = np.full(len(raw), np.nan)
+        answers[text] = [ANSWERS.get(word(self.column.text(entry)), np.nan) for entry in np.flatnonzero(text)]
+        if not (answered := ~np.isnan(answers)).any():
+            return raw, text
+        if not np.isin(raw[~np.isnan(raw)], (0, 1)).all():
+            seen = examples(self.column, answered, self.counts)
+            raise self._unclear(
+                f"it holds {seen} among measurements. Set missing = [{seen}], or give values,"
+            )
+        return np.where(answered, answers, raw), text & ~answered
 
     def _check_share(self, raw: Floats, *, text: Flags, suspects: Flags, impossible: Flags) -> None:
         filled = ~np.isnan(raw) | text
@@ -171,7 +191,11 @@ def vocabulary(feature: Feature) -> dict[str, float]:
     """Every word for each of a feature's levels."""
     if feature.kind == "binary":
         sex = SEX.get(word(feature.name).removeprefix("sex_").removeprefix("is_").removesuffix("_sex"))
-        return TRUTH | {key: float(meaning == sex) for key, meaning in SEX.items() if sex}
+        if sex:
+            return TRUTH | {key: float(meaning == sex) for key, meaning in SEX.items()}
+        # Under such a name F means female, and nothing says whether the model's 1 does.
+        about_sex = re.search("sex|gender", feature.name, re.IGNORECASE)
+        return {key: truth for key, truth in TRUTH.items() if not (about_sex and key in SEX)}
     own = {word(level): float(index) for index, level in enumerate(feature.levels)}
     for synonyms in (SEX, TRUTH):
         meant = {synonyms[level]: index for level, index in own.items() if level in synonyms}
@@ -188,9 +212,9 @@ def code_outcome(table: Table, dataset: Dataset, column: Column, name: str) -> F
     if unknown.any():
         raise BadInput(
             f'{table.source}, column "{column.name}" (outcome {name}) is not binary: '
-            f"{column.counts[unknown].sum():,} rows hold {examples(column, unknown, column.counts)}. Check that "
-            f"it is the right column. Then say which values are events (1) and which are not (0), as in values "
-            f"= {{ {_suggestion(column, unknown)} }}, and list any that mean no outcome as missing = [...], "
+            f"{column.counts[unknown].sum():,} rows hold {examples(column, unknown, column.counts)}. "
+            "Check that it is the right column. Then say which values are events (1) and which are not (0), "
+            f"as in values = {{ {_suggestion(column, unknown)} }}, and list any others as missing = [...], "
             f"under {section('outcomes', name)}.",
             code=Code.OUTCOME_NOT_BINARY,
         )
@@ -211,7 +235,13 @@ def _look_up(
         dict.fromkeys(MISSING, np.nan) | known | dict.fromkeys(_declared_missing(mapping, dataset), np.nan)
     )
     for cell, meaning in mapping.values.items():
-        meanings[word(cell)] = known.get(word(meaning), np.inf)
+        if word(meaning) not in known:
+            raise BadInput(
+                f'dataset.toml reads "{cell}" as "{meaning}" in column "{column.name}", but the model knows '
+                "no such value. Correct it in values.",
+                code=Code.UNCLEAR_VALUES,
+            )
+        meanings[word(cell)] = known[word(meaning)]
     values = np.array([meanings.get(word(text), np.inf) for text in column.texts.to_pylist()])
     unknown = np.isinf(values)
     return np.where(unknown, np.nan, values), unknown

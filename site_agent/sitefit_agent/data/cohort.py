@@ -112,7 +112,7 @@ def column_key(feature: Feature) -> str:
 
 
 def hash_values(feature: Feature, values: Floats) -> Hashes:
-    """Levels are hashed by name, not position; numbers in single precision, which absorbs a conversion's error."""
+    """Levels are hashed by name, and numbers in single precision, which absorbs a conversion's error."""
     if not feature.levels:
         with np.errstate(over="ignore"):
             return named(match_key(feature.name), hash_numbers(values.astype(np.float32).astype(np.float64)))

@@ -24,7 +24,7 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`entries` holds text, or numbers where there is no doubt of them (NaN is an empty cell). None is unused."""
+    """`entries` holds text, or undoubted numbers with NaN for an empty cell. Some row holds each."""
 
     name: str
     entries: pa.Array

@@ -9,8 +9,10 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
+from sitefit.errors import BadInput
 from sitefit.files import read_toml, write_atomically
 from sitefit.protocol.base import Closed, Label
+from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import match_key
 from sitefit.protocol.statement import Statement
 
@@ -22,7 +24,7 @@ Entry = TypeVar("Entry")
 
 class _Mapped(Closed):
     column: str | None = None
-    values: dict[str, Cell] = {}
+    values: dict[str, Cell] = Field(default={})
     missing: tuple[Cell, ...] = ()
 
 
@@ -41,7 +43,7 @@ class OutcomeMapping(_Mapped):
     """Where one outcome is, and the words that the site confirms are true of it."""
 
     statement: Statement | None = None
-    exclusions: dict[Label, Annotated[int, Field(ge=0)]] = {}
+    exclusions: dict[Label, Annotated[int, Field(ge=0)]] = Field(default={})
 
 
 class Dataset(Closed):
@@ -67,8 +69,8 @@ class Dataset(Closed):
     date: str | None = None
     simulated: bool = False
 
-    columns: dict[str, ColumnMapping] = {}
-    outcomes: dict[str, OutcomeMapping] = {}
+    columns: dict[str, ColumnMapping] = Field(default={})
+    outcomes: dict[str, OutcomeMapping] = Field(default={})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -87,7 +89,10 @@ class Dataset(Closed):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read a mapping file. Paths in it are relative to its folder."""
-        dataset = read_toml(path, cls)
+        try:
+            dataset = read_toml(path, cls)
+        except BadInput as fault:
+            raise BadInput(str(fault), code=Code.DATA_UNREADABLE) from None
         paths = {"file": dataset.file, "query_file": dataset.query_file}
         return dataset.model_copy(
             update={key: Path(path).parent / value.expanduser() for key, value in paths.items() if value}

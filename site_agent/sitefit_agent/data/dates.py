@@ -1,9 +1,10 @@
-"""Dates in their usual spellings. Which figure is the day is proved by the column or declared, never guessed."""
+"""Dates in their usual spellings. The column proves which figure is the day, or the site declares it."""
 
 import re
 from datetime import date, timedelta
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sitefit.errors import BadInput
@@ -14,21 +15,9 @@ from sitefit_agent.data.column import Column
 from sitefit_agent.data.plausibility import TOLERATED_PER_CENT
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_TIME = re.compile(r"(?:t|[ ,:]+(?:at )?)[0-9]{1,2}:[0-9]{2}.*$")
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
+_MONTHS += ["august", "september", "october", "november", "december"]
+_TIME = r"(?i)(?:t|[\pZ,:]+(?:at )?)[0-9]{1,2}:[0-9]{2}.*$"
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
 _PARTS = re.compile(r"[0-9]+|(?!(?:st|nd|rd|th|of)\b)(?<![a-z])[a-z]+")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
@@ -37,11 +26,12 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 def read_dates(source: str, column: Column, order: str | None) -> NDArray[np.datetime64]:
     """The day of each entry, or NaT."""
     where = f'{source}, column "{column.name}" (date)'
-    texts = [_TIME.sub("", fold(text)) for text in column.texts.to_pylist()]
+    timeless = Column.encode(column.name, pc.replace_substring_regex(column.texts, _TIME, ""))
+    texts = [fold(text) for text in timeless.texts.to_pylist()]
     days = {text: _readings(text) for text in set(texts)}
     order = order or _proved_order(where, {text: found for text, found in days.items() if found})
-    dates = np.array([days[text].get(order) for text in texts], dtype="datetime64[D]")
-    filled = np.array([text not in MISSING for text in texts])
+    dates = timeless.at(np.array([days[text].get(order) for text in texts], dtype="datetime64[D]"))
+    filled = timeless.at(np.array([text not in MISSING for text in texts]))
     unread = filled & np.isnat(dates)
     if 100 * column.counts[unread].sum() > TOLERATED_PER_CENT * column.counts[filled].sum():
         raise BadInput(
@@ -54,13 +44,20 @@ def read_dates(source: str, column: Column, order: str | None) -> NDArray[np.dat
 
 
 def _proved_order(where: str, days: dict[str, dict[str, date]]) -> str:
-    """The order that fits every date. Year first with two figures must be declared."""
-    orders = [order for order in ("dmy", "mdy") if all(order in found for found in days.values())]
+    """The one order that fits. 21/04/03 may have the year first only if that brings the dates closer."""
+    spans = {
+        order: max(found[order] for found in days.values()) - min(found[order] for found in days.values())
+        for order in _ORDERS
+        if days and all(order in found for found in days.values())
+    }
+    orders = [order for order in spans if order != "ymd" or spans[order] < spans.get("dmy", timedelta(0))]
+    if not days:
+        return "dmy"
     doubtful = sorted(text for text, found in days.items() if len({found.get(order) for order in orders}) > 1)
     if orders and not doubtful:
         return orders[0]
     if orders:
-        fault = f'"{doubtful[0]}" is ambiguous, and no other date shows whether the day or the month is first'
+        fault = f'"{doubtful[0]}" is ambiguous, and no other date shows which figure is the day'
     else:
         one, other = (
             min(text for text, found in days.items() if order not in found) for order in ("dmy", "mdy")

@@ -64,8 +64,8 @@ def read_delimited(path: Path, dataset: Dataset, *, gzipped: bool) -> Table:
             return text.read(dataset, dataset.encoding or text.other_encoding())
     except (UnicodeError, LookupError):
         raise unreadable(
-            f"{path} is not text in {dataset.encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV, "
-            'Excel or Parquet, or name its encoding in dataset.toml, as in encoding = "cp1250".'
+            f"{path} is not text in {dataset.encoding or 'UTF-8, UTF-16 or Windows-1252'}, or holds null "
+            'bytes. Save it as CSV, Excel or Parquet, or set, say, encoding = "cp1250" in dataset.toml.'
         ) from None
 
 

@@ -104,7 +104,8 @@ def examine(
 def _event_counts(snapshot: Snapshot, outcome: str, floor: int) -> list[Finding]:
     cohort = snapshot.cohort((), outcome)
     events, others = cohort.class_patients()
-    said = f"{len(cohort):,} rows of {cohort.patients:,} patients: {events:,} with {outcome} and {others:,} without."
+    said = f"{len(cohort):,} rows of {cohort.patients:,} patients: "
+    said += f"{events:,} with {outcome} and {others:,} without."
     if min(events, others) < floor:
         code = Code.TOO_FEW_PATIENTS if cohort.patients < floor else Code.TOO_FEW_EVENTS
         size = Finding(
@@ -123,7 +124,7 @@ def _cautions(feature: Feature, coded: Coded, rows: int) -> list[Finding]:
     if tally.imputed:
         return found
     cautions = {
-        f"{name} is missing in {tally.missing / rows:.0%} of rows, which will be imputed. Check the export.": (
+        f"{name} is missing in {tally.missing / rows:.0%} of rows, to be imputed. Check the export.": (
             tally.missing > _MUCH * rows
         ),
         f"{name} is often beyond the range that the model was developed on. Check its column and unit.": (

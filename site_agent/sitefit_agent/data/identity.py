@@ -8,13 +8,15 @@ import pyarrow.compute as pc
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
-from sitefit_agent.data.arrays import Flags, Hashes, Indices, to_numpy
+from sitefit_agent.data.arrays import Flags, Hashes, Indices, pick, strings, to_arrow, to_numpy
 from sitefit_agent.data.cells import MISSING
-from sitefit_agent.data.column import Column
+from sitefit_agent.data.column import Column, spell
 from sitefit_agent.data.hashing import hash_texts, mix
 
-_ABSENT = "(?i)^(" + "|".join(rf"\Q{token}\E" for token in sorted(MISSING)) + ")$"
-_ROUNDED_BY_A_SPREADSHEET = r"^[0-9]([.,][0-9]+)?[eE]\+[0-9]+$"
+_ABSENT = "(?i)^(" + "|".join(rf"\Q{token}\E" for token in sorted(MISSING)) + "|#[a-z/0]+[!?])$"
+# Spreadsheets round numbers of twelve figures or more. R writes 100000 as 1e+05, and loses nothing.
+_ROUNDED_BY_A_SPREADSHEET = r"^[0-9]([.,][0-9]+)?[eE]\+(1[1-9]|[2-9][0-9])$"
+_SHORT_EXPONENT = r"^[0-9](\.[0-9]+)?e\+(0?[0-9]|10)$"
 
 
 def patient_keys(source: str, column: Column, rows: Indices, identifiers: str | None) -> Hashes:
@@ -23,14 +25,14 @@ def patient_keys(source: str, column: Column, rows: Indices, identifiers: str | 
     for pattern, fault in (
         (
             _ABSENT,
-            "have no identifier. Fill them in or remove them: repeat visits cannot be told without one",
+            "has no identifier. Fill it in or remove the row, as it could be any patient's visit",
         ),
-        (_ROUNDED_BY_A_SPREADSHEET, "hold an identifier rounded, as in 1.2E+11. Export the column as text"),
+        (_ROUNDED_BY_A_SPREADSHEET, "has a rounded identifier, such as 1.2E+11. Export the column as text"),
     ):
         if (found := _matches(column.texts, pattern)).any() and (count := found[codes].sum()):
             first = rows[found[codes].argmax()] + 1
             raise BadInput(
-                f"{where}: {count:,} rows, from data row {first:,}, {fault}.", code=Code.UNCLEAR_VALUES
+                f"{where}: data row {first:,} ({count:,} in all) {fault}.", code=Code.UNCLEAR_VALUES
             )
     exact = hash_texts(column.texts)
     if identifiers == "exact" or (loosened := _loosen(column.texts)).equals(column.texts):
@@ -53,7 +55,12 @@ def _matches(texts: pa.Array, pattern: str) -> Flags:
 
 
 def _loosen(texts: pa.Array) -> pa.Array:
+    if not to_numpy(pc.string_is_ascii(texts)).all():
+        texts = pc.utf8_normalize(texts, "NFKC")
     texts = pc.utf8_lower(texts)
+    if (short := _matches(texts, _SHORT_EXPONENT)).any():
+        in_full = strings([spell(float(text)) for text in pick(texts, short).to_pylist()])
+        texts = pc.replace_with_mask(texts, to_arrow(short.view(np.uint8)).cast(pa.bool_()), in_full)
     for pattern, plain in (
         (r"^([0-9]+)[.,]0{1,2}$", r"\1"),
         (r"^([0-9]{1,3})(?:[,.'\pZ]([0-9]{3}))?(?:[,.'\pZ]([0-9]{3}))?[,.'\pZ]([0-9]{3})$", r"\1\2\3\4"),

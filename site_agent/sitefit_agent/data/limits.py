@@ -5,8 +5,10 @@ from sitefit.protocol.codes import Code
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 5_000
-MAX_CELLS = 2_000_000_000
+MAX_CELLS = 1_000_000_000
 MAX_CELL_BYTES = 100_000
+MAX_COLUMN_BYTES = 1 << 30
+MAX_SHEET_CELLS = 100_000_000
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_WORKBOOK_BYTES = 1 << 30
 # Tables of patients pack to a tenth or so of their size.

@@ -61,7 +61,7 @@ def read_numbers(table: Table, column: Column, decimal: str | None, feature: str
 
 
 def fine_decimals(cells: pa.Array) -> Floats | None:
-    """The numbers in a long run of text, if it is plainly all decimals with too many figures to repeat often."""
+    """The numbers in a long run of text, if all are plain decimals too fine to repeat often."""
     if len(cells) < _LONG_RUN or not _FINE_DECIMAL.search(" ".join(cells[:8].to_pylist())):
         return None
     present = to_numpy(pc.binary_length(cells)) > 0

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import tomlkit
@@ -35,7 +36,7 @@ _SYNONYMS = (
 class _Draft:
     """The settings to add to one section, each with its reason, and the questions left for the site."""
 
-    settings: dict[str, tuple[object, str]] = field(default_factory=dict)
+    settings: dict[str, tuple[Any, str]] = field(default_factory=dict)
     questions: list[str] = field(default_factory=list)
 
 
@@ -179,5 +180,4 @@ def _write(document: tomlkit.TOMLDocument, kind: str, name: str, draft: _Draft) 
         for question in draft.questions:
             entry.add(tomlkit.comment(question))
     for key, (value, reason) in draft.settings.items():
-        entry[key] = value
-        entry.item(key).comment(reason)
+        entry[key] = tomlkit.item(value).comment(reason)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sql
 
+from sitefit.errors import BadInput
 from sitefit.files import MAX_TOML_BYTES, read_bytes
 from sitefit_agent.data.column import Column
 from sitefit_agent.data.dataset import Dataset
@@ -19,7 +20,7 @@ _READ_ONLY = {"sqlite": "PRAGMA query_only = ON"} | dict.fromkeys(
 
 
 def read_query(dataset: Dataset) -> Table:
-    """Nothing is ever committed, so even a database with no read-only mode is left as it was."""
+    """The transaction is always rolled back, which covers databases that have no read-only mode."""
     url, query = _url(dataset), _query(dataset)
     source = f"The query on {url.set(query={}).render_as_string(hide_password=True)}"
     try:
@@ -74,5 +75,7 @@ def _query(dataset: Dataset) -> str:
         return dataset.query or ""
     try:
         return read_bytes(dataset.query_file, limit=MAX_TOML_BYTES).decode("utf-8-sig")
+    except BadInput as fault:
+        raise unreadable(str(fault)) from None
     except UnicodeDecodeError:
         raise unreadable(f"{dataset.query_file} is not UTF-8 text. Save it again as UTF-8.") from None

@@ -52,7 +52,7 @@ class Snapshot:
     def of(
         cls, data: Data, *, mapping: Mapping = None, patient_id: str | None = None, date: str | None = None
     ) -> Self:
-        """A file or a DataFrame, as local commands give it. A .toml file is read as the dataset it describes."""
+        """A file or a DataFrame, as local commands give it. A .toml file stands for its dataset."""
         path = Path(data) if isinstance(data, str | os.PathLike) else None
         if path and path.suffix == ".toml":
             dataset = Dataset.load(path)
@@ -86,7 +86,7 @@ class Snapshot:
         """The rows that have an outcome. `dated` insists on dates.
 
         Their order follows the identifiers and these features' values, so neither a column that is not used
-        nor the spelling of one that is can change it. To pair two models, `recode` one's cohort for the other.
+        nor the spelling of one that is can change it. To pair two models, use `recode`.
         """
         outcomes = self.outcomes(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
@@ -175,8 +175,9 @@ class Snapshot:
             if faulty.any():
                 raise BadInput(
                     f'{self.table.source}, column "{reading.column.name}": {reading.counts[faulty].sum():,} '
-                    f"cells {fault}, such as {examples(reading.column, faulty, reading.counts)}. Correct them; "
-                    "or list those that mean no value as missing = [...], or set scale = 0.01 for percentages, "
+                    f"cells {fault}, such as {examples(reading.column, faulty, reading.counts)}. "
+                    "Correct them; or list those that mean no value as missing = [...], or set "
+                    "scale = 0.01 for percentages, "
                     f"under {section('columns', name)}.",
                     code=Code.UNCLEAR_VALUES,
                     feature=name,

@@ -1,4 +1,4 @@
-"""The one way in: any source becomes a tidy table."""
+"""The one way in: any source becomes a table."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,14 +17,19 @@ _READ_ATTEMPTS = 3
 
 
 def read_table(dataset: Dataset, frame: "pd.DataFrame | None" = None) -> Table:
-    if frame is not None:
-        return tidy(read_frame(frame))
+    table = _read_source(dataset) if frame is None else read_frame(frame)
+    if not len(table):
+        raise unreadable(f"{table.source} has no rows of data. Check the export or the query.")
+    return table
+
+
+def _read_source(dataset: Dataset) -> Table:
     if dataset.file:
-        return tidy(_read_settled(dataset.file, dataset))
+        return _read_settled(dataset.file, dataset)
     if dataset.url or dataset.url_variable:
         from sitefit_agent.data.query import read_query
 
-        return tidy(read_query(dataset))
+        return read_query(dataset)
     raise unreadable('dataset.toml names no source. Add file = "extract.csv", or a url and a query.')
 
 
@@ -56,5 +61,5 @@ def _read_file(path: Path, dataset: Dataset) -> Table:
     if signature == b"PAR1":
         return read_parquet(path)
     if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return read_workbook(path, dataset)
-    return read_delimited(path, dataset, gzipped=signature.startswith(b"\x1f\x8b"))
+        return tidy(read_workbook(path, dataset))
+    return tidy(read_delimited(path, dataset, gzipped=signature.startswith(b"\x1f\x8b")))

@@ -1,6 +1,7 @@
 """A source's cells under their headings, without the titles, blank lines and footers around them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,8 +15,9 @@ from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import match_key
 from sitefit_agent.data.arrays import Flags, Indices, strings, to_numpy
+from sitefit_agent.data.cells import MISSING, fold
 from sitefit_agent.data.column import SPACES, Column
-from sitefit_agent.data.limits import MAX_CELL_BYTES, check_shape, too_large
+from sitefit_agent.data.limits import MAX_CELL_BYTES, MAX_COLUMN_BYTES, check_shape, too_large
 from sitefit_agent.data.threads import threaded
 
 HEADER_SEARCH_ROWS = 50
@@ -70,15 +72,21 @@ def unreadable(message: str) -> BadInput:
 def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ...]:
     """Stack batches of rows, stopping as soon as a limit is passed."""
     parts: list[list[Column]] = []
+    text_bytes: Counter[int] = Counter()
     rows = 0
     for batch in batches:
         rows += len(batch[0].codes) if batch else 0
         check_shape(source, rows, len(batch))
         parts = parts or [[] for _ in batch]
-        for earlier, part in zip(parts, batch, strict=True):
+        for position, part in enumerate(batch):
+            text_bytes[position] += part.entries.nbytes
+            if text_bytes[position] > MAX_COLUMN_BYTES:
+                raise too_large(
+                    f'{source}, column "{part.name}",', f"{MAX_COLUMN_BYTES >> 30} GiB in a column"
+                )
             if _longest(part) > MAX_CELL_BYTES:
                 raise too_large(f'{source}, column "{part.name}",', f"{MAX_CELL_BYTES:,} bytes in a cell")
-            earlier.append(part)
+            parts[position].append(part)
     # Popping frees each column's parts as soon as they are joined.
     columns = tuple(threaded(Column.join, (parts.pop(0) for _ in range(len(parts)))))
     pa.default_memory_pool().release_unused()
@@ -97,7 +105,9 @@ def find_header(source: str, rows: Sequence[Sequence[str]], declared: int | None
         raise unreadable(f"{source} has no row {declared} near its top. Correct header_row in dataset.toml.")
     if declared:
         return declared - 1
-    words = [sum(not _FIGURES.fullmatch(cell.strip(SPACES)) for cell in row) for row in rows]
+    words = [
+        sum(not _FIGURES.fullmatch(cell) and cell not in MISSING for cell in map(fold, row)) for row in rows
+    ]
     if not any(words):
         raise unreadable(f"{source} has no header. Its first row must name the columns, with the data below.")
     return words.index(max(words))
@@ -109,18 +119,19 @@ def is_remark(cells: Sequence[str]) -> bool:
 
 
 def tidy(table: Table) -> Table:
-    """Set aside blank rows and columns, repeated headers and footers, and note each that held anything."""
+    """Set aside blank rows and columns, repeated headers and footers, with a note of each."""
     table = replace(table, columns=tuple(c for c in table.columns if c.name or not c.blank.all()))
     repeats = _rows_where(table, (_spells_own_name(column) for column in table.columns))
-    keep = ~(repeats | _rows_where(table, (column.blank for column in table.columns)))
+    blanks = _rows_where(table, (column.blank for column in table.columns))
+    keep = ~(repeats | blanks)
     notes = [f"Left out {repeats.sum():,} repeats of the header."] if repeats.any() else []
+    if gaps := np.trim_zeros(blanks, "b").sum():
+        notes.append(f"Left out {gaps:,} rows in which every cell is empty.")
     for row in np.flatnonzero(keep)[: -_FOOTER_SEARCH_ROWS - 1 : -1]:
         if not (footer := _footer(table, row)):
             break
         keep[row] = False
         notes.append(f'Left out the footer "{footer[:60]}".')
-    if not keep.any():
-        raise unreadable(f"{table.source} has no rows of data. Check the export or the query.")
     return replace(table if keep.all() else table.take(keep), notes=(*table.notes, *notes))
 
 

@@ -1,4 +1,4 @@
-"""Arrow and NumPy release the interpreter's lock, so threads can work on several columns or batches at once."""
+"""Arrow and NumPy release the interpreter's lock, so threads can work on several columns at once."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

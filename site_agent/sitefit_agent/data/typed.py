@@ -1,8 +1,11 @@
 """Sources whose cells have types: Parquet, Excel, DataFrames and the rows of a query."""
 
+import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +15,19 @@ import pyarrow as pa
 from sitefit_agent.data.arrays import strings, to_numpy
 from sitefit_agent.data.column import SPACES, Column, spell
 from sitefit_agent.data.dataset import Dataset
-from sitefit_agent.data.limits import MAX_WORKBOOK_BYTES, check_shape, check_unpacked
+from sitefit_agent.data.limits import (
+    MAX_SHEET_CELLS,
+    MAX_WORKBOOK_BYTES,
+    check_shape,
+    check_unpacked,
+    too_large,
+)
 from sitefit_agent.data.table import HEADER_SEARCH_ROWS, Table, find_header, gather, unreadable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LAST_CELL = re.compile(rb'<dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
 
 
 def from_objects(name: str, cells: Sequence[Any]) -> Column:
@@ -76,15 +87,17 @@ def read_workbook(path: Path, dataset: Dataset) -> Table:
 
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-            check_unpacked(str(path), unpacked, path.stat().st_size, MAX_WORKBOOK_BYTES)
+            _check_archive(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            filled = [name for name in workbook.sheet_names if workbook.get_sheet_by_name(name).height]
-            sheet = workbook.get_sheet_by_name(_sheet_name(path, filled, dataset.sheet))
+            sheets = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+                for name in workbook.sheet_names
+            }
+            filled = [name for name, sheet in sheets.items() if sheet.height]
+            sheet = sheets[_sheet_name(path, filled, dataset.sheet)]
             check_shape(str(path), sheet.height, sheet.width)
             rows = sheet.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise unreadable(
             f"{path} is not a workbook that can be read ({error}). If it is a zip archive, unpack it; if it "
             "has a password, save a copy without one."
@@ -92,6 +105,22 @@ def read_workbook(path: Path, dataset: Dataset) -> Table:
     opening = [list(map(_text, row)) for row in rows[: HEADER_SEARCH_ROWS + (dataset.header_row or 0)]]
     header = find_header(str(path), opening, dataset.header_row)
     return Table(str(path), gather(str(path), [from_rows(opening[header], rows[header + 1 :])]))
+
+
+def _check_archive(path: Path) -> None:
+    """A sheet is unpacked as a full grid, so one stray cell in its far corner would take all memory."""
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_unpacked(str(path), unpacked, path.stat().st_size, MAX_WORKBOOK_BYTES)
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            with archive.open(name) as sheet:
+                corner = _LAST_CELL.search(sheet.read(4096))
+            if (
+                corner
+                and int(corner[2]) * reduce(lambda n, letter: 26 * n + letter - 64, corner[1], 0)
+                > MAX_SHEET_CELLS
+            ):
+                raise too_large(str(path), f"{MAX_SHEET_CELLS:,} cells on a sheet, empty ones included")
 
 
 def from_rows(names: Iterable[str], rows: Sequence[Sequence[Any]]) -> list[Column]:

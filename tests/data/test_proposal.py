@@ -1,0 +1,54 @@
+import tomllib
+
+import numpy as np
+
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.statement import Statement
+from sitefit_agent.data.proposal import propose, under
+from tests.support.command import sitefit, sitefit_json
+
+FEATURES = [
+    Feature(name="haemoglobin", unit="g/L"),
+    Feature(name="white_cell_count", unit="10^9/L"),
+    Feature(name="creatinine", unit="µmol/L"),
+    Feature(name="sex", kind="categorical", levels=("female", "male")),
+]
+EXTRACT = "MRN,Hb,WCC,Serum Creat,Gender,Died\n" + "".join(
+    f"{n},{130 + n},{5 + n / 10},{1 if n % 5 else -1},{'MF'[n % 2]},{n % 2}\n" for n in range(50)
+)
+
+
+def test_synonyms_units_and_stand_ins_are_proposed(read):
+    snapshot, statement = read(EXTRACT), Statement(outcome_horizon="28 days")
+    proposal = propose(snapshot, "# ours\n", FEATURES, {"death": statement})
+    assert proposal.startswith("# ours\n")
+    mapped = under(snapshot, proposal)
+    assert (mapped.dataset.patient_id, mapped.dataset.outcome("death").statement) == ("MRN", statement)
+    np.testing.assert_allclose(
+        mapped.values(FEATURES)[0][:2], [[130, 5, np.nan, 1], [131, 5.1, 88.4, 0]], 1e-4
+    )
+    assert propose(mapped, proposal, FEATURES, {"death": statement}) == proposal
+
+
+def test_what_only_the_site_can_know_is_asked_and_not_set(read):
+    snapshot = read("Hb,HGB,sex,status\n130,131,1,A\n", one_row_per_patient=True)
+    proposal = propose(snapshot, "", FEATURES, {"death": None}, outcome_column="status")
+    settings = tomllib.loads(proposal)
+    assert settings["outcomes"] == {"death": {"column": "status"}}
+    assert {name: entry for name, entry in settings["columns"].items() if entry} == {"sex": {"column": "sex"}}
+    assert '# column = "HGB"' in proposal
+    assert propose(under(snapshot, proposal), proposal, FEATURES, {"death": None}) == proposal
+
+
+def test_the_command_writes_only_once_confirmed(tmp_path):
+    equation, model, data, out = (tmp_path / name for name in ("e.toml", "model", "x.csv", "dataset.toml"))
+    equation.write_text(
+        'name = "m"\noutcome = "death"\nintercept = -3\nthreshold = 0.1\n'
+        '[features.creatinine]\nunit = "umol/L"\ncoefficient = 0.01\n'
+    )
+    data.write_text(EXTRACT)
+    sitefit("model", "build", equation, "--out", model)
+    command = ["agent", "map", "--model", model, "--data", data, "--out", out]
+    assert 'unit = "mg/dL"' in sitefit(*command, input="").stdout
+    assert not out.exists()
+    assert sitefit_json(*command, "--yes") == {"proposal": out.read_text(), "problems": [], "written": True}
