@@ -68,16 +68,16 @@ class Invitation(Closed):
 class Credential(Closed):
     """The digest of a token that the site made. Sending it twice is harmless, so a lost answer loses nothing."""
 
-    token_digest: Digest
+    token_digest: Digest = Field(description="The fingerprint of a random token that the site made.")
 
 
 class Poll(Closed):
     """Asks for the inbox as soon as it differs from the one that had this `cursor`."""
 
-    protocol: int = Field(ge=1, le=1000)
-    version: Version
-    cursor: Digest | None = None
-    wait: float = Field(0, ge=0, le=MAX_POLL_SECONDS)
+    protocol: int = Field(ge=1, le=1000, description="The version of these messages.")
+    version: Version = Field(description="The version of sitefit at the site.")
+    cursor: Digest | None = Field(None, description="The coordinator's own mark on its last answer.")
+    wait: float = Field(0, ge=0, le=MAX_POLL_SECONDS, description="How many seconds the agent will wait.")
 
 
 class Task(Closed):
@@ -109,7 +109,7 @@ class Inbox(Closed):
 class LeaseRequest(Closed):
     """Takes or renews a lease. An agent keeps its `holder`, so that after a restart it need not wait."""
 
-    holder: Identifier
+    holder: Identifier = Field(description="A random number that tells this agent from another.")
 
 
 class Lease(Closed):
@@ -119,9 +119,9 @@ class Lease(Closed):
 class Status(Closed):
     """All that a site says besides its releases: a state, a fixed code, and at most one of the plan's names."""
 
-    state: State
-    code: Code | None = None
-    feature: Label | None = None
+    state: State = Field(description="One of eight fixed states.")
+    code: Code | None = Field(default=None, description="A fixed code for why.")
+    feature: Label | None = Field(default=None, description="The plan's own name for the feature at fault.")
 
 
 class Receipt(Closed):
