@@ -139,6 +139,18 @@ def approve(site: Site, study: str, digest: str, signed: Signature, *, today: da
         _decide(site, task, "approved", signed)
 
 
+def log_standing(site: Site, task: LocalTask) -> None:
+    """Record, once for each task, the plan that ran with no person's approval."""
+    if task.standing_logged:
+        return
+    with site.state.transaction():
+        site.state.run("UPDATE tasks SET standing_logged = 1 WHERE id = ?", task.id)
+        plan = task.pinned.canonical().decode()
+        audit.record(
+            site.state, "approved_by_standing", study=task.study, digest=task.pinned.digest, plan=plan
+        )
+
+
 def refuse(site: Site, study: str, signed: Signature) -> None:
     """Decline a study, and whatever of it is held. What has already left stays with the coordinator."""
     with site.state.transaction():

@@ -43,7 +43,7 @@ class Check:
 
 
 def checks(site: Site) -> Iterator[Check]:
-    yield Check("Coordinator", [*_route(site.url), *_connection(site)])
+    yield Check("Coordinator", [*_connection(site), Finding("note", route(site.url))])
     yield Check("This machine", [*_machine(site), *_records(site)])
 
     @cache
@@ -79,17 +79,15 @@ def _problem(error: SitefitError) -> Finding:
     return Finding("problem", str(error), error.code, error.feature)
 
 
-def _route(url: str) -> Iterator[Finding]:
-    address = urlsplit(url)
+def route(url: str) -> str:
+    """How calls reach the coordinator from this environment."""
+    address, proxies = urlsplit(url), getproxies()
     if address.scheme == "http":
-        yield Finding("note", "The coordinator is on this machine, so no proxy or certificate is used.")
-    elif (proxy := getproxies().get("https") or getproxies().get("all")) and not proxy_bypass(address.netloc):
+        return "It is on this machine, so no proxy or certificate is used."
+    if (proxy := proxies.get("https") or proxies.get("all")) and not proxy_bypass(address.netloc):
         # What comes before an @ is the proxy's password.
-        yield Finding(
-            "note", f"Calls go through the proxy {proxy.rpartition('@')[2]}. Set NO_PROXY to go round it."
-        )
-    else:
-        yield Finding("note", "Calls go through no proxy. If this network needs one, set HTTPS_PROXY.")
+        return f"Calls go over TLS, through the proxy {proxy.rpartition('@')[2]}."
+    return "Calls go over TLS, through no proxy. If this network needs one, set HTTPS_PROXY."
 
 
 def _connection(site: Site) -> Iterator[Finding]:

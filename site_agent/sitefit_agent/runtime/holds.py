@@ -102,7 +102,7 @@ def _release(site: Site, task: LocalTask, held: HeldRelease, signed: Signature) 
 
     where = (task.id, held.period)
     rows = site.state.run("SELECT key, entry FROM held_entries WHERE task = ? AND period = ?", *where)
-    entries = {key: entry for key, entry in rows}
+    entries = {row["key"]: row["entry"] for row in rows}
     since = Ledger(site.key("ledger"), outbox.LedgerEntries(site, after=held.ledger_size))
     if conflicts(entries, since, site.policy()):
         codes = " ".join(dict.fromkeys((Code.HELD_SIMILAR_POPULATION, *held.codes)))

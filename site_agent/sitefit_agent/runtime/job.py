@@ -13,7 +13,7 @@ from sitefit_agent.analysis import exact_results, next_period, run_plan
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.local_result import LocalResult
-from sitefit_agent.release import audit, outbox
+from sitefit_agent.release import outbox
 from sitefit_agent.release.gate import gate
 from sitefit_agent.release.ledger import Ledger
 from sitefit_agent.release.outcomes import ApprovedTask, Cleared, Hold, Refusal
@@ -35,18 +35,8 @@ class Job:
 
     def run(self) -> None:
         """Consent is checked before any row is read, and again as each release is stored."""
-        if (
-            self._approved().standing
-            and self.task.starts == 1
-            and not holds.covered_until(self.site, self.task)
-        ):
-            audit.record(
-                self.site.state,
-                "approved_by_standing",
-                study=self.task.study,
-                digest=self.task.pinned.digest,
-                plan=self.task.pinned.canonical().decode(),
-            )
+        if self._approved().standing:
+            approvals.log_standing(self.site, self.task)
         if monitoring := self.task.pinned.plan.monitoring:
             self._monitor(monitoring)
         elif refusal := self._release(self._analyse(None)):

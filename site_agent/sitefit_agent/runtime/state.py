@@ -17,7 +17,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE tasks (
             id TEXT PRIMARY KEY, study TEXT NOT NULL, revision INTEGER NOT NULL, reason TEXT NOT NULL,
             plan BLOB, status TEXT NOT NULL, reported TEXT, cause TEXT NOT NULL DEFAULT '',
-            starts INTEGER NOT NULL DEFAULT 0)""",
+            starts INTEGER NOT NULL DEFAULT 0, standing_logged INTEGER NOT NULL DEFAULT 0)""",
         "CREATE TABLE decisions (study TEXT NOT NULL, decision BLOB NOT NULL)",
         "CREATE INDEX decisions_by_study ON decisions (study)",
         "CREATE TABLE models (digest TEXT PRIMARY KEY, content BLOB NOT NULL)",
@@ -41,6 +41,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)",
     ),
 )
+
+# What each table holds, as the governance pack tells it.
+TABLES = {
+    "settings": "The site's name, its token, and the secret that keys its splits, ledger and audit seal.",
+    "tasks": "Each study's plan and state, and the cause of a failure, which may quote a few cells.",
+    "decisions": "Approvals, refusals and withdrawals, with names and reasons.",
+    "models": "The model files of open studies.",
+    "ledger": "Keyed hashes of the identifiers and cells behind each release. Treat them as personal data.",
+    "holds": "Releases that wait for a sign-off.",
+    "held_entries": "What those releases would add to the ledger.",
+    "outbox": "Every release, byte for byte, with its receipt.",
+    "results": "Exact results and curves, which are not rounded.",
+    "adapted_models": "Models with this site's medians, thresholds and updates.",
+    "audit": "The audit log.",
+}
 
 
 class StateUnavailable(SitefitError):

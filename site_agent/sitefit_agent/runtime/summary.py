@@ -92,9 +92,9 @@ def _work(pinned: PinnedPlan) -> str:
     if pinned.stage == "develop" and plan.develop:
         kind = "logistic model" if plan.develop.kind == "logistic" else "neural network"
         return f"Train a {kind} here, on {', '.join(feature.name for feature in plan.develop.features)}."
-    methods = "; ".join(_METHODS[method] for method in plan.methods)
+    methods = ", then ".join(_METHODS[method] for method in plan.methods)
     fitted = "" if plan.methods == ("as_is",) else f" {_PROTOCOLS[plan.protocol]}"
-    return f"Each model is: {methods}.{fitted}"
+    return f"Each model is {methods}.{fitted}"
 
 
 def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:

@@ -36,6 +36,7 @@ class LocalTask:
     reported: Status | None
     cause: str
     starts: int
+    standing_logged: bool
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> Self:

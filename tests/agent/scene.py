@@ -1,0 +1,88 @@
+"""Simulated patients, a model for them, and a site that is handed tasks with no coordinator."""
+
+import csv
+import json
+import secrets
+from datetime import date, timedelta
+
+import numpy as np
+
+from sitefit.models.model import Model
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.plan import PinnedModel, PinnedPlan, Plan
+from sitefit.protocol.task import State, Task
+from sitefit_agent.runtime import tasks
+from sitefit_agent.runtime.worker import LastSnapshot, attempt
+
+FEATURES = (Feature(name="age"), Feature(name="marker"))
+
+
+def patients(count=600, *, seed=0, days=365):
+    """Rows whose outcome follows `model()`, dated evenly from the first day of 2024."""
+    generator = np.random.default_rng(seed)
+    age, marker = generator.normal(60, 12, count).round(1), generator.normal(0, 1, count).round(3)
+    died = generator.random(count) < 1 / (1 + np.exp(3.6 - 0.05 * age - marker))
+    dates = [date(2024, 1, 1) + timedelta(days=row * days // count) for row in range(count)]
+    return [
+        {
+            "id": f"P{seed}-{row}",
+            "date": dates[row],
+            "age": age[row],
+            "marker": marker[row],
+            "death": int(died[row]),
+        }
+        for row in range(count)
+    ]
+
+
+def write_rows(path, rows):
+    partial = path.with_suffix(".partial")
+    with partial.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return partial.replace(path)
+
+
+def model(name="risk", *, intercept=-3.6):
+    layers = [(np.array([[0.05], [1.0]]), np.array([intercept]))]
+    return Model.from_layers(FEATURES, layers, name=name, outcome="death", threshold=0.3)
+
+
+def plan(name="study", **settings):
+    return Plan(**{"name": name, "models": ("risk",), "methods": ("as_is",), **settings})
+
+
+def pinned(name="study", *, chosen=None, **settings):
+    chosen = chosen or model()
+    entry = PinnedModel(name="risk", version=1, digest=chosen.digest, features=("age", "marker"))
+    return PinnedPlan(
+        plan=plan(name, **settings), stage="evaluate", outcome="death", models=(entry,), lead="lead"
+    )
+
+
+def task_for(pinned_plan, **fields):
+    described = {
+        "id": secrets.token_hex(16),
+        "study": pinned_plan.plan.name,
+        "revision": 1,
+        "state": State.QUEUED,
+        "plan_digest": pinned_plan.digest,
+        "plan": json.loads(pinned_plan.canonical()),
+    }
+    return Task(**described | fields)
+
+
+def hand_over(site, name="study", *, chosen=None, revision=1, **settings):
+    chosen = chosen or model()
+    task = task_for(pinned(name, chosen=chosen, **settings), revision=revision)
+    site.state.run("INSERT OR IGNORE INTO models VALUES (?, ?)", chosen.digest, chosen.to_bytes())
+    tasks.take_in(site, task)
+    return task
+
+
+def work(site, task):
+    """Do the worker's part, and return the task as it then stands."""
+    answer = attempt(site, task.id, LastSnapshot())
+    assert not answer.note, tasks.by_id(site, task.id).cause
+    return tasks.by_id(site, task.id)

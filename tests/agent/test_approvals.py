@@ -1,0 +1,142 @@
+import json
+from datetime import date
+
+import pytest
+
+from sitefit.errors import BadInput
+from sitefit.protocol.codes import Code
+from sitefit.protocol.release import Release
+from sitefit.protocol.statement import Statement
+from sitefit.protocol.task import State, Status
+from sitefit_agent.release import audit, outbox
+from sitefit_agent.runtime import approvals, tasks
+from sitefit_agent.runtime.approvals import Consent
+from sitefit_agent.runtime.summary import summarise
+from tests.agent import scene
+from tests.support.command import sitefit
+
+TODAY = date(2027, 3, 1)
+WAITING = Status(state=State.AWAITING_APPROVAL)
+BY_A_PERSON = Consent(standing=False, confirmed=True)
+OFFICER = approvals.signature("Officer", "Reviewed")
+
+
+@pytest.fixture
+def careful(site):
+    site.home.policy_path.unlink()
+    return site
+
+
+def consent(site, task, today=TODAY):
+    return approvals.consent(site, tasks.by_id(site, task.id), site.policy(), today=today)
+
+
+def approve(site, task, signed=OFFICER):
+    approvals.approve(site, task.study, task.plan_digest, signed, today=TODAY)
+
+
+def test_an_unapproved_task_reads_no_data(careful, extract):
+    extract.unlink()
+    task = scene.hand_over(careful)
+    assert consent(careful, task) == WAITING
+    assert scene.work(careful, task).status == tasks.QUEUED
+
+
+def test_a_retry_of_the_same_digest_needs_no_new_approval(careful):
+    approve(careful, scene.hand_over(careful))
+    assert consent(careful, scene.hand_over(careful, revision=2)) == BY_A_PERSON
+
+
+@pytest.mark.parametrize("change", [{"chosen": scene.model(intercept=-3.61)}, {"target_sensitivity": 0.9}])
+def test_one_altered_weight_or_field_voids_the_approval(careful, change):
+    approve(careful, scene.hand_over(careful))
+    assert consent(careful, scene.hand_over(careful, revision=2, **change)) == WAITING
+
+
+def test_an_amendment_is_shown_as_a_difference(careful):
+    approve(careful, scene.hand_over(careful))
+    amended = scene.hand_over(careful, revision=2, cohort_table=True, secondary_outcomes=("stroke",))
+    assert summarise(careful, tasks.by_id(careful, amended.id)).changes == (
+        "Changed cohort_table: from no to yes",
+        "Added secondary_outcomes: stroke",
+    )
+
+
+def test_an_approval_is_of_the_plan_that_was_shown(careful):
+    shown = scene.hand_over(careful)
+    scene.hand_over(careful, revision=2, cohort_table=True)
+    with pytest.raises(BadInput, match="no longer the one with that digest"):
+        approve(careful, shown)
+
+
+def test_an_approval_holds_through_its_last_day(careful):
+    task = scene.hand_over(careful)
+    approve(careful, task, approvals.signature("Officer", expires="2027-03-31"))
+    assert consent(careful, task, date(2027, 3, 31)) == BY_A_PERSON
+    assert consent(careful, task, date(2027, 4, 1)).code == Code.APPROVAL_EXPIRED
+
+
+@pytest.mark.parametrize("decide", [approvals.refuse, approvals.withdraw])
+def test_standing_approval_never_overrides_a_refusal(site, decide):
+    scene.hand_over(site)
+    decide(site, "study", OFFICER)
+    retry = scene.hand_over(site, revision=2)
+    assert consent(site, retry) == WAITING
+    approve(site, retry)
+    assert consent(site, retry) == BY_A_PERSON
+
+
+@pytest.mark.parametrize(
+    ("confirmed", "expected"),
+    [
+        ("", Consent(standing=True, confirmed=False)),
+        ('outcome_horizon = "14  Days."', Consent(standing=True, confirmed=True)),
+        ('eligibility = "Adults"', Consent(standing=True, confirmed=False)),
+        ('outcome_horizon = "six months"', WAITING),
+    ],
+)
+def test_standing_approval_follows_the_confirmed_statement(site, confirmed, expected):
+    with site.home.dataset_path().open("a") as file:
+        file.write(f"[outcomes.death.statement]\n{confirmed}\n")
+    assert consent(site, scene.hand_over(site, statement=Statement(outcome_horizon="14 days"))) == expected
+
+
+def test_a_result_under_an_unconfirmed_statement_is_stamped(site):
+    scene.work(site, scene.hand_over(site))
+    (item,) = outbox.unsent(site)
+    assert Release.model_validate_json(item.content).stamps == ("unconfirmed",)
+    assert [entry.event for entry in audit.entries(site.state)][-2:] == ["approved_by_standing", "released"]
+
+
+@pytest.mark.parametrize(
+    ("alter", "code"),
+    [
+        (lambda plan: plan["plan"].update(row_filter="age > 90"), Code.UPGRADE_NEEDED),
+        (lambda plan: plan["plan"].update(dataset="../../etc/passwd"), Code.UPGRADE_NEEDED),
+        (lambda plan: plan.update(lead="\x1b[2Jadmin"), Code.UPGRADE_NEEDED),
+        (lambda plan: plan["plan"].update(fine_tune={"epochs": 10**9}), Code.PLAN_TOO_COSTLY),
+        (lambda plan: plan["plan"].update(cohort_table=True), Code.PLAN_ALTERED),
+    ],
+)
+def test_a_plan_that_cannot_be_trusted_fails_its_task_alone(site, alter, code):
+    sound = scene.hand_over(site, "sound")
+    fields = json.loads(scene.pinned().canonical())
+    alter(fields)
+    task = scene.task_for(scene.pinned(), plan=fields)
+    tasks.take_in(site, task)
+    assert list(outbox.unreported(site))[0][1] == Status(state=State.FAILED, code=code)
+    assert scene.work(site, sound).status == tasks.DONE
+
+
+def test_a_plan_cannot_be_swapped_under_a_known_task(site):
+    task = scene.hand_over(site)
+    tasks.take_in(site, scene.task_for(scene.pinned(cohort_table=True), id=task.id))
+    assert tasks.by_id(site, task.id).status.code == Code.PLAN_ALTERED
+
+
+def test_approve_without_a_terminal_says_what_to_do(careful):
+    task = scene.hand_over(careful)
+    asked = sitefit("agent", "approve", "study", "--home", careful.home.path, input="", status=2)
+    assert "add --yes" in asked.stderr
+    assert "What will leave the site" in asked.stdout
+    assert consent(careful, task) == WAITING

@@ -1,0 +1,206 @@
+"""A real agent, its worker and a real coordinator."""
+
+import json
+import os
+import stat
+from datetime import date
+
+import psutil
+import pytest
+from tests.support.coordinator import Coordinator
+
+from sitefit.models.model import Model
+from sitefit.protocol.plan import FineTuning, Monitoring
+from sitefit.protocol.task import Invitation
+from tests.agent import scene
+from tests.support.agent import Agent
+from tests.support.command import free_port, sitefit, wait_until
+
+SLOW = {"methods": ("fine_tune",), "fine_tune": FineTuning(epochs=1000, batch_size=8)}
+
+
+@pytest.fixture(scope="module")
+def coordinator(tmp_path_factory):
+    with Coordinator(tmp_path_factory.mktemp("coordinator") / "home") as running:
+        running.client().publish(scene.model())
+        yield running
+
+
+class Hospital(Agent):
+    def __init__(self, coordinator, folder, name, **options):
+        self.name, self.lead = name, coordinator.client()
+        self.extract = scene.write_rows(folder / "extract.csv", scene.patients(1200))
+        super().__init__(folder / "home", self.lead.invite(name), self.extract, patient_id="id", **options)
+
+    def submit(self, study, **settings):
+        self.lead.submit(scene.plan(study, sites=(self.name,), **settings))
+
+    def reaches(self, study, state, code=None):
+        def found():
+            (task,) = self.lead.status(study).tasks
+            assert task.state == state or task.state != "failed", self.log
+            return (task.state, task.code) == (state, code)
+
+        wait_until(found, 60)
+
+    def worker(self):
+        return wait_until(psutil.Process(self.process.pid).children)[0]
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_study_from_approval_to_withdrawal(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "careful", standing=False) as site:
+        site.home.joinpath("policy.toml").write_text("review_every_release = true\n")
+        site.submit("whole", methods=("as_is", "recalibrate"))
+        site.reaches("whole", "awaiting_approval")
+        site.command("approve", "whole", "--yes", "--ethics", "27/AB/0001")
+        site.reaches("whole", "held", "held_for_review")
+        (held,) = site.json("show", "whole")["held"]
+        site.command("release", "whole", "--name", "Officer", "--reason", "Aggregates only")
+        site.reaches("whole", "done")
+
+        exact = site.json("results", "whole")["results"][0]
+        released = site.lead.results("whole").results[0]
+        assert exact["n"] == 1200
+        assert released.metrics["auroc"].value == round(exact["metrics"]["auroc"]["value"], 3)
+        site.command("save-model", "whole", "--out", tmp_path / "adapted.model")
+        assert Model.load(tmp_path / "adapted.model").manifest.local_only
+
+        site.command("withdraw", "whole", "--yes")
+        site.reaches("whole", "refused", "withdrawn")
+        assert not site.lead.results("whole").results
+        log = {entry["event"]: entry for entry in site.json("audit")["entries"]}
+        assert log["approved"]["details"]["ethics"] == "27/AB/0001"
+        assert log["signed_off"]["actor"] == "Officer"
+        assert log["released"]["details"]["content"] == held["content"]
+        assert log["receipt"]["details"]["digest"] == held["digest"]
+        assert site.json("audit", "--verify")["intact"]
+        if os.name == "posix":
+            assert not [
+                p for p in (site.home, *site.home.iterdir()) if stat.S_IMODE(p.stat().st_mode) & 0o077
+            ]
+
+
+def test_the_idle_agent_is_small_and_alone(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "idle") as site:
+        site.submit("idle")
+        site.reaches("idle", "done")
+        supervisor, worker = psutil.Process(site.process.pid), site.worker()
+        loaded = " ".join(region.path for region in supervisor.memory_maps())
+        assert "numpy" not in loaded and "pyarrow" not in loaded
+        assert supervisor.memory_info().rss < 60 << 20
+        assert not [each for each in supervisor.net_connections() if each.status == psutil.CONN_LISTEN]
+        assert "already running" in site.command("run", status=2).stderr
+        assert site.stop() == 0
+        assert has_ended(worker)
+
+
+def test_kills_cost_nothing_and_a_cancel_stops_the_worker(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "killed") as site:
+        site.submit("killed")
+        site.worker().kill()
+        wait_until(lambda: "ended unexpectedly" in site.log)
+        orphan = site.worker()
+        site.kill()
+        wait_until(lambda: has_ended(orphan), 10)
+        site.start()
+        site.reaches("killed", "done")
+        assert [entry["event"] for entry in site.json("audit")["entries"]].count("released") == 1
+
+        site.submit("cancelled", **SLOW)
+        site.reaches("cancelled", "running")
+        worker = site.worker()
+        site.lead.cancel("cancelled")
+        wait_until(lambda: has_ended(worker), 10)
+
+
+def test_a_worker_that_is_always_killed_fails_its_task_alone(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "starved") as site:
+        site.submit("starved", **SLOW)
+        for death in range(1, 6):
+            site.worker().kill()
+            wait_until(lambda death=death: site.log.count("ended unexpectedly") == death)
+        site.reaches("starved", "failed", "out_of_memory")
+        site.submit("next")
+        site.reaches("next", "done")
+
+
+def test_a_bad_cell_reaches_doctor_and_nowhere_else(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "messy") as site:
+        scene.write_rows(site.extract, [row | {"marker": "SECRET-CELL"} for row in scene.patients()])
+        site.submit("messy")
+        site.reaches("messy", "failed", "unclear_values")
+        assert "SECRET-CELL" in site.command("doctor", status=1).stdout
+        assert "SECRET-CELL" not in site.log + json.dumps(site.json("audit"))
+        scene.write_rows(site.extract, scene.patients())
+        assert site.json("doctor")["ok"]
+
+
+def test_pause_rotation_and_monitoring(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "monitored") as site:
+        rows = scene.patients(1200)
+        scene.write_rows(site.extract, rows[:700])
+        site.command("pause")
+        site.command("rotate-token")
+        site.submit(
+            "drift", monitoring=Monitoring(every="quarter", start=date(2024, 1, 1), end=date(2025, 1, 1))
+        )
+        site.reaches("drift", "queued", "paused")
+        site.command("resume")
+        wait_until(lambda: len(site.lead.results("drift").periods) == 2)
+        site.reaches("drift", "queued")
+        scene.write_rows(site.extract, rows)
+        site.reaches("drift", "done")
+        assert [period.start.month for period in site.lead.results("drift").periods] == [1, 4, 7, 10]
+
+
+def test_a_restored_coordinator_is_sent_what_it_lacks(tmp_path):
+    with Coordinator(tmp_path / "coordinator") as coordinator:
+        coordinator.client().publish(scene.model())
+        site = Hospital(coordinator, tmp_path, "north")
+        site.submit("kept")
+        site.submit("left")
+        sitefit("coordinator", "backup", "--home", coordinator.home, "--out", tmp_path / "backup")
+        with site:
+            site.reaches("kept", "done")
+            site.reaches("left", "done")
+            site.command("withdraw", "left", "--yes")
+            before = site.lead.results("kept")
+            site.extract.unlink()
+            coordinator.kill()
+            coordinator.home.rename(tmp_path / "lost")
+            sitefit("coordinator", "restore", tmp_path / "backup", "--home", coordinator.home)
+            coordinator.start()
+            site.reaches("kept", "done")
+            site.reaches("left", "refused", "withdrawn")
+            assert site.lead.results("kept") == before
+
+
+def test_a_failed_join_leaves_nothing_and_spends_nothing(coordinator, tmp_path, extract):
+    invitation, home = coordinator.client().invite("joiner"), tmp_path / "home"
+    nowhere = Invitation.decode(invitation).model_copy(update={"url": f"http://127.0.0.1:{free_port()}"})
+
+    def join(invitation, column="id", **options):
+        return sitefit(
+            "agent", "join", invitation, "--home", home, "--data", extract, "--patient-id", column, **options
+        )
+
+    assert 'no column "nhs"' in join(invitation, "nhs", status=2).stderr
+    assert "Cannot reach" in join(nowhere.encode(), status=1).stderr
+    assert not home.exists()
+    join(invitation)
+    assert sorted(path.name for path in home.iterdir()) == ["dataset.toml", "policy.toml", "state.sqlite"]
+
+    # As if the answer had been lost: the invitation is spent, and the home has not yet joined.
+    (home / "state.sqlite").rename(home / "state.joining")
+    join(invitation)
+
+    home = tmp_path / "second"
+    assert "invitation" in join(invitation, status=2).stderr
+    assert not home.exists()
