@@ -117,6 +117,10 @@ ANALYTES = (
 # fmt: on
 
 
+def same_substance(one: Analyte | None, other: Analyte | None) -> bool:
+    return bool(one and other and one.substance and one.substance == other.substance)
+
+
 def split_heading(heading: str) -> tuple[str, str | None]:
     """The name and the unit of a heading such as "Creat (mg/dL)"."""
     bracketed = _BRACKETED.search(heading)

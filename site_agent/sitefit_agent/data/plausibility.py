@@ -8,7 +8,7 @@ import numpy as np
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
-from sitefit_agent.data.analytes import Analyte, find_analyte, split_heading
+from sitefit_agent.data.analytes import Analyte, find_analyte, same_substance, split_heading
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.data.dataset import ColumnMapping, section
 from sitefit_agent.data.units import Conversion, by_prefixes, unit_key
@@ -153,8 +153,7 @@ class UnitCheck:
     def local_analyte(self) -> Analyte | None:
         """The column's own, where it differs: a milligram of urea nitrogen is not a milligram of urea."""
         local = find_analyte(self.heading)
-        same = local and self.analyte and local.substance and local.substance == self.analyte.substance
-        return local if same else self.analyte
+        return local if same_substance(local, self.analyte) else self.analyte
 
     @cached_property
     def model_unit(self) -> str | None:

@@ -18,7 +18,7 @@ from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.protocol.feature import Feature, match_key
 from sitefit.protocol.statement import Statement
-from sitefit_agent.data.analytes import find_analyte, name_key
+from sitefit_agent.data.analytes import find_analyte, name_key, same_substance
 from sitefit_agent.data.coding import Reading, examples
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.plausibility import Sample, UnitCheck, fitting_units, stand_ins
@@ -75,11 +75,12 @@ def under(snapshot: Snapshot, proposal: str) -> Snapshot:
 def _candidates(name: str, unit: str | None, headings: Sequence[str]) -> list[str]:
     analyte = find_analyte(name, unit, loosely=True)
     synonyms = next((group for group in _SYNONYMS if name_key(name) in group), {name_key(name)})
-    return [
+    found = [
         heading
         for heading in headings
         if name_key(heading) in synonyms or (analyte and analyte.answers_to(heading, loosely=True))
     ]
+    return found or [heading for heading in headings if same_substance(analyte, find_analyte(heading))]
 
 
 def _column_draft(snapshot: Snapshot, name: str, unit: str | None, headings: Sequence[str]) -> _Draft:
@@ -88,9 +89,9 @@ def _column_draft(snapshot: Snapshot, name: str, unit: str | None, headings: Seq
     if len(found) == 1:
         return _Draft({"column": (found[0], "same name" if same else "a known synonym")})
     keys = {name_key(heading): heading for heading in headings}
-    near = found or [keys[key] for key in difflib.get_close_matches(name_key(name), keys, cutoff=0.5)]
+    near = found or [keys[key] for key in difflib.get_close_matches(name_key(name), keys, cutoff=0.7)]
     choices = [f"column = {tomlkit.item(heading).as_string()}" for heading in near] or ['column = "..."']
-    return _Draft(questions=["Choose one:" if found else "No column is known to match. Perhaps:", *choices])
+    return _Draft(questions=["Choose one:" if found else "No column is known to match. Name it:", *choices])
 
 
 def _outcome_draft(snapshot: Snapshot, name: str, given: str | None) -> _Draft:

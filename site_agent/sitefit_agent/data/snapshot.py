@@ -234,8 +234,8 @@ class Snapshot:
                 feature=feature,
             )
         keys = {match_key(other): other for other in self.table.names}
-        nearest = difflib.get_close_matches(match_key(name), keys, n=12, cutoff=0)
-        shown = ", ".join(repr(keys[key][:40]) for key in nearest) + (", ..." if len(keys) > 12 else "")
+        nearest = difflib.get_close_matches(match_key(name), keys, n=8, cutoff=0)
+        shown = ", ".join(repr(keys[key][:40]) for key in nearest) + (" and others" if len(keys) > 8 else "")
         raise BadInput(
             f'{self.table.source} has no column "{name}" for {role}; it has {shown}. {fix}',
             code=code,

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,10 +89,8 @@ def read_workbook(path: Path, dataset: Dataset) -> Table:
         if zipfile.is_zipfile(path):
             _check_archive(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            sheets = {
-                name: workbook.get_sheet_by_name(name, load_merged_cells=False)
-                for name in workbook.sheet_names
-            }
+            load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+            sheets = {name: load(name) for name in workbook.sheet_names}
             filled = [name for name, sheet in sheets.items() if sheet.height]
             sheet = sheets[_sheet_name(path, filled, dataset.sheet)]
             check_shape(str(path), sheet.height, sheet.width)
