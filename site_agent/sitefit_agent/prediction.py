@@ -42,7 +42,7 @@ def predict(
     import pandas as pd
 
     table = predicted(loaded(model), Snapshot.of(data, mapping=mapping, patient_id=patient_id)).table
-    frame = table.to_pandas(types_mapper={pa.int8(): pd.BooleanDtype()}.get)
+    frame = table.to_pandas().astype({"positive": "boolean"})
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
 

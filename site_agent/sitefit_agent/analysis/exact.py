@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,13 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
             )
             for each in others
         ),
+        periods=tuple(_during(row, *result.period) for row in rows) if result.period else (),
         simulated=result.simulated,
     )
+
+
+def _during(row: shapes.Result, start: date, end: date) -> shapes.PeriodResult:
+    return shapes.PeriodResult(**vars(row), start=start, end=end)
 
 
 def _results(examination: Examination, analysis: Analysis) -> tuple[shapes.Result, ...]:

@@ -63,7 +63,7 @@ class Examiner:
                 self.progress(len(evaluations), total)
                 evaluations.append(cohorts.aligned(trial.evaluation(method), cohorts.own[name]))
             if name not in self.trained_here:
-                decisions.append(trial.decision(self.analysis.methods, keep=self.keep))
+                decisions.append(trial.decision(keep=self.keep))
         return Examination(
             variant="primary",
             outcome=outcome,
@@ -113,7 +113,7 @@ class Examiner:
         return ("site_specific",) if name in self.trained_here else self.analysis.methods
 
     def _trial(self, name: str, model: Model, cohort: Cohort) -> Trial:
-        return Trial(name, Adaptation(model, cohort, self.analysis, self.seed, self.workers), {})
+        return Trial(name, Adaptation(model, cohort, self.analysis, self.seed, self.workers))
 
     def _contrasts(self, evaluations: Sequence[Evaluation], cohort: Cohort) -> Iterator[Contrast]:
         """Each pair of one model's methods, and each pair of models under one method."""

@@ -1,14 +1,13 @@
 """One model under each of the plan's methods, with its verdict."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sitefit.models.model import Model
 from sitefit.protocol.plan import Method
 from sitefit.stats.estimate import Estimate
-from sitefit_agent.learning.adapt import TRAINED, Adaptation
+from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.measure import classification, measure, unmeasured
 from sitefit_agent.learning.verdict import decide, method_to_keep
@@ -29,7 +28,7 @@ class Trial:
 
     name: str
     adaptation: Adaptation
-    done: dict[Method, Evaluation]
+    done: dict[Method, Evaluation] = field(default_factory=dict, init=False)
 
     def evaluation(self, method: Method) -> Evaluation:
         if method not in self.done:
@@ -39,19 +38,13 @@ class Trial:
                 self.done[method] = Evaluation(model=self.name, method=method, declined=decline.reason)
         return self.done[method]
 
-    def decision(self, methods: Sequence[Method], *, keep: bool) -> Decision:
-        run = [method for method in methods if self.evaluation(method).predictions]
-        rivals: list[Method] = [method for method in run if method in TRAINED]
-        updates = {
-            method: predictions
-            for method in (rivals and [*rivals, "recalibrate"])
-            if (predictions := self.evaluation(method).predictions)
-        }
+    def decision(self, *, keep: bool) -> Decision:
         as_is = self.evaluation("as_is").metrics or unmeasured("no patient is scored")
-        decision = decide(self.name, self.adaptation, as_is, updates)
-        refit: Callable[[], Model | None] = partial(
-            _refitted, self.adaptation, method_to_keep(decision.choice, run)
+        decision = decide(
+            self.name, self.adaptation, as_is, lambda method: self.evaluation(method).predictions
         )
+        run = [method for method in self.adaptation.analysis.methods if self.evaluation(method).predictions]
+        refit = partial(_refitted, self.adaptation, method_to_keep(decision.choice, run))
         return replace(decision, refit=refit) if keep else decision
 
     def _evaluate(self, method: Method) -> Evaluation:

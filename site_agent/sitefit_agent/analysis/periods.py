@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
-from sitefit.protocol.plan import PinnedPlan
+from sitefit.protocol.plan import Monitoring, PinnedPlan
 from sitefit_agent.data.arrays import Flags
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.fitted import class_patients
 
 Period = tuple[date, date]
+
+# No later patient will show that the last period is complete, so one in its last week must do.
+LAST_PERIOD_SLACK = timedelta(days=7)
 
 
 def next_period(
@@ -24,7 +27,7 @@ def next_period(
     """The period after those `released`, joined with later ones until it has `floor` patients in each class.
 
     It must have ended, and the extract must reach its last day, or a stale extract would release part of it.
-    Once the monitoring itself has ended, what remains is the last period, however small.
+    The monitoring's last period is given however small it is.
     """
     monitoring = pinned.plan.monitoring
     if monitoring is None:
@@ -33,11 +36,10 @@ def next_period(
     dates = dates[dates <= np.datetime64(today)]
     if not len(dates):
         return None
-    over = monitoring.end is not None and monitoring.end <= today
-    reached = today if over else min(today, dates.max().item() + timedelta(days=1))
+    latest = dates.max().item()
     start = max((end for _, end in released), default=monitoring.start)
-    for end in _ends(pinned, after=start):
-        if end > reached:
+    for end in _ends(monitoring, after=start):
+        if end > today or end - latest > (LAST_PERIOD_SLACK if end == monitoring.end else timedelta(days=1)):
             break
         patients = class_patients(cohort, np.flatnonzero(_during(cohort.date, (start, end))))
         if min(patients) >= floor or (end == monitoring.end and any(patients)):
@@ -62,10 +64,8 @@ def _during(dates: NDArray[np.datetime64] | None, period: Period) -> Flags:
     return (dates >= np.datetime64(period[0])) & (dates < np.datetime64(period[1]))
 
 
-def _ends(pinned: PinnedPlan, *, after: date) -> Iterator[date]:
+def _ends(monitoring: Monitoring, *, after: date) -> Iterator[date]:
     """The first days of the calendar's months, quarters or years, and then the monitoring's own end."""
-    monitoring = pinned.plan.monitoring
-    assert monitoring is not None
     step, last = {"month": 1, "quarter": 3, "year": 12}[monitoring.every], monitoring.end or date.max
     first = (after.year * 12 + after.month - 1) // step * step + step
     for month in range(first, last.year * 12 + last.month, step):

@@ -1,7 +1,8 @@
 """The verdict: the simplest method that a site's data support."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -11,7 +12,7 @@ from sitefit.protocol.plan import Analysis, Method
 from sitefit.stats.accuracy import log_loss_gain
 from sitefit.stats.estimate import Estimate
 from sitefit.stats.intervals import Z
-from sitefit.stats.logistic import log_losses
+from sitefit.stats.logistic import expit, log_losses
 from sitefit.stats.recalibration import ClosedTest, Refit, closed_test
 from sitefit_agent.data.arrays import Floats
 from sitefit_agent.learning.adapt import TRAINED, Adaptation
@@ -28,13 +29,16 @@ MOST_CELLS = 5_000_000
 EVENTS_PER_COEFFICIENT = 5
 
 _SIMPLEST_FIRST: tuple[Method, ...] = get_args(Method)
+_SIMPLER: tuple[Method, ...] = ("as_is", "recalibrate")
+
+Predicted = Callable[[Method], Predictions | None]
 Finding = tuple[Choice, tuple[Evidence, ...]]
 
 
 def decide(
-    name: str, adaptation: Adaptation, as_is: Mapping[str, Estimate], updates: Mapping[Method, Predictions]
+    name: str, adaptation: Adaptation, as_is: Mapping[str, Estimate], predicted: Predicted
 ) -> Decision:
-    """Judge the rows that the protocol scores, from the metrics of `as_is` and the predictions of `updates`."""
+    """Judge the rows that the protocol scores. `predicted` gives a method's predictions, unless it is declined."""
     too_few = Decision(model=name, choice="too_few_events", events_needed=ENOUGH)
     area = as_is["auroc"]
     if (
@@ -45,7 +49,7 @@ def decide(
     if (area.low or area.value) <= 0.5:
         shown = patients >= ENOUGH or (area.high or area.value) < 0.5
         return Decision(model=name, choice="no_discrimination") if shown else too_few
-    choice, evidence = _update(adaptation, updates) if adaptation.model.output == "risk" else ("as_is", ())
+    choice, evidence = _update(adaptation, predicted) if adaptation.model.output == "risk" else ("as_is", ())
     if choice != "as_is":
         return Decision(model=name, choice=choice, evidence=evidence)
     holds = _threshold_holds(adaptation.analysis, as_is)
@@ -59,23 +63,34 @@ def decide(
 
 
 def method_to_keep(choice: Choice, run: Sequence[Method]) -> Method:
-    """A site keeps no method that it has not seen evaluated: the choice, the next richer, or else the richest."""
+    """The choice, if it was evaluated. Otherwise the next richer method that was, or else the richest."""
+    if choice == "site_specific" and "fine_tune" in run:
+        return "site_specific"  # evaluated for the verdict, against fine-tuning
     wanted = _SIMPLEST_FIRST.index(choice) if choice in _SIMPLEST_FIRST else 0
     richer = (method for method in _SIMPLEST_FIRST[wanted:] if method in run)
     return next(richer, max(run, key=_SIMPLEST_FIRST.index, default="as_is"))
 
 
-def _update(adaptation: Adaptation, updates: Mapping[Method, Predictions]) -> Finding:
+def _update(adaptation: Adaptation, predicted: Predicted) -> Finding:
     test, refitted = _closed_test(adaptation)
-    faults = _calibration_faults(test)
-    trained = [method for method in TRAINED if method in updates]
+    faults, methods = _calibration_faults(test), adaptation.analysis.methods
+    beats = partial(_beats, adaptation, predicted)
     if test.choice == "refit":
-        # New coefficients are called for, but a method that then predicts worse than a simpler one is not.
-        better = (method for method in trained if _gains(adaptation, updates, method, margin=0))
-        return next(better, "recalibrate" if trained else "fine_tune"), (*faults, "coefficients_differ")
-    if not refitted and "fine_tune" in trained and _gains(adaptation, updates, "fine_tune", margin=Z):
+        return _new_coefficients(methods, beats), (*faults, "coefficients_differ")
+    if not refitted and "fine_tune" in methods and beats("fine_tune", _SIMPLER, Z):
         return "fine_tune", (*faults, "fine_tuning_gains")
     return ("as_is", ("calibration_holds",)) if test.choice == "original" else ("recalibrate", faults)
+
+
+def _new_coefficients(
+    methods: Sequence[Method], beats: Callable[[Method, Sequence[Method], float], bool]
+) -> Choice:
+    """The closed test calls for a refit. Where the plan trains weights, unseen patients have the last word."""
+    if not set(methods) & set(TRAINED):
+        return "site_specific"
+    if "fine_tune" in methods and beats("fine_tune", _SIMPLER, 0):
+        return "site_specific" if beats("site_specific", ["fine_tune"], Z) else "fine_tune"
+    return "site_specific" if beats("site_specific", _SIMPLER, 0) else "recalibrate"
 
 
 def _calibration_faults(test: ClosedTest) -> tuple[Evidence, ...]:
@@ -140,17 +155,16 @@ def _logit(predictions: Predictions) -> Floats:
     return predictions.logit
 
 
-def _gains(
-    adaptation: Adaptation, updates: Mapping[Method, Predictions], method: Method, *, margin: float
+def _beats(
+    adaptation: Adaptation, predicted: Predicted, method: Method, rivals: Sequence[Method], margin: float
 ) -> bool:
-    """Whether its log loss on unseen patients beats as_is and recalibrate, each by `margin` standard errors."""
-    cohort, candidate = adaptation.cohort, updates[method]
-    outcome, patient = cohort.outcome[candidate.rows], cohort.patient[candidate.rows]
-    for rival in filter(None, (adaptation.as_is, updates.get("recalibrate"))):
-        assert candidate.risk is not None and rival.risk is not None
-        gain = log_loss_gain(
-            outcome, candidate.risk, rival.risk, patient=patient, cross_fitted=adaptation.cross_fitted
-        )
+    """Whether its log loss on unseen patients is below each rival's by `margin` standard errors."""
+    if (candidate := predicted(method)) is None:
+        return False
+    outcome, patient = adaptation.cohort.outcome[candidate.rows], adaptation.cohort.patient[candidate.rows]
+    for rival in filter(None, map(predicted, rivals)):
+        risks = expit(_logit(candidate)), expit(_logit(rival))
+        gain = log_loss_gain(outcome, *risks, patient=patient, cross_fitted=adaptation.cross_fitted)
         if gain.value is None or gain.value <= margin * (gain.se or 0):
             return False
     return True

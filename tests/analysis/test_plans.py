@@ -1,0 +1,125 @@
+"""What a site computes for a study."""
+
+from datetime import date
+
+import numpy as np
+import pytest
+
+from benchmarks.simulated_site import FEATURES, patients, true_model
+from sitefit.protocol.plan import PinnedModel, PinnedPlan, Plan
+from sitefit.results.study import study_results
+from sitefit_agent import evaluate, predict
+from sitefit_agent.analysis import exact_results, next_period, run_plan
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.release.gate import gate
+from sitefit_agent.release.ledger import Ledger
+from sitefit_agent.release.outcomes import ApprovedTask
+from sitefit_agent.release.policy import Policy
+from tests.analysis.support import EVERY_METHOD, QUICK, column_model, with_visits
+
+
+def pin(models, *, stage="evaluate", released_by=None, **settings):
+    pinned = [
+        PinnedModel(
+            name=model.name,
+            version=1,
+            digest=model.digest,
+            features=[feature.name for feature in model.features],
+            released_by=released_by,
+        )
+        for model in models
+    ]
+    plan = Plan(name="study", models=[model.name for model in models], outcome="y", **settings)
+    return PinnedPlan(plan=plan, stage=stage, outcome="y", models=pinned, lead="lead")
+
+
+def run(pinned, models, frame, period=None):
+    return run_plan(
+        pinned, "here", {f"{model.name}@1": model for model in models}, Snapshot.of(frame), 2**200, period
+    )
+
+
+@pytest.mark.parametrize("protocol", ["cross_fit", "holdout", "temporal"])
+def test_released_figures_are_the_exact_ones_rounded(protocol):
+    frame = with_visits(patients(3000, 1, shift=1)).drop(columns="patient")
+    frame = frame.assign(later=frame.y | (frame.d > 2), b=frame.b.mask(frame.c > 1))
+    models = [true_model(), column_model("a", "score")]
+    extras = {"secondary_outcomes": ["later"], "complete_cases": True, "imputations": 3}
+    pinned = pin(
+        models, methods=EVERY_METHOD, protocol=protocol, fine_tune=QUICK, clinical_thresholds=[0.3], **extras
+    )
+    local = run(pinned, models, frame)
+    task = ApprovedTask(id="0" * 32, site="here", plan=pinned, standing=True)
+    release = gate(task, local, Policy(), Ledger(b"secret", {})).release
+    exact, released = exact_results(local, pinned.plan), study_results(pinned, {"here": [release]}, ["here"])
+    variants = {each.variant: each.results for each in released.sensitivity_analyses}
+    pairs = list(zip(exact.results, released.results, strict=True))
+    for each in exact.sensitivity_analyses:
+        pairs += zip(each.results, variants[each.variant], strict=True)
+    for ours, theirs in pairs:
+        for key in ("auroc", "oe_ratio", "brier"):
+            assert theirs.metrics[key].value == pytest.approx(ours.metrics[key].value, abs=0.006)
+    for ours, theirs in zip(exact.results, released.results, strict=True):
+        benefits = [[each.net_benefit.value for each in row.benefits] for row in (ours, theirs)]
+        assert benefits[1] == [None] or benefits[1] == pytest.approx(benefits[0], abs=0.01)
+    assert len(released.comparisons) == len(exact.comparisons)
+    assert [each.choice for each in released.verdicts] == [each.choice for each in exact.verdicts]
+
+
+@pytest.mark.parametrize("protocol", ["cross_fit", "holdout"])
+@pytest.mark.parametrize(("rows", "events"), [(1, 0), (2, 1), (25, 0), (25, 25), (25, 3)])
+def test_a_small_site_reaches_the_gate(rows, events, protocol):
+    frame, models = patients(rows, 2).assign(y=np.arange(rows) < events), [true_model(scaling="local")]
+    pinned = pin(models, methods=EVERY_METHOD, protocol=protocol, complete_cases=True, imputations=2)
+    local = run(pinned, models, frame)
+    as_is, *others = local.examinations[0].evaluations
+    assert {each.declined for each in others} == {"too_few_events"}
+    assert protocol == "holdout" or len(as_is.predictions.rows) == rows
+    assert exact_results(local, pinned.plan).verdicts[0].choice == "too_few_events"
+
+
+def test_the_site_that_released_a_model_only_refits_it():
+    models = [true_model()]
+    [primary] = run(pin(models, released_by="here"), models, patients(400, 3)).examinations
+    assert ([each.method for each in primary.evaluations], primary.decisions) == (["site_specific"], ())
+
+
+def test_feasibility_scores_nothing_and_development_gives_a_model():
+    models, frame = [true_model()], patients(400, 4)
+    [counted] = run(pin(models, stage="feasibility", feasibility=True), models, frame).examinations
+    assert (len(counted.cohort), counted.evaluations) == (400, ())
+    developed = run(pin([], stage="develop", develop={"features": FEATURES}), [], frame).developed
+    assert (developed.model.features, developed.training_patients) == (FEATURES, 400)
+
+
+def test_an_adapted_model_is_monitored_frozen_on_one_period():
+    adapted = evaluate(true_model(scaling="local"), patients(600, 5), methods=["recalibrate"]).adapted()
+    frame = with_visits(patients(3000, 6)).assign(a=lambda frame: frame.a + 1)
+    pinned = pin([adapted], adapted_in="first", protocol="holdout")
+    local = run(pinned, [adapted], frame, (date(2024, 4, 1), date(2024, 7, 1)))
+    [row], spring = exact_results(local, pinned.plan).periods, frame[frame.date.dt.quarter == 2]
+    assert (row.method, row.n, row.threshold) == ("as_is", len(spring), adapted.threshold)
+    assert row.metrics["oe_ratio"].value == pytest.approx(
+        spring.y.sum() / predict(adapted, spring).risk.sum()
+    )
+    assert local.examinations[0].decisions[0].adapted is None
+
+
+@pytest.mark.parametrize(
+    ("last_row", "today", "floor", "ends"),
+    [
+        ("2024-05-31", date(2025, 1, 1), 10, ["02-01", "03-01", "04-01", "05-01", "05-20"]),
+        ("2024-05-31", date(2025, 1, 1), 20, ["03-01", "05-01", "05-20"]),
+        ("2024-05-31", date(2024, 3, 31), 10, ["02-01", "03-01"]),
+        ("2024-03-25", date(2025, 1, 1), 10, ["02-01", "03-01"]),
+    ],
+)
+def test_periods_have_ended_never_overlap_and_reach_the_floor(last_row, today, floor, ends):
+    days = np.arange("2023-12-01", np.datetime64(last_row) + 1, dtype="datetime64[D]")
+    snapshot = Snapshot.of(patients(len(days), 7).assign(date=days, y=np.arange(len(days)) % 2))
+    pinned = pin([true_model()], monitoring={"every": "month", "start": "2024-01-01", "end": "2024-05-20"})
+    released = []
+    while period := next_period(pinned, snapshot, released=released, today=today, floor=floor):
+        released.append(period)
+    edges = [date.fromisoformat(f"2024-{day}") for day in ["01-01", *ends]]
+    assert released == list(zip(edges, edges[1:], strict=False))
