@@ -72,8 +72,8 @@ def develop(
     """Fit a model to every row of a file or DataFrame, then validate it by repeating the whole pipeline.
 
     A feature given by name has its kind and levels read from its column. `validate` defaults to "iecv" with a
-    `cluster`, "bootstrap" for a logistic model and "kfold" for a network. The same data, settings and seed give
-    the same bytes, in any order of rows and with any `workers`.
+    `cluster`, "bootstrap" for a logistic model and "kfold" for a network. The same data, settings and seed
+    give the same bytes, in any order of rows and with any `workers`.
     """
     grid = {"widths": widths, "learning_rates": learning_rates, "dropouts": dropouts, "epochs": epochs}
     settings = {key: value for key, value in grid.items() if value is not None} | {
@@ -128,7 +128,7 @@ def _develop(
     kept = smaller if scheme.shrink else fitted
     if kept is None:
         raise BadInput(
-            "The bootstrap gave no positive shrinkage factor. Use fewer features, or a penalty instead of --shrink.",
+            "The bootstrap gave no positive shrinkage factor. Use a penalty instead of --shrink.",
             code=Code.FIT_FAILED,
         )
     model = as_model(

@@ -83,19 +83,19 @@ def _solve(curvature: Floats, pull: Floats) -> Floats:
         np.linalg.cholesky(curvature)
     except np.linalg.LinAlgError:
         raise BadInput(
-            "The sites' fits cannot be combined, because some features are collinear. Leave one out, or raise "
+            "The sites' fits cannot be combined, as some features are collinear. Leave one out, or raise "
             "prior_precision.",
             code=Code.FIT_FAILED,
         ) from None
-    return np.linalg.solve(curvature, pull)
+    return np.asarray(np.linalg.solve(curvature, pull))
 
 
 def _threshold(coefficients: Floats, information: Floats, sensitivity: float) -> float:
     """An approximation to the threshold for `sensitivity`, since no patient's risk is at hand.
 
-    The information gives the mean m and variance v of the logit L among patients weighted by p(1 − p). Events are
-    weighted by p, which is that times 1 + exp(L). If L is normal under the first weighting, it is a mixture of
-    N(m, v) and N(m + v, v) among events, with odds exp(m + v/2) on the second.
+    The information gives the mean m and variance v of the logit L among patients weighted by p(1 − p).
+    Events are weighted by p, which is that times 1 + exp(L). If L is normal under the first weighting, then
+    among events it is a mixture of N(m, v) and N(m + v, v), with odds exp(m + v/2) on the second.
     """
     total = max(information[0, 0], 1e-12)
     mean = information[0] @ coefficients / total
@@ -104,4 +104,4 @@ def _threshold(coefficients: Floats, information: Floats, sensitivity: float) ->
     share = expit(mean + variance / 2)
     cuts = np.linspace(lower.inv_cdf(1 - sensitivity), upper.inv_cdf(1 - sensitivity), 200)
     missed = [(1 - share) * lower.cdf(cut) + share * upper.cdf(cut) for cut in cuts]
-    return float(f"{expit(np.interp(1 - sensitivity, missed, cuts)):.2g}")
+    return float(f"{np.interp(1 - sensitivity, missed, expit(cuts)):.2g}")

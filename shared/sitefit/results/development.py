@@ -1,4 +1,4 @@
-"""What developing a model found. These figures are exact and some describe single patients, so they stay local."""
+"""What developing a model found. Some of these figures describe single patients, so they stay local."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,7 @@ Validation = Literal["bootstrap", "kfold", "split", "iecv", "none"]
 
 @dataclass(frozen=True, kw_only=True)
 class Coefficient:
-    """In the feature's own unit. `shrunk` is the value after uniform shrinkage, which a bootstrap estimates."""
+    """In the feature's own unit. `shrunk` is the value after uniform shrinkage, given a bootstrap."""
 
     term: str
     value: float
@@ -56,17 +56,19 @@ class Refits:
     """Repeats of the whole pipeline. Only the `used` ones are averaged; `failed` counts the rest by cause.
 
     `reduced` of the used ones had a constant or collinear column, or lacked a category, and went without it.
+    `stabilised` of them met partial separation, and were fitted with a weak prior.
     """
 
     attempted: int
     used: int
     failed: dict[str, int] = field(default_factory=dict)
     reduced: int = 0
+    stabilised: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    """One held-out cluster: a line of the forest plot. Without a model, its metrics are null with the reason."""
+    """One held-out cluster: a line of the forest plot. Without a model, its metrics are null."""
 
     cluster: str
     n: int
@@ -76,8 +78,8 @@ class Cluster:
 
 @dataclass(frozen=True, kw_only=True)
 class PatientInstability:
-    """One patient's `risk`, and across the bootstrap models its 2.5th and 97.5th percentiles, its mean absolute
-    change, and the share of models that change the patient's class."""
+    """One patient's `risk`, and across the bootstrap models its 2.5th and 97.5th percentiles, its mean
+    absolute change, and the share of models that change the patient's class."""
 
     risk: float
     low: float

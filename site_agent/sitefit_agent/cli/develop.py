@@ -6,22 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, print_table, progress, tell
-from sitefit.errors import BadInput
+from sitefit_agent.cli.arguments import check_outputs, items, option
 from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, PatientIdOption, SeedOption
 
 if TYPE_CHECKING:
     from sitefit.results.development import DevelopmentResult
 
 
-def _option(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning, show_default=False)
-
-
 def develop(
     file: DataFile,
     outcome: Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")],
-    features: Annotated[str, _option("A,B,…", "The predictors' columns.")],
-    out: Annotated[Path, _option("MODEL", "Where to save the model.")],
+    features: Annotated[str, option("A,B,…", "The predictors' columns.")],
+    out: Annotated[Path, option("MODEL", "Where to save the model.")],
     kind: Annotated[
         Literal["logistic", "mlp"], typer.Option(help="A regression, or a neural network.")
     ] = "logistic",
@@ -30,20 +26,20 @@ def develop(
         typer.Option(help="By default, bootstrap for a regression and kfold for a network."),
     ] = None,
     resamples: Annotated[
-        int | None, _option("N", "How many refits: 500 for bootstrap; for kfold, 50, or 10 for a network.")
+        int | None, option("N", "How many refits: 500 for bootstrap; for kfold, 50, or 10 for a network.")
     ] = None,
     folds: Annotated[int, typer.Option(metavar="K", help="The folds of kfold.")] = 5,
-    cluster: Annotated[str | None, _option("COLUMN", "The clusters that iecv holds out in turn.")] = None,
+    cluster: Annotated[str | None, option("COLUMN", "The clusters that iecv holds out in turn.")] = None,
     shrink: Annotated[bool, typer.Option("--shrink", help="Save the model after uniform shrinkage.")] = False,
     penalty: Annotated[Literal["none", "ridge", "lasso"], typer.Option(help="For a regression.")] = "none",
-    penalty_strength: Annotated[float | None, _option("λ", "By default, chosen by cross-validation.")] = None,
-    widths: Annotated[str | None, _option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
+    penalty_strength: Annotated[float | None, option("λ", "By default, chosen by cross-validation.")] = None,
+    widths: Annotated[str | None, option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
     learning_rates: Annotated[
-        str | None, _option("A,B,…", "Rates to try. By default 0.01,0.003,0.001.")
+        str | None, option("A,B,…", "Rates to try. By default 0.01,0.003,0.001.")
     ] = None,
-    dropouts: Annotated[str | None, _option("A,B,…", "Dropout rates to try. By default 0,0.3.")] = None,
+    dropouts: Annotated[str | None, option("A,B,…", "Dropout rates to try. By default 0,0.3.")] = None,
     epochs: Annotated[
-        int | None, _option("N", "The most that early stopping may use. By default 100.")
+        int | None, option("N", "The most that early stopping may use. By default 100.")
     ] = None,
     matched_controls: Annotated[
         bool, typer.Option("--matched-controls", help="Train on 20 age-matched controls for each case.")
@@ -53,14 +49,14 @@ def develop(
         Literal["published", "local"],
         typer.Option(help="Keep this data's scaler, or have each site fit its own."),
     ] = "published",
-    name: Annotated[str | None, _option("TEXT", "The model's name. By default OUTCOME-KIND.")] = None,
+    name: Annotated[str | None, option("TEXT", "The model's name. By default OUTCOME-KIND.")] = None,
     card: Annotated[
-        Path | None, _option("CARD.toml", "The model's purpose, population and statement.")
+        Path | None, option("CARD.toml", "The model's purpose, population and statement.")
     ] = None,
-    report: Annotated[Path | None, _option("FILE.html", "Write a report with the plots.")] = None,
-    workers: Annotated[int | None, _option("N", "Cores to use. By default, all.")] = None,
+    report: Annotated[Path | None, option("FILE.html", "Write a report with the plots.")] = None,
+    workers: Annotated[int | None, option("N", "Cores to use. By default, all.")] = None,
     dask_scheduler: Annotated[
-        str | None, _option("ADDRESS", "Run on your own Dask cluster, which is sent the rows.")
+        str | None, option("ADDRESS", "Run on your own Dask cluster, which is sent the rows.")
     ] = None,
     patient_id: PatientIdOption = None,
     date: DateOption = None,
@@ -74,7 +70,7 @@ def develop(
     from sitefit_agent import development
     from sitefit_agent.learning.parallel import Workers
 
-    _check_outputs(
+    check_outputs(
         [path for path in (out, report) if path], inputs=[path for path in (file, mapping, card) if path]
     )
     usual = Workers.from_environment()
@@ -82,7 +78,7 @@ def develop(
         developed = development.develop(
             file,
             outcome=outcome,
-            features=_items(features),
+            features=items(features),
             kind=kind,
             name=name,
             validate=validate,
@@ -116,35 +112,17 @@ def develop(
     tell(f"Saved {developed.model.name} to {out}" + (f", and its report to {report}." if report else "."))
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
 def _grid(text: str | None) -> Any:
     """The recipe reads these as numbers, and names any that is not."""
-    return None if text is None else _items(text)
-
-
-def _check_outputs(outputs: list[Path], *, inputs: list[Path]) -> None:
-    """Before the work, which may be long."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise BadInput(
-                f"{path} is given twice, and would be overwritten. Choose another name for the output."
-            )
-        if path.is_dir() or not path.parent.is_dir():
-            raise BadInput(f"Cannot write {path}. Name a file in a folder that exists.")
-        taken.add(path.resolve())
+    return None if text is None else items(text)
 
 
 def _print_result(result: "DevelopmentResult") -> None:
+    from sitefit.results.sentences import interval
     from sitefit.stats.summary import LABELS
 
-    simulated = "Simulated data. " if result.simulated else ""
-    print(
-        f"{simulated}{result.name}: {result.n:,} rows, {result.events:,} events, threshold {result.threshold:.3g}."
-    )
+    title = result.name + (" (simulated data)" if result.simulated else "")
+    print(f"{title}: {result.n:,} rows, {result.events:,} events, threshold {result.threshold:.3g}.")
     _print_model(result)
     if result.clusters:
         keys = ("auroc", "oe_ratio", "calibration_slope")
@@ -152,7 +130,7 @@ def _print_result(result: "DevelopmentResult") -> None:
         print_table(
             ["Held out", "Rows", "Events", *(LABELS[key] for key in keys)],
             (
-                [row.cluster, row.n, row.events, *(shown(row.metrics[key]) for key in keys)]
+                [row.cluster, row.n, row.events, *(interval(row.metrics[key], 3) for key in keys)]
                 for row in result.clusters
             ),
         )
@@ -160,9 +138,20 @@ def _print_result(result: "DevelopmentResult") -> None:
     print()
     print_table(
         ["Metric", *columns],
-        ([LABELS[key], *(shown(column[key]) for column in columns.values())] for key in result.apparent),
+        (
+            [LABELS[key], *(interval(column[key], 3) for column in columns.values())]
+            for key in result.apparent
+        ),
     )
-    print("", result.summary, *_findings(result), result.sample_size.sentence, *result.notes, sep="\n")
+    print(
+        "",
+        result.summary,
+        *_findings(result),
+        result.sample_size.sentence,
+        *result.notes,
+        sep="\n",
+        flush=True,
+    )
 
 
 def _print_model(result: "DevelopmentResult") -> None:
@@ -187,8 +176,13 @@ def _print_model(result: "DevelopmentResult") -> None:
 
 def _findings(result: "DevelopmentResult") -> list[str]:
     from sitefit.stats.estimate import Pooled
+    from sitefit.stats.summary import LABELS
 
     lines = []
+    absent = {key: each.reason for key, each in result.validated.items() if each.value is None}
+    for reason in dict.fromkeys(absent.values()):
+        names = ", ".join(LABELS[key] for key in absent if absent[key] == reason)
+        lines.append(f"No validated {names}: {reason}.")
     if isinstance(auroc := result.validated.get("auroc"), Pooled) and auroc.prediction_low is not None:
         lines.append(
             f"In a new cluster, expect an AUROC of {auroc.prediction_low:.3f} to {auroc.prediction_high:.3f}."
@@ -197,11 +191,7 @@ def _findings(result: "DevelopmentResult") -> list[str]:
         lines.append(f"The shrinkage factor is {result.shrinkage:.3f}. The saved model is not shrunk.")
     if moved := result.instability:
         lines.append(
-            f"Across resamples, a patient's risk moves by {100 * moved.mape:.2g} percentage points on average, "
-            f"and {moved.reclassified:.1%} of patients change class."
+            f"Across resamples, a patient's risk moves by {100 * moved.mape:.2g} percentage points "
+            f"on average, and {moved.reclassified:.1%} of patients change class."
         )
     return lines
-
-
-def shown(estimate: "Estimate") -> str:
-    return str(estimate.value)

@@ -13,6 +13,8 @@ from sitefit_agent.learning.splits import derive
 from sitefit_agent.learning.stack import Stack
 
 STEPS_AT_ONCE = 32
+# Past this, squared gradients overflow, and Adam stalls.
+RUNAWAY_WEIGHT = 1e15
 # Columns of a table, after its inputs.
 ONE, OUTCOME, OFFSET, SHARE = -4, -3, -2, -1
 
@@ -38,7 +40,7 @@ class Course:
         return -(-len(self._waiting) // self.job.settings.batch_size)
 
     def deal(self, batches: NDArray[np.float32]) -> None:
-        """Fill `batches` with the next rows. Rows of zeros, which have no share, pad an epoch's last batch."""
+        """Fill `batches` with the next rows. Rows of zeros, with no share, pad an epoch's last batch."""
         rows, self._waiting = self._waiting[: len(batches)], self._waiting[len(batches) :]
         self._table.take(rows, axis=0, out=batches[: len(rows)], mode="clip")
         if short := len(rows) % self.job.settings.batch_size:
@@ -46,7 +48,7 @@ class Course:
             batches[len(rows) - short : len(rows), SHARE] = 1 / short
 
     def draw_mask(self, depth: int, mask: NDArray[np.bool_]) -> None:
-        """Fill `mask` (steps × units) from random bytes: torch's own dropout costs more than the whole step."""
+        """Fill `mask` (steps × units) from random bytes: torch's dropout costs more than a whole step."""
         steps, units = mask.shape
         noise = self._noise[depth].random_raw((steps, -(-units // 8))).view(np.uint8)
         np.greater_equal(noise[:, :units], dropped_in_256(self.job), out=mask)
@@ -54,7 +56,7 @@ class Course:
     def end_epoch(self, layers: list[Layer]) -> None:
         settings = self.job.settings
         self._epoch += 1
-        if not all(np.isfinite(weights).all() for weights, _ in layers):
+        if not all(np.abs(weights).max() < RUNAWAY_WEIGHT for weights, _ in layers):
             self.best, self.finished = replace(self.best, diverged=True), True
             return
         loss = self._loss(layers)
@@ -92,7 +94,7 @@ def _table(examples: Examples, job: Job) -> NDArray[np.float32]:
     table[:, :ONE] = examples.inputs
     table[:, ONE] = 1
     table[:, OUTCOME] = examples.outcome
-    table[:, OFFSET] = 0 if examples.offset is None else examples.offset
+    table[:, OFFSET] = examples.offset
     table[:, SHARE] = 1 / job.settings.batch_size
     return table
 
@@ -122,8 +124,8 @@ def _take_steps(stack: Stack, courses: list[Course], steps: int) -> None:
         course.deal(batches[network])
         for depth, mask in enumerate(masks):
             course.draw_mask(depth, mask[network])
-    table = torch.from_numpy(batches).unflatten(1, (steps, size))
+    table = torch.from_numpy(batches).view(len(courses), steps, size, -1)
     columns = [table[..., :OUTCOME], *(table[..., at, None] for at in (OUTCOME, OFFSET, SHARE))]
-    columns += [torch.from_numpy(mask.view(np.uint8)).unflatten(2, (size, -1)) for mask in masks]
+    columns += [torch.from_numpy(mask.view(np.uint8)).view(len(courses), steps, size, -1) for mask in masks]
     for inputs, outcome, offset, share, *kept in zip(*(column.unbind(1) for column in columns), strict=True):
         stack.step(inputs, outcome, offset, share, kept)

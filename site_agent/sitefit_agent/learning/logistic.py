@@ -10,6 +10,7 @@ from sitefit.stats.logistic import expit, log_losses
 
 Indices = NDArray[np.intp]
 
+TOLERANCE = 1e-12
 MAX_STEPS = 60
 MAX_HALVINGS = 30
 MAX_SWEEPS = 200
@@ -59,9 +60,9 @@ def fit_logistic(
     lasso: ArrayLike = 0.0,
     mixing: Floats | None = None,
     start: ArrayLike = 0.0,
-    tolerance: float = 1e-12,
+    tolerance: float = TOLERANCE,
 ) -> Fits:
-    """Minimise Σ weight × log loss + Σ ridge × β²/2 + Σ lasso × |β| for each row of `weights`, by Newton's method.
+    """Minimise Σ weight × log loss + Σ ridge × β²/2 + Σ lasso × |β| for each row of `weights`.
 
     `design` comes from `with_intercept`. Fit i regresses on `design @ mixing[i]`, so each can have its own
     imputation and scaling. `ridge`, `lasso` and `start` broadcast to fits × coefficients, the intercept
@@ -165,7 +166,7 @@ def _flat_directions(curvature: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     units = size[:, :, None] * size[:, None, :]
     values, vectors = np.linalg.eigh(curvature / units)
     flat = values < 1e-11
-    return (vectors * flat[:, None, :]) @ vectors.mT * units, flat.any(axis=1)
+    return (vectors * flat[:, None, :]) @ vectors.mT * units, flat.sum(axis=1) > 0
 
 
 def _step(curvature: Floats, gradient: Floats, coefficients: Floats, lasso: Floats) -> Floats:
@@ -175,7 +176,7 @@ def _step(curvature: Floats, gradient: Floats, coefficients: Floats, lasso: Floa
     if not lasso.any():
         curvature = curvature.copy()
         np.einsum("fii->fi", curvature)[:] = diagonal
-        return -np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        return np.asarray(np.linalg.solve(curvature, -gradient[..., None])[..., 0])
     target, slope = coefficients.copy(), gradient.copy()
     for _ in range(MAX_SWEEPS):
         before = target.copy()

@@ -18,7 +18,7 @@ class Examples:
 
     inputs: Floats
     outcome: NDArray[np.bool_]
-    offset: Floats | None = None
+    offset: Floats | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Settings:
 class Job:
     """Train from `layers`. Jobs may share their `Examples`.
 
-    With `stopping` rows, training ends after `patience` epochs that fail to lower their log loss, and keeps the
-    best weights seen, which may be the first.
+    With `stopping` rows, training ends after `patience` epochs that fail to lower their log loss, and
+    keeps the best weights seen, which may be the first.
     """
 
     layers: Sequence[Layer]
@@ -52,7 +52,7 @@ class Job:
 class Trained:
     """The weights after `epochs` epochs, and their `loss` on the stopping rows, or 0 if there are none.
 
-    A network that `diverged` has its last finite weights.
+    A network that `diverged` has the weights that it had before.
     """
 
     layers: list[Layer]
@@ -69,7 +69,7 @@ def fresh_job(
     seed: int,
     stopping: Examples | None = None,
 ) -> Job:
-    """A job that starts from random weights, drawn as torch's are, whose risks are near the share of events."""
+    """A job that starts from random weights, drawn as torch's are, with risks near the share of events."""
     generator = np.random.default_rng(derive(seed, "weights"))
     layers = []
     for inputs, outputs in pairwise([training.inputs.shape[1], *hidden, 1]):
@@ -77,7 +77,7 @@ def fresh_job(
         layers.append((block[:-1], block[-1]))
     events = np.count_nonzero(training.outcome)
     log_odds = np.log((events + 0.5) / (len(training.outcome) - events + 0.5))
-    layers[-1][1][:] = log_odds - (0 if training.offset is None else training.offset.mean())
+    layers[-1][1][:] = log_odds - np.mean(training.offset)
     return Job(layers, training, settings, seed, stopping)
 
 
@@ -96,5 +96,5 @@ def logits(layers: Sequence[Layer], inputs: Floats) -> Floats:
 
 
 def log_loss(layers: Sequence[Layer], examples: Examples) -> float:
-    scores = logits(layers, examples.inputs) + (0 if examples.offset is None else examples.offset)
+    scores = logits(layers, examples.inputs) + examples.offset
     return float(log_losses(examples.outcome, scores).mean())

@@ -21,7 +21,7 @@ def no_progress(done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class Workers:
-    """`count` threads (by default one a core), or the Dask cluster whose scheduler is at `scheduler`.
+    """`count` of this machine's cores (by default all), or the Dask cluster of that `scheduler`.
 
     Work is cut into pieces, and seeded, before it gets here. Results therefore do not depend on who does it.
     """
@@ -41,24 +41,30 @@ class Workers:
             raise BadInput(f'SITEFIT_WORKERS is "{count}". Set it to a whole number, or unset it.')
         return cls(int(count) if count else None, os.environ.get("SITEFIT_DASK_SCHEDULER") or None)
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """The results, in order, as they arrive."""
+    def map(
+        self, work: Callable[[Item], Result], items: Iterable[Item], *, processes: bool = False
+    ) -> Iterator[Result]:
+        """The results, in order, as they arrive.
+
+        Threads start at once and share the rows. `processes` pay off for long work in many small steps, where
+        threads would queue for the interpreter's lock.
+        """
         pieces = list(items)
         if (self.count == 1 and not self.scheduler) or len(pieces) < 2:
             yield from map(work, pieces)
             return
-        from joblib import Parallel, delayed
+        from joblib import Parallel, delayed, parallel_config
 
-        if self.scheduler:
-            with _cluster(self.scheduler):
-                yield from Parallel(n_jobs=-1, return_as="generator")(
-                    delayed(_on_one_core)(work, piece) for piece in pieces
-                )
-        else:
-            # NumPy and torch release the interpreter's lock, and threads need no copy of the rows.
-            yield from Parallel(n_jobs=self.count or -1, backend="threading", return_as="generator")(
-                delayed(work)(piece) for piece in pieces
-            )
+        remote = self.scheduler or processes
+        tasks = (delayed(_on_one_core)(work, piece) if remote else delayed(work)(piece) for piece in pieces)
+        # With no limit on their size, rows reach processes by pipe, and are never put in a temporary file.
+        local = {
+            "backend": "loky" if processes else "threading",
+            "n_jobs": self.count or -1,
+            "max_nbytes": None,
+        }
+        with _cluster(self.scheduler) if self.scheduler else parallel_config(**local):
+            yield from Parallel(return_as="generator")(tasks)
 
 
 ALONE = Workers(count=1)
@@ -66,7 +72,7 @@ ALONE = Workers(count=1)
 
 @contextmanager
 def one_core_each() -> Iterator[None]:
-    """Keep BLAS to one thread, since the order of its sums, and so the last digit, follows its thread count."""
+    """Keep BLAS to one thread: the order of its sums, and so the last digit, follows its thread count."""
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, user_api="blas"):
@@ -92,5 +98,5 @@ def _cluster(scheduler: str) -> Iterator[None]:
         raise SitefitError(
             f"No Dask scheduler answers at {scheduler}. Check the address, or unset it to use this machine."
         ) from None
-    with client, parallel_config(backend="dask"):
+    with client, parallel_config(backend="dask", n_jobs=-1):
         yield

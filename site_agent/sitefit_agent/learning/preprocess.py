@@ -12,8 +12,8 @@ from sitefit.protocol.feature import Feature
 def fit_preprocessing(model: Model, values: Floats, *, standardise: bool = False) -> Preprocessing:
     """What `model` needs at this site, from these fitting rows. The manifest's own fill is always kept.
 
-    So is its scaler, unless its scaling is local or `standardise` asks for a local one. A model with published
-    scaling meets a local scaler through `model.restandardised`.
+    So is its scaler, unless its scaling is local or `standardise` asks for a local one. A model with
+    published scaling meets a local scaler through `model.restandardised`.
     """
     published = model.published
     fill = published.fill.copy()
@@ -31,7 +31,7 @@ def fresh_preprocessing(design: Design, values: Floats) -> Preprocessing:
 
 
 def typical_value(feature: Feature, column: Floats) -> float:
-    """The median, or the first of the most common levels. With no value at all, the middle of the feature's range."""
+    """The median, or the first of the most common levels. With no value at all, the middle of the range."""
     seen = column[~np.isnan(column)]
     if feature.kind != "numeric":
         return float(np.bincount(seen.astype(np.intp), minlength=1).argmax())

@@ -46,6 +46,6 @@ def shares(
     had_event[patient[outcome]] = True
     place = np.empty(len(queue))
     for members in (had_event, ~had_event):
-        count = np.count_nonzero(members)
+        count = int(members.sum())
         place[members] = (np.arange(count) + 0.5) / max(count, 1)
     return np.searchsorted(np.cumsum(sizes)[:-1] / sum(sizes), place)[patient]

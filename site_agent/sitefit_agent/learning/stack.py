@@ -1,7 +1,7 @@
 """Networks of one shape, held as batched tensors, so that one call to torch serves them all.
 
-Gradients are written out by hand. At these sizes autograd and `torch.optim` cost several times the arithmetic,
-and the latter takes over a second to load.
+Gradients are written out by hand. At these sizes autograd and `torch.optim` cost several times the
+arithmetic, and the latter takes over a second to load.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ _relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
 class Stack:
-    """Every weight lies in one flat tensor, layer by layer, so that Adam is one fused call."""
+    """Every weight lies in one flat tensor, layer by layer, so that Adam is one fused call.
+
+    A layer is networks × (inputs + 1) × outputs, with the bias last. Later ones are also seen as (Wᵀ, bᵀ).
+    """
 
     def __init__(self, jobs: Sequence[Job], *, kept_share: float) -> None:
         self._shapes = [(len(weights) + 1, len(bias)) for weights, bias in jobs[0].layers]
@@ -46,11 +49,15 @@ class Stack:
         self._gradient, self._move = torch.zeros(2, len(self._flat))
         self._layers = self._by_layer(self._flat, count)
         self._gradients = self._by_layer(self._gradient, count)
+        self._later, self._later_gradients = (
+            [(block[:, :-1].mT, block[:, -1:].mT) for block in blocks[1:]]
+            for blocks in (self._layers, self._gradients)
+        )
         self._outputs = [torch.empty(count, self._batch_size, width) for _, width in self._shapes]
         self._errors = [torch.empty_like(output) for output in self._outputs[:-1]]
 
     def _by_layer(self, flat: Tensor, count: int) -> list[Tensor]:
-        parts = flat.split([count * rows * columns for rows, columns in self._shapes])
+        parts = torch.split(flat, [count * rows * columns for rows, columns in self._shapes])
         return [part.view(count, *shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
     def keep(self, networks: NDArray[np.bool_]) -> None:
@@ -68,7 +75,7 @@ class Stack:
     ) -> None:
         """One Adam step. Tensors are networks × batch × columns, and `inputs` ends in a column of ones.
 
-        `share` is each row's part in its batch's mean. `kept` holds each hidden layer's dropout mask, or nothing.
+        `share` is each row's part in its batch's mean. `kept` has each hidden layer's dropout mask, if any.
         """
         logit = self._forward(inputs, kept)
         self._backward(inputs, logit.add_(offset).sigmoid_().sub_(outcome).mul_(share))
@@ -76,27 +83,29 @@ class Stack:
 
     def _forward(self, inputs: Tensor, kept: Sequence[Tensor]) -> Tensor:
         output = torch.bmm(inputs, self._layers[0], out=self._outputs[0])
-        for depth, layer in enumerate(self._layers[1:]):
-            output.relu_()
+        for depth, (weights, bias) in enumerate(self._later):
+            hidden, output = output.relu_(), self._outputs[depth + 1]
             if kept:
-                output.mul_(self._errors[depth].copy_(kept[depth]))
-            output = torch.baddbmm(
-                layer[:, -1:], output, layer[:, :-1], alpha=self._boost, out=self._outputs[depth + 1]
-            )
+                hidden.mul_(self._errors[depth].copy_(kept[depth]))
+            # Transposed, because BLAS is several times faster to give one row than one column.
+            torch.baddbmm(bias, weights, hidden.mT, alpha=self._boost, out=output.mT)
         return output
 
     def _backward(self, inputs: Tensor, error: Tensor) -> None:
-        for depth in range(len(self._layers) - 1, 0, -1):
-            hidden, gradient = self._outputs[depth - 1], self._gradients[depth]
-            gradient[:, -1] = error.sum(1)
-            error.mul_(self._boost)
-            gradient[:, :-1] = torch.bmm(hidden.mT, error)
-            error = torch.bmm(error, self._layers[depth][:, :-1].mT, out=self._errors[depth - 1])
+        for depth in reversed(range(len(self._later))):
+            hidden, weights = self._outputs[depth], self._later[depth][0]
+            weights_gradient, bias_gradient = self._later_gradients[depth]
+            torch.sum(error.mT, 2, keepdim=True, out=bias_gradient)
+            if self._boost != 1:
+                error.mul_(self._boost)
+            weights_gradient.copy_(torch.bmm(error.mT, hidden))
+            product = torch.mul if error.shape[2] == 1 else torch.bmm
+            error = product(error, weights, out=self._errors[depth])
             _relu_backward(error, hidden, 0, grad_input=error)
         torch.bmm(inputs.mT, error, out=self._gradients[0])
 
     def _adam(self) -> None:
-        # The fused step takes one rate. Stepping from zero at rate 1 gives a move that each weight scales by its own.
+        # The fused step takes one rate. A step from zero at rate 1 is a move that each weight can scale.
         torch._fused_adam_(
             [self._move.zero_()],
             [self._gradient],

@@ -49,8 +49,9 @@ def sample_size(cohort: Cohort, auroc: float, *, is_network: bool) -> SampleSize
             prevalence=prevalence, parameters=parameters, auroc=min(auroc, USEFUL_AUROC[1])
         )
         required = needed.n
+        enough = "may be large enough" if is_network else "is large enough"
         sentence = (
-            f"The sample is {'large enough' if patients >= required else 'too small'}: it has {patients:,} "
+            f"The sample {enough if patients >= required else 'is too small'}: it has {patients:,} "
             f"patients, and {parameters} parameter{'s need' if parameters > 1 else ' needs'} {required:,} "
             f"({needed.events:,} events) at an AUROC of {auroc:.2f}."
         )
@@ -76,14 +77,35 @@ def fit_notes(cohort: Cohort, fitted: Fitted) -> list[str]:
         notes.append(
             "Some features are collinear. Predictions are sound, but their coefficients mean little."
         )
+    if fitted.stabilised:
+        notes.append(
+            f"Separation: {separator(cohort)} predicts the outcome perfectly for some patients. A weak prior "
+            "keeps the coefficients finite. Merge rare levels, or use a penalty."
+        )
     if not np.ptp(fitted.logits):
         notes.append("No feature was given any weight, so the model gives every patient the same risk.")
     if matching := fitted.matching:
         notes.append(
             f"Trained on {matching.cases:,} cases and {matching.controls:,} age-matched controls "
-            f"({matching.shortfall:,} short of 20 a case), with the matching corrected for in each band of age."
+            f"({matching.shortfall:,} short of 20 a case), with a correction for each band of age."
         )
     return notes
+
+
+def separator(cohort: Cohort) -> str:
+    """In words, the first feature or level that tells the outcome of some patients for certain."""
+    for feature, column in zip(cohort.features, cohort.values.T, strict=True):
+        events, others = (column[rows & ~np.isnan(column)] for rows in (cohort.outcome, ~cohort.outcome))
+        if feature.kind == "numeric":
+            overlap = min(events.max(initial=-np.inf), others.max(initial=-np.inf)) - max(
+                events.min(initial=np.inf), others.min(initial=np.inf)
+            )
+            if overlap <= 0 and np.nanmin(column) < np.nanmax(column):
+                return f'feature "{feature.name}"'
+        elif len(one_sided := np.setxor1d(events, others)):
+            level = f'level "{feature.levels[int(one_sided[0])]}" of ' if feature.levels else ""
+            return f'{level}feature "{feature.name}"'
+    return "a combination of the features"
 
 
 def refit_notes(refits: Refits) -> list[str]:
@@ -91,10 +113,14 @@ def refit_notes(refits: Refits) -> list[str]:
         f"{count:,} of {refits.attempted:,} refits failed ({cause}), and are left out."
         for cause, count in refits.failed.items()
     ]
+    if refits.stabilised:
+        notes.append(
+            f"{refits.stabilised:,} of {refits.attempted:,} refits met partial separation, and used a weak prior."
+        )
     if refits.reduced:
         notes.append(
-            f"{refits.reduced:,} of {refits.attempted:,} refits met a constant or collinear column or an absent "
-            "category, and went without it."
+            f"{refits.reduced:,} of {refits.attempted:,} refits met a constant or collinear column "
+            "or an absent category, and went without it."
         )
     return notes
 
@@ -118,10 +144,10 @@ def filled_card(card: Card, result: DevelopmentResult) -> Card:
         if result.kind == "logistic"
         else "A neural network"
     )
-    figures = result.validated or result.apparent
+    figures, patients = result.validated or result.apparent, result.sample_size.patients
     written = {
         "purpose": f"Predicts the risk of {result.outcome}.",
-        "population": f"{result.sample_size.patients:,} patients in {result.n:,} rows, with {result.events:,} events.",
+        "population": f"{patients:,} patients in {result.n:,} rows, with {result.events:,} events.",
         "provenance": f"{method}, developed with sitefit {__version__}."
         + (f" Shrunk by {result.shrinkage:.3f}." if result.shrunk else ""),
         "performance": f"{_headline(figures)} {result.summary} {result.sample_size.sentence}".strip(),

@@ -59,7 +59,7 @@ def develop_at_site(
 def without_rare_values(cohort: Cohort) -> Cohort:
     """Recode a level that 1 to 7 patients have to the most common one, as its weight would describe them.
 
-    A number counts as two levels, its median and the rest, or a flag could evade the rule by being declared numeric.
+    A number counts as two levels, its median and the rest, or a flag declared numeric would evade this.
     """
     values = cohort.values.copy(order="F")
     for feature, column in zip(cohort.features, values.T, strict=True):
@@ -101,8 +101,8 @@ def _widths_allowed(settings: Develop, patients: int) -> tuple[int, ...]:
     if allowed := tuple(width for width, size in sizes.items() if size * PATIENTS_PER_PARAMETER <= patients):
         return allowed
     raise SitefitError(
-        f"The smallest model has {min(sizes.values()):,} parameters, and {patients:,} training patients allow "
-        f"{patients // PATIENTS_PER_PARAMETER:,} (release rule 9). Ask for fewer features or a narrower network.",
+        f"The smallest model has {min(sizes.values()):,} parameters, and {patients:,} training patients "
+        f"allow {patients // PATIENTS_PER_PARAMETER:,} (release rule 9). Ask for fewer features or units.",
         code=Code.MODEL_TOO_LARGE,
     )
 

@@ -10,7 +10,7 @@ from sitefit.models.design import Design
 from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.learning.development.grid_search import batch_size
+from sitefit_agent.learning.development.grid_search import batch_size, finished
 from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
 from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 from sitefit_agent.learning.network import Examples, Job, Settings, fresh_job
@@ -87,4 +87,5 @@ def _jobs(
 
 def _best_networks(rivals: Sequence[Sequence[Job]], workers: Workers) -> list[list[Layer]]:
     trained = iter(train([job for jobs in rivals for job in jobs], workers=workers))
-    return [min((next(trained) for _ in jobs), key=lambda network: network.loss).layers for jobs in rivals]
+    winners = [min((next(trained) for _ in jobs), key=lambda network: network.loss) for jobs in rivals]
+    return [finished(winner.layers, jobs[0].training) for winner, jobs in zip(winners, rivals, strict=True)]

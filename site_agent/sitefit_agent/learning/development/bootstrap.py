@@ -39,13 +39,13 @@ def bootstrap(
     pipeline = repeater.pipeline
     original = Original(pipeline.cohort.outcome, expit(fitted.logits), fitted.logits >= fitted.cut)
     batches = repeater.run(partial(_resample, pipeline, original, repeater.seed), resamples)
-    refits = count_refits(fate for batch in batches for fate in batch.fates)
+    refits = count_refits([fate for batch in batches for fate in batch.fates])
     optimisms = {
         key: np.concatenate([batch.optimisms.get(key, np.empty(0)) for batch in batches]) for key in apparent
     }
     metrics, optimism, notes = corrected(apparent, optimisms, refits)
     if refits.used:
-        smoothed = Estimate(None, reason="The bootstrap does not correct this. Use k-fold validation for it.")
+        smoothed = Estimate(None, reason="the bootstrap does not correct it, but k-fold validation does")
         scored = {key for batch in batches for key in batch.optimisms}
         metrics |= {key: smoothed for key in apparent if key not in scored}
     if resamples < RECOMMENDED_RESAMPLES:
@@ -57,7 +57,7 @@ def bootstrap(
     movements = [batch.movement for batch in batches if batch.movement]
     return Validated(
         metrics=metrics,
-        summary=f"Corrected for optimism by repeating the whole pipeline on {resamples:,} bootstrap resamples.",
+        summary=f"Corrected for optimism by repeating the whole pipeline on {resamples:,} bootstrap samples.",
         refits=refits,
         optimism=optimism,
         instability=original.instability(movements) if movements else None,
@@ -79,9 +79,9 @@ def _resample(pipeline: Pipeline, original: Original, seed: int, numbers: range)
     fates, used = [fate_of(fit) for fit in fits], [fit for fit in fits if isinstance(fit, Fitted)]
     if not used:
         return _Batch(fates, {}, None)
-    logits = np.array([fit.logits for fit in used])
-    flagged, predicted = logits >= np.array([[fit.cut] for fit in used]), expit(logits)
+    logits: Floats = np.array([fit.logits for fit in used], dtype=np.float32)
+    flagged, predicted = np.array([fit.logits >= fit.cut for fit in used]), expit(logits)
     weights = weights[[isinstance(fit, Fitted) for fit in fits]]
     own, test = bootstrap_and_test(pipeline.cohort.outcome, logits, predicted, flagged, weights)
     movement = original.compare(predicted, flagged, curves=numbers.start < PLOTTED_CURVES)
-    return _Batch(fates, {key: own[key] - test[key] for key in own}, movement)
+    return _Batch(fates, {key: np.subtract(own[key], test[key], dtype=float) for key in own}, movement)

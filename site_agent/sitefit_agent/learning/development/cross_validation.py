@@ -45,8 +45,8 @@ METRICS = (
 )
 SPLIT = (70, 30)
 SPLIT_WEAKNESS = (
-    "A random split is the weakest validation: it trains on fewer patients and tests on a few who are just like "
-    "them, so its figures are imprecise and change with the seed. Prefer the bootstrap or k-fold."
+    "A random split is the weakest validation: it trains on fewer patients and tests on a few who are "
+    "just like them, so its figures are imprecise and vary with the seed. Prefer the bootstrap or k-fold."
 )
 
 
@@ -81,7 +81,7 @@ def split(repeater: Repeater) -> Validated:
     _need_patients(cohort, len(SPLIT), "A split")
     part = shares(cohort.patient_key, cohort.outcome, SPLIT, seed=derive(repeater.seed, "split"))
     [held_out], refits = _hold_out(repeater, partial(np.not_equal, part), 1)
-    summary = f"Developed again on {SPLIT[0]}% of the patients, and tested on the other {np.count_nonzero(part):,} rows."
+    summary = f"Developed again on {SPLIT[0]}% of the patients, and tested on the other {part.sum():,} rows."
     return Validated(metrics=held_out.metrics, summary=summary, refits=refits, notes=(SPLIT_WEAKNESS,))
 
 
@@ -101,7 +101,7 @@ def kfold(repeater: Repeater, apparent: Mapping[str, Estimate], *, k: int, repea
 
 
 def internal_external(repeater: Repeater, clusters: Clusters) -> Validated:
-    """The held-out cluster lends the model nothing: no intercept, no scaler, and none of its patients' visits."""
+    """The held-out cluster lends the model nothing: no intercept, no scaler, none of its patients."""
     outcome = repeater.pipeline.cohort.outcome
     held_out, refits = _hold_out(repeater, partial(np.equal, clusters.index), len(clusters.labels))
     rows = tuple(
@@ -146,7 +146,7 @@ def _hold_out(
 ) -> tuple[list[_HeldOut], Refits]:
     batches = repeater.run(partial(_refit_and_test, repeater.pipeline, test_rows, repeater.seed), count)
     held_out = [each for batch in batches for each in batch]
-    return held_out, count_refits(each.fate for each in held_out)
+    return held_out, count_refits([each.fate for each in held_out])
 
 
 def _refit_and_test(

@@ -13,6 +13,7 @@ from sitefit.models.model import Model
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
 from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.development.account import separator
 from sitefit_agent.learning.development.grid_search import GridSearch
 from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
 from sitefit_agent.learning.development.recipe import Recipe
@@ -40,9 +41,8 @@ def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers, progress: P
         )
     if fit is Failure.SEPARATION:
         raise BadInput(
-            f"Separation: {_separator(cohort)} predicts the outcome perfectly for some patients, so its coefficient "
-            "would be infinite. Check that it was known before the outcome; then leave it out, merge its rare "
-            "levels, or use --penalty ridge.",
+            f"Complete separation: {separator(cohort)} predicts every patient's outcome, so there is no finite "
+            "fit. Check that each feature was known before the outcome; then use fewer, or --penalty ridge.",
             code=Code.FIT_FAILED,
         )
     if isinstance(fit, Failure):
@@ -51,21 +51,6 @@ def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers, progress: P
         )
         raise BadInput(f"The fit did not converge. Use {fix}.", code=Code.FIT_FAILED)
     return fit
-
-
-def _separator(cohort: Cohort) -> str:
-    for feature, column in zip(cohort.features, cohort.values.T, strict=True):
-        events, others = (column[rows & ~np.isnan(column)] for rows in (cohort.outcome, ~cohort.outcome))
-        if feature.kind == "numeric":
-            overlap = min(events.max(initial=-np.inf), others.max(initial=-np.inf)) - max(
-                events.min(initial=np.inf), others.min(initial=np.inf)
-            )
-            if overlap <= 0 and np.nanmin(column) < np.nanmax(column):
-                return f'feature "{feature.name}"'
-        elif len(one_sided := np.setxor1d(events, others)):
-            level = f'level "{feature.levels[int(one_sided[0])]}" of ' if feature.levels else ""
-            return f'{level}feature "{feature.name}"'
-    return "a combination of the features"
 
 
 def shrunk(pipeline: Pipeline, fitted: Fitted, factor: float) -> Fitted:
@@ -115,7 +100,7 @@ def with_ranges(cohort: Cohort) -> list[Feature]:
 
 
 def _range(cohort: Cohort, column: Floats) -> tuple[float, float] | None:
-    """From the eighth lowest patient to the eighth highest, rounded outwards, so it gives away no one's extreme."""
+    """From the eighth lowest patient to the eighth highest, rounded outwards: no one's own extreme."""
     order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
     ends = []
     for rows in (order, order[::-1]):

@@ -7,10 +7,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefit.models.arrays import Floats
+from sitefit.models.arrays import Floats, Layer
 from sitefit.models.design import Design
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.results.development import GridPoint
+from sitefit.stats.logistic import fit_intercept
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.matching import match_controls
 from sitefit_agent.learning.development.pipeline import (
@@ -58,19 +59,15 @@ class GridSearch(Pipeline):
         [trained] = train([fresh_job([best.width], examples, settings, seed=derive(seed, "final"))])
         if best.log_loss is None or trained.diverged:
             return Failure.NO_CONVERGENCE
-        constant = np.ptp(examples.inputs, axis=0) == 0
-        # The weights of a column that never varied are still random, so its effect moves into the bias.
-        first_weights, first_bias = trained.layers[0]
-        first_bias += examples.inputs[0, constant] @ first_weights[constant]
-        first_weights[constant] = 0
-        scores = logits(trained.layers, self._design.inputs(self.cohort.values, preprocessing))
+        layers = finished(trained.layers, examples)
+        scores = logits(layers, self._design.inputs(self.cohort.values, preprocessing))
         return Fitted(
-            layers=trained.layers,
+            layers=layers,
             preprocessing=preprocessing,
             logits=scores,
             cut=self.cut(scores, weights - fitting),
             cut_weights=weights - fitting,
-            reduced=bool(constant.any()),
+            reduced=not np.ptp(examples.inputs, axis=0).all(),
             grid=tuple(replace(point, chosen=point is best) for point in grid),
             matching=matched.counts if matched else None,
         )
@@ -133,6 +130,20 @@ def fitting_weights(cohort: Cohort, weights: Floats, *, seed: int) -> Floats:
     fitting = weights.copy()
     fitting[rows[part == 1]] = 0
     return fitting
+
+
+def finished(layers: Sequence[Layer], examples: Examples) -> list[Layer]:
+    """A trained network, less the two things that chance left in it.
+
+    The weights of a column that never varied are still random, so its effect moves into the bias. And the
+    last few batches leave the mean risk astray, so the output's bias is fitted exactly.
+    """
+    (weights, bias), *later = layers
+    constant = np.ptp(examples.inputs, axis=0) == 0
+    first = weights * ~constant[:, None], bias + examples.inputs[0, constant] @ weights[constant]
+    scores = logits([first, *later], examples.inputs) + examples.offset
+    line = fit_intercept(examples.outcome, scores)
+    return [first, *later[:-1], (later[-1][0], later[-1][1] + (line.intercept if line else 0))]
 
 
 def batch_size(rows: int) -> int:

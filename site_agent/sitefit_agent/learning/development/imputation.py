@@ -19,7 +19,7 @@ from sitefit_agent.learning.preprocess import fresh_preprocessing
 class Refitted:
     """For each resample: its fills, and `mixing`, which turns the shared columns into its standardised ones.
 
-    A column that is constant in a resample is all zeros there.
+    A fill is refitted wherever a row needs it. A column that is constant in a resample is zero there.
     """
 
     fill: Floats

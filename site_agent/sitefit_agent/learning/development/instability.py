@@ -18,7 +18,7 @@ Curve = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True)
 class Movement:
-    """What is kept of some bootstrap models' predictions, a row for each model, so that memory stays small."""
+    """The little that is kept of some bootstrap models' predictions: a row for each model."""
 
     mape: Floats
     reclassified: Floats
@@ -36,7 +36,7 @@ class Original:
         self._plotted = np.argsort(risks, kind="stable")[ranks]
 
     def compare(self, risks: Floats, flagged: NDArray[np.bool_], *, curves: bool) -> Movement:
-        changed, distance = flagged != self._flagged, risks - self._risks
+        changed, distance = flagged != self._flagged, risks - self._risks.astype(risks.dtype)
         return Movement(
             mape=np.abs(distance, out=distance).mean(axis=1),
             reclassified=np.array([np.count_nonzero(row) for row in changed]) / changed.shape[1],

@@ -53,7 +53,7 @@ def _ages(cohort: Cohort) -> Floats:
         if match_key(feature.name) == "age" and feature.kind == "numeric":
             return column
     raise BadInput(
-        'Matched controls need a numeric feature named "age". Add it to the features, or map it to that name.',
+        'Matched controls need a numeric feature named "age". Add it, or map a column to that name.',
         code=Code.MISSING_FEATURE,
     )
 

@@ -1,18 +1,23 @@
 """Point estimates for many models at once, on the original rows and on each one's resample.
 
-`sitefit.stats` gives one model's metrics with intervals. A bootstrap needs a thousand, weighted, and no interval.
+`sitefit.stats` gives one model's metrics with intervals. A bootstrap needs a thousand, with weights. They are
+taken in single precision, which halves the time, and errs by far less than the resampling does.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.models.arrays import Floats
+from sitefit.stats.logistic import expit, fit_intercept, fit_line, separated
+from sitefit_agent.learning.development.pipeline import repeated_rows
 
 Flags = NDArray[np.bool_]
 Scores = dict[str, Floats]
 
-MAX_STEPS = 100
-# Newton's error is the square of its last step: here about 1e-5, a hundredth of the Monte Carlo error.
+QUICK_STEPS = 6
+# Newton's error is the square of its last step: here about 1e-5.
 LAST_STEP = 3e-3
 
 
@@ -20,29 +25,30 @@ def bootstrap_and_test(
     outcome: Flags, logits: Floats, risks: Floats, flagged: Flags, weights: Floats
 ) -> tuple[Scores, Scores]:
     """Each metric of each model (a row), under its `weights` and then under none. NaN is undefined."""
+    y, calls, weights = (each.astype(logits.dtype) for each in (outcome, flagged, weights))
     areas = np.array([_aurocs(outcome, *model) for model in zip(logits, weights, strict=True)])
-    residuals, variances = outcome - risks, risks * (1 - risks)
-    squares, calls, y = residuals**2, flagged.astype(float), outcome.astype(float)
+    squares, hits = (y - risks) ** 2, y * calls
 
     def scores(weight: Floats, auroc: Floats) -> Scores:
         total, events = weight.sum(axis=1), weight @ y
-        positives, found = np.vecdot(weight, calls), np.vecdot(weight * y, calls)
+        positives, found = np.vecdot(weight, calls), np.vecdot(weight, hits)
         cleared = total - events - (positives - found)
-        calibration = _Calibration(y, logits, weight, residuals * weight, variances * weight)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return {
-                "auroc": auroc,
-                "sensitivity": found / events,
-                "specificity": cleared / (total - events),
-                "ppv": found / positives,
-                "npv": cleared / (total - positives),
-                "brier": np.vecdot(weight, squares) / total,
-                "oe_ratio": events / np.vecdot(weight, risks),
-                "calibration_intercept": calibration.intercepts(),
-                "calibration_slope": calibration.slopes(),
-            }
+        calibration = _Calibration(y, logits, np.broadcast_to(weight, logits.shape))
+        intercepts, slopes = calibration.fit(risks)
+        return {
+            "auroc": auroc,
+            "sensitivity": found / events,
+            "specificity": cleared / (total - events),
+            "ppv": found / positives,
+            "npv": cleared / (total - positives),
+            "brier": np.vecdot(weight, squares) / total,
+            "oe_ratio": events / np.vecdot(weight, risks),
+            "calibration_intercept": intercepts,
+            "calibration_slope": slopes,
+        }
 
-    return scores(weights, areas[:, 0]), scores(np.ones((1, len(y))), areas[:, 1])
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return scores(weights, areas[:, 0]), scores(np.ones_like(y)[None], areas[:, 1])
 
 
 def _aurocs(outcome: Flags, logits: Floats, weights: Floats) -> tuple[float, float]:
@@ -59,58 +65,59 @@ def _aurocs(outcome: Flags, logits: Floats, weights: Floats) -> tuple[float, flo
     return weighted, (below + not_above).mean() / (2 * len(others))
 
 
+@dataclass(frozen=True)
 class _Calibration:
-    """Newton's method from perfect calibration, whose weighted residuals and variances are already known."""
+    """A few plain Newton steps settle nearly every model. `sitefit.stats` fits the rest."""
 
-    def __init__(
-        self, y: Floats, logits: Floats, weights: Floats, residuals: Floats, variances: Floats
-    ) -> None:
-        self._y, self._logits, self._weights = y, logits, weights
-        self._first = residuals, variances
+    y: Floats
+    logits: Floats
+    weights: Floats
 
-    def intercepts(self) -> Floats:
-        residuals, variances = self._first
-        intercept = np.zeros(len(self._logits))
-        for _ in range(MAX_STEPS):
+    def fit(self, risks: Floats) -> tuple[Floats, Floats]:
+        """The intercepts with the slope held at 1, and the slopes."""
+        start = self._weighted(risks)
+        return self._intercepts(*start), self._slopes(*start)
+
+    def _weighted(self, risks: Floats) -> tuple[Floats, Floats]:
+        expected = self.weights * risks
+        return self.weights * self.y - expected, expected - expected * risks
+
+    def _intercepts(self, residuals: Floats, variances: Floats) -> Floats:
+        intercepts = np.zeros_like(self.logits[:, 0])
+        for _ in range(QUICK_STEPS):
             step = residuals.sum(axis=1) / variances.sum(axis=1)
-            intercept += step * _safe_length(np.abs(step))
-            if not (np.abs(step) > LAST_STEP).any():
+            intercepts += step
+            if (settled := np.abs(step) < LAST_STEP).all():
                 break
-            residuals, variances = self._at(-intercept[:, None] - self._logits)
-        return np.where(np.abs(step) > LAST_STEP, np.nan, intercept)
+            residuals, variances = self._weighted(expit(intercepts[:, None] + self.logits))
+        for model in np.flatnonzero(~settled):
+            line = fit_intercept(*self._rows(model))
+            intercepts[model] = line.intercept if line else np.nan
+        return intercepts
 
-    def slopes(self) -> Floats:
-        (residuals, variances), logits = self._first, self._logits
-        low, high = logits.min(axis=1), logits.max(axis=1)
-        intercept, slope = np.zeros(len(logits)), np.where(high - low > 1e-9, 1.0, np.nan)
-        for _ in range(MAX_STEPS):
+    def _slopes(self, residuals: Floats, variances: Floats) -> Floats:
+        logits = self.logits
+        intercepts, slopes = np.zeros_like(logits[:, 0]), np.ones_like(logits[:, 0])
+        for _ in range(QUICK_STEPS):
             moments = variances * logits
             total, first, second = variances.sum(axis=1), moments.sum(axis=1), np.vecdot(moments, logits)
             excess, centre = residuals.sum(axis=1), first / total
-            turn = (np.vecdot(residuals, logits) - centre * excess) / (second - centre * first)
-            shift = excess / total - centre * turn
-            length = _safe_length(np.maximum(np.abs(shift + turn * low), np.abs(shift + turn * high)))
-            intercept, slope = intercept + shift * length, slope + turn * length
-            if not (unsettled := np.maximum(np.abs(turn), np.abs(excess / total)) > LAST_STEP).any():
+            spread = second - centre * first
+            turn = (np.vecdot(residuals, logits) - centre * excess) / spread
+            intercepts += excess / total - centre * turn
+            slopes += turn
+            settled = (np.maximum(np.abs(turn), np.abs(excess / total)) < LAST_STEP) & (
+                spread > second / 1000
+            )
+            if settled.all():
                 break
-            negated = logits * -slope[:, None]
-            negated -= intercept[:, None]
-            residuals, variances = self._at(negated)
-        return np.where(unsettled | ~np.isfinite(slope), np.nan, slope)
+            residuals, variances = self._weighted(expit(intercepts[:, None] + slopes[:, None] * logits))
+        for model in np.flatnonzero(~settled):
+            outcome, own = self._rows(model)
+            line = None if separated(outcome, own) else fit_line(outcome, own, centre=own.mean())
+            slopes[model] = line.slope if line else np.nan
+        return slopes
 
-    def _at(self, negated_logits: Floats) -> tuple[Floats, Floats]:
-        with np.errstate(over="ignore"):
-            risks = np.exp(negated_logits, out=negated_logits)
-        risks += 1
-        np.reciprocal(risks, out=risks)
-        residuals = self._y - risks
-        residuals *= self._weights
-        variances = 1 - risks
-        variances *= risks
-        variances *= self._weights
-        return residuals, variances
-
-
-def _safe_length(reach: Floats) -> Floats:
-    """The share of a Newton step that surely lowers the loss, if the step moves no logit by more than `reach`."""
-    return np.where(reach > 1, np.log1p(reach) / reach, 1)
+    def _rows(self, model: np.intp) -> tuple[Flags, Floats]:
+        rows = repeated_rows(self.weights[model])
+        return self.y[rows] == 1, self.logits[model, rows].astype(float)

@@ -28,7 +28,7 @@ FEWEST_FOR_TUNING = 8
 
 class Failure(Enum):
     TOO_FEW_EVENTS = "too few events or non-events"
-    SEPARATION = "separation"
+    SEPARATION = "complete separation"
     NO_CONVERGENCE = "no convergence"
 
 
@@ -36,7 +36,8 @@ class Failure(Enum):
 class Fitted:
     """A model, and its `logits` for every row, fitted or not. `cut` is its threshold, as a logit.
 
-    A `reduced` model met a constant or collinear column.
+    A `reduced` model met a constant or collinear column. A `stabilised` one met partial separation, and
+    was fitted with a weak prior.
     """
 
     layers: list[Layer]
@@ -45,6 +46,7 @@ class Fitted:
     cut: float
     cut_weights: Floats
     reduced: bool
+    stabilised: bool = False
     strength: float | None = None
     grid: tuple[GridPoint, ...] = ()
     matching: Matching | None = None

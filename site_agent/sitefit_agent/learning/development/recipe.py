@@ -9,7 +9,7 @@ from sitefit.results.development import Penalty
 
 
 class Recipe(Training):
-    """Without a `penalty_strength`, a penalty's is chosen by cross-validation. `target` fixes the threshold."""
+    """Cross-validation chooses a `penalty_strength` that is not given. `target` fixes the threshold."""
 
     penalty: Penalty = "none"
     penalty_strength: float | None = Field(None, gt=0, le=1e9)

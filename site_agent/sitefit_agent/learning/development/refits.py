@@ -1,7 +1,7 @@
-"""What every kind of internal validation shares: repeating the pipeline, counting failures, and the answer."""
+"""What every internal validation shares: repeating the pipeline, counting failures, and the answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -14,12 +14,19 @@ from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipelin
 from sitefit_agent.learning.parallel import Progress, Workers
 
 Result = TypeVar("Result")
-# A refit's failure or, if it was used, whether it went without some column.
-Fate = Failure | bool
 
 PROPORTIONS = ("auroc", "sensitivity", "specificity", "ppv", "npv", "brier", "ici")
 # With fewer refits left, they are a selected few, and their mean would flatter the model.
 LEAST_USABLE_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What became of one refit."""
+
+    failure: Failure | None
+    reduced: bool = False
+    stabilised: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,23 +54,25 @@ class Repeater:
         batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
         results = []
         self.progress(0, count)
-        for batch, result in zip(batches, self.workers.map(work, batches), strict=True):
+        finished = self.workers.map(work, batches, processes=self.pipeline.recipe.kind == "mlp")
+        for batch, result in zip(batches, finished, strict=True):
             results.append(result)
             self.progress(batch.stop, count)
         return results
 
 
 def fate_of(fit: Fitted | Failure) -> Fate:
-    return fit if isinstance(fit, Failure) else fit.reduced
+    return Fate(fit) if isinstance(fit, Failure) else Fate(None, fit.reduced, fit.stabilised)
 
 
-def count_refits(fates: Iterable[Fate]) -> Refits:
-    counts = Counter(fates)
+def count_refits(fates: Sequence[Fate]) -> Refits:
+    failures = Counter(fate.failure for fate in fates)
     return Refits(
-        attempted=counts.total(),
-        used=counts[True] + counts[False],
-        failed={failure.value: counts[failure] for failure in Failure if counts[failure]},
-        reduced=counts[True],
+        attempted=len(fates),
+        used=failures[None],
+        failed={failure.value: failures[failure] for failure in Failure if failures[failure]},
+        reduced=sum(fate.reduced for fate in fates),
+        stabilised=sum(fate.stabilised for fate in fates),
     )
 
 
@@ -81,7 +90,7 @@ def corrected(
         if estimate.value is None:
             estimates[key] = estimate
         elif len(values) < LEAST_USABLE_SHARE * refits.attempted:
-            reason = f"Only {len(values)} of {refits.attempted} refits gave a value."
+            reason = f"only {len(values)} of {refits.attempted} refits gave a value"
             estimates[key] = Estimate(None, reason=reason)
         else:
             means[key] = float(values.mean())

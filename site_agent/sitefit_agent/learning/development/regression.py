@@ -7,20 +7,23 @@ import numpy as np
 from sitefit.models.arrays import Floats
 from sitefit.models.design import Design
 from sitefit.models.preprocessing import Preprocessing
+from sitefit.results.development import Matching
 from sitefit.stats.logistic import log_losses
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.imputation import SharedColumns
 from sitefit_agent.learning.development.matching import match_controls
 from sitefit_agent.learning.development.pipeline import INNER_FOLDS, Failure, Fitted, Pipeline, inner_folds
 from sitefit_agent.learning.development.recipe import Recipe
-from sitefit_agent.learning.logistic import Fits, fit_logistic
+from sitefit_agent.learning.logistic import TOLERANCE, Fits, fit_logistic
 from sitefit_agent.learning.parallel import Progress, Workers
 
 # Penalties on standardised coefficients, weakest first. The lasso's are in standard errors of the score.
 RIDGE_STRENGTHS = np.logspace(-1, 4, 11)
 LASSO_STRENGTHS = np.array([0.03, 0.1, 0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 8])
-# In units of deviance: the last step is then under a thousandth of a standard error.
-TOLERANCE = 1e-6
+# In deviance. A refit's last step is then under a hundredth of a standard error, and far less is left.
+REFIT_TOLERANCE = 1e-4
+# Of a log odds ratio, for a level or for one deviation of a number.
+PRIOR_DEVIATION = 2.5
 CELLS_AT_ONCE = 250_000
 
 
@@ -31,7 +34,7 @@ class Regression(Pipeline):
         self._width = self.columns.design.width + 1
         self._slopes = np.arange(self._width) > 0
         self.at_once = max(1, min(50, CELLS_AT_ONCE // max(len(cohort.outcome), self._width**2)))
-        # Newton's method ends in the same place from anywhere, so starting at the full-data fit leaks nothing.
+        # Newton's method ends in the same place from anywhere, so this start leaks nothing.
         rough = fit_logistic(
             self.columns.matrix[:, : self._width], cohort.outcome, ridge=self._slopes, tolerance=1
         )
@@ -41,53 +44,85 @@ class Regression(Pipeline):
         self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
     ) -> list[Fitted | Failure]:
         refitted = self.columns.refit(weights)
-        training, offset, matching = weights, np.zeros((len(weights), 1)), [None] * len(weights)
-        if self.recipe.matched_controls:
-            matched = [
-                match_controls(self.cohort, row, seed=seed) for row, seed in zip(weights, seeds, strict=True)
-            ]
-            training, offset = np.array([m.weights for m in matched]), np.array([m.offset for m in matched])
-            matching = [m.counts for m in matched]
+        mixing, scaler = refitted.mixing, self.columns.preprocessing
+        training, offset, matching = self._matched(weights, seeds)
         strengths = [self._strength(*each) for each in zip(training, offset, seeds, strict=True)]
         fits = self._solve(
-            training, offset, refitted.mixing, np.array(strengths), self._start_for(refitted.mixing)
+            training, offset, mixing, np.outer(strengths, self._slopes), self._start_for(mixing)
         )
-        shared = (refitted.mixing @ fits.coefficients[..., None])[..., 0]
-        logits, scaler = shared @ self.columns.matrix.T, self.columns.preprocessing
-        return [
-            Fitted(
+        stabilised = fits.separated & (self.recipe.penalty == "none")
+        complete = [
+            fit
+            for fit in np.flatnonzero(stabilised)
+            if self._divides_every_row(mixing[fit] @ fits.coefficients[fit], training[fit])
+        ]
+        if stabilised.any():
+            again = self._solve_with_prior(training[stabilised], offset[stabilised], mixing[stabilised])
+            fits.coefficients[stabilised], fits.converged[stabilised] = again.coefficients, again.converged
+        shared = (mixing @ fits.coefficients[..., None])[..., 0]
+        logits = shared @ self.columns.matrix.T
+
+        def result(fit: int) -> Fitted | Failure:
+            if fit in complete:
+                return Failure.SEPARATION
+            if not fits.converged[fit]:
+                return Failure.NO_CONVERGENCE
+            return Fitted(
                 layers=[(shared[fit, 1 : self._width, None], shared[fit, :1])],
                 preprocessing=Preprocessing(refitted.fill[fit], scaler.centre, scaler.scale),
                 logits=logits[fit],
                 cut=self.cut(logits[fit], weights[fit]),
                 cut_weights=weights[fit],
                 reduced=bool(fits.aliased[fit] or refitted.has_constant[fit]),
+                stabilised=bool(stabilised[fit]),
                 strength=strengths[fit] or None,
                 matching=matching[fit],
             )
-            if fits.usable[fit]
-            else (Failure.SEPARATION if fits.separated[fit] else Failure.NO_CONVERGENCE)
-            for fit in range(len(weights))
+
+        return [result(fit) for fit in range(len(weights))]
+
+    def _matched(
+        self, weights: Floats, seeds: Sequence[int]
+    ) -> tuple[Floats, Floats, Sequence[Matching | None]]:
+        if not self.recipe.matched_controls:
+            return weights, np.zeros((len(weights), 1)), [None] * len(weights)
+        matched = [
+            match_controls(self.cohort, row, seed=seed) for row, seed in zip(weights, seeds, strict=True)
         ]
+        training, offset = (
+            np.array([each.weights for each in matched]),
+            np.array([each.offset for each in matched]),
+        )
+        return training, offset, [each.counts for each in matched]
 
     def _start_for(self, mixing: Floats) -> Floats:
         return np.linalg.pinv(mixing[:, : self._width]) @ self._start
 
-    def _solve(
-        self, weights: Floats, offset: Floats, mixing: Floats, strengths: Floats, start: Floats
-    ) -> Fits:
-        penalty = np.outer(strengths, self._slopes)
+    def _solve(self, weights: Floats, offset: Floats, mixing: Floats, penalty: Floats, start: Floats) -> Fits:
+        is_lasso = self.recipe.penalty == "lasso"
         return fit_logistic(
             self.columns.matrix,
             self.cohort.outcome,
             weights=weights,
             offset=offset,
-            ridge=penalty * (self.recipe.penalty == "ridge"),
-            lasso=penalty * (self.recipe.penalty == "lasso"),
+            ridge=0 if is_lasso else penalty,
+            lasso=penalty if is_lasso else 0,
             mixing=mixing,
             start=start,
-            tolerance=TOLERANCE,
+            tolerance=TOLERANCE if weights.min() == 1 else REFIT_TOLERANCE,
         )
+
+    def _solve_with_prior(self, weights: Floats, offset: Floats, mixing: Floats) -> Fits:
+        """A level whose patients all had one outcome has no finite coefficient without a prior."""
+        per_unit = np.diagonal(mixing, axis1=1, axis2=2) ** 2
+        prior = (
+            self._slopes * np.where([True, *self.columns.design.numeric], 1, per_unit) / PRIOR_DEVIATION**2
+        )
+        return self._solve(weights, offset, mixing, prior, self._start_for(mixing))
+
+    def _divides_every_row(self, coefficients: Floats, weights: Floats) -> bool:
+        logits, outcome = self.columns.matrix[weights > 0] @ coefficients, self.cohort.outcome[weights > 0]
+        return logits[outcome].min() > logits[~outcome].max()
 
     def _strength(self, weights: Floats, offset: Floats, seed: int) -> float:
         """The penalty with the lowest five-fold log loss within these rows."""
@@ -102,7 +137,7 @@ class Regression(Pipeline):
         score_error = np.sqrt(events * (1 - events / weights.sum()))
         strengths = RIDGE_STRENGTHS if self.recipe.penalty == "ridge" else LASSO_STRENGTHS * score_error
         for strength in strengths:
-            start = self._solve(fitting, offset, mixing, np.array([strength]), start).coefficients
+            start = self._solve(fitting, offset, mixing, strength * self._slopes, start).coefficients
             logits = (mixing @ start[..., None])[..., 0] @ self.columns.matrix.T + offset
             losses.append(weights[rows] @ log_losses(outcome[rows], logits[fold[rows], rows]))
         return float(strengths[np.argmin(losses)])
