@@ -185,3 +185,10 @@ def test_a_stray_cell_far_out_on_a_sheet_is_refused_before_it_is_unpacked(read):
     book.save(out := io.BytesIO())
     with pytest.raises(BadInput, match="cells on a sheet"):
         read(out.getvalue())
+
+
+def test_where_the_fine_decimals_stand_changes_neither_the_digest_nor_a_mapping(read):
+    rows = ["0.12345,1\n", *["1.50,0\n", "-,1\n", ",0\n"] * 500]
+    first, last = ("x,y\n" + "".join(order) for order in (rows, rows[::-1]))
+    assert read(first).digest == read(last).digest
+    assert read(first, columns={"x": {"values": {"-": 0}}}).numbers("x")[2] == 0

@@ -3,7 +3,7 @@
 Clinical columns repeat themselves, so whatever is worked out for the entries is cheap at any number of rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self, TypeVar
@@ -34,7 +34,9 @@ class Column:
     def encode(cls, name: str, cells: pa.Array) -> Self:
         """From strings or float64, with no nulls."""
         encoded = cells.dictionary_encode()
-        return cls(name, encoded.dictionary, _narrow(to_numpy(encoded.indices), len(encoded.dictionary)))
+        # Arrow's allocator can be made to return the batches' memory to the system; NumPy's cannot.
+        narrow = pa.from_numpy_dtype(np.min_scalar_type(len(encoded.dictionary)))
+        return cls(name, encoded.dictionary, to_numpy(encoded.indices.cast(narrow, safe=False)))
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Floats) -> Self:
@@ -61,11 +63,18 @@ class Column:
         codes = np.concatenate([part.at(new) for new, part in zip(recodings, parts, strict=True)])
         return cls(name, merged.entries, codes)
 
-    def at(self, by_entry: NDArray[Scalar], rows: Indices | slice = slice(None)) -> NDArray[Scalar]:
+    def at(
+        self,
+        by_entry: NDArray[Scalar],
+        rows: Indices | slice = slice(None),
+        out: NDArray[Scalar] | None = None,
+    ) -> NDArray[Scalar]:
         """Spread something known of each entry over the rows."""
-        return by_entry.take(
-            self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows), mode="clip"
-        )
+        codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, mode="clip")
+        out = np.empty(len(codes), by_entry.dtype) if out is None else out
+        for block in _blocks(len(codes)):
+            by_entry.take(codes[block], out=out[block], mode="clip")
+        return out
 
     @property
     def numeric(self) -> bool:
@@ -83,7 +92,7 @@ class Column:
         """The number of rows that hold each entry."""
         if len(self.entries) == len(self.codes):
             return np.broadcast_to(np.int64(1), len(self.codes))
-        return np.bincount(self.codes, minlength=len(self.entries))
+        return _count(self.codes, len(self.entries))
 
     @cached_property
     def blank(self) -> Flags:
@@ -99,13 +108,25 @@ class Column:
     def take(self, rows: Indices | Flags) -> "Column":
         """Those rows, without the entries that only other rows held."""
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.entries)) > 0
+        used = _count(codes, len(self.entries)) > 0
         return Column(self.name, pick(self.entries, used), _narrow(np.cumsum(used) - 1, len(used))[codes])
 
 
 def spell(number: float) -> str:
     """The shortest text that reads back as `number`."""
     return "" if number != number else repr(number).removesuffix(".0")
+
+
+def _blocks(rows: int, size: int = 1 << 16) -> Iterator[slice]:
+    """NumPy widens narrow codes before it uses them, so it is given a cache's worth at a time."""
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def _count(codes: Indices, entries: int) -> Indices:
+    counts = (
+        np.bincount(codes[block], minlength=entries) for block in _blocks(len(codes), max(entries, 1 << 16))
+    )
+    return sum(counts, start=np.zeros(entries, np.int64))
 
 
 @lru_cache(maxsize=1)

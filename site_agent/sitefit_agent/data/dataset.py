@@ -112,6 +112,12 @@ class Dataset(Closed):
     def outcome(self, name: str) -> OutcomeMapping:
         return _entry(self.outcomes, name) or OutcomeMapping()
 
+    @property
+    def columns_read_as_written(self) -> set[str]:
+        """The keys of the columns in which a cell's spelling matters, and not only its number."""
+        mapped = (entry.column or name for name, entry in self.columns.items() if entry.values)
+        return {match_key(name) for name in (self.patient_id, *mapped) if name}
+
     def with_outcome_column(self, name: str, column: str | None) -> Self:
         """The same dataset, with the outcome `name` read from `column` if one is given."""
         if column is None or match_key(column) == match_key(name):

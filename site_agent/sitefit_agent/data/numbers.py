@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
-from sitefit_agent.data.arrays import Flags, Floats, emptied, pick, strings, to_numpy
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, emptied, pick, strings, to_numpy
 from sitefit_agent.data.cells import MISSING, fold, read_number
 from sitefit_agent.data.column import Column
+from sitefit_agent.data.hashing import hash_numbers, hash_texts
 from sitefit_agent.data.table import Table
 
 _PLAIN = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
+_CASTABLE = r"(?i)^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)$"
 _POINT_OR_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _FINE_DECIMAL = re.compile(r"\.[0-9]{4}")
 _USUAL_MISSING = ("", "NA", "N/A", "NULL", "\\N", "?", "-", ".")
@@ -78,6 +80,19 @@ def fine_decimals(cells: pa.Array) -> Floats | None:
     return None
 
 
+def hash_entries(column: Column) -> Hashes:
+    """The same whether or not `fine_decimals` took the column, which can depend on the order of rows."""
+    if column.numeric:
+        return hash_numbers(to_numpy(column.entries))
+    hashes = hash_texts(column.texts)
+    plain = to_numpy(pc.match_substring_regex(column.texts, _CASTABLE))
+    hashes[plain] = hash_numbers(to_numpy(pick(column.texts, plain).cast(pa.float64())))
+    hashes[to_numpy(pc.is_in(column.texts, value_set=strings(_USUAL_MISSING)))] = hash_numbers(
+        np.full(1, np.nan)
+    )
+    return hashes
+
+
 def _readings(column: Column) -> _Readings:
     size = len(column.entries)
     missing, bounded = column.blank.copy(), np.zeros(size, bool)
@@ -105,7 +120,9 @@ def _settle(table: Table, column: Column, read: _Readings, ambiguous: Flags, fea
     pointed = ambiguous & (np.abs(read.with_point) < np.abs(read.with_comma))
     marks = read.marks | ({"."} if pointed.any() and table.delimiter != ";" else set())
     if read.marks != {"."} or table.delimiter == ";" or (ambiguous & ~pointed).any():
-        marks = marks.union(*(_marks_if_numeric(other) for other in table.columns if other is not column))
+        marks = marks.union(
+            *(_marks_if_numeric(table, other) for other in table.columns if other is not column)
+        )
     if len(marks) == 1:
         return marks.pop()
     raise BadInput(
@@ -116,7 +133,9 @@ def _settle(table: Table, column: Column, read: _Readings, ambiguous: Flags, fea
     )
 
 
-def _marks_if_numeric(column: Column) -> set[str]:
-    if column.numeric or not to_numpy(pc.match_substring_regex(column.texts, r"^[^a-zA-Z]*[.,][0-9]")).any():
+def _marks_if_numeric(table: Table, column: Column) -> set[str]:
+    if column.numeric:
+        return {"."} if table.delimiter else set()
+    if not to_numpy(pc.match_substring_regex(column.texts, r"^[^a-zA-Z]*[.,][0-9]")).any():
         return set()
     return _readings(column).marks

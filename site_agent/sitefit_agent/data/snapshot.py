@@ -16,7 +16,7 @@ from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature, match_key
-from sitefit_agent.data.arrays import Floats, Hashes, Indices, to_numpy
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices
 from sitefit_agent.data.coding import Coded, Reading, code_outcome, examples
 from sitefit_agent.data.cohort import Cohort, Tally, hash_values
 from sitefit_agent.data.column import Column
@@ -25,6 +25,7 @@ from sitefit_agent.data.dates import read_dates
 from sitefit_agent.data.hashing import hash_numbers, hash_texts, mix, named
 from sitefit_agent.data.identity import canonical_order, numbered, patient_keys, starts
 from sitefit_agent.data.inference import entry_labels, infer_feature
+from sitefit_agent.data.numbers import hash_entries
 from sitefit_agent.data.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.source import read_table
 from sitefit_agent.data.table import Table
@@ -89,40 +90,45 @@ class Snapshot:
         nor the spelling of one that is can change it. To pair two models, use `recode`.
         """
         outcomes = self.outcomes(outcome)
-        rows = np.flatnonzero(~np.isnan(outcomes))
+        rows, events = np.flatnonzero(~np.isnan(outcomes)), outcomes == 1
+        del outcomes
         for feature in features:
             self.refuse_outcome_as_feature(feature, outcome)
         coded = self._code(features, rows)
         dates = self.dates() if dated or self.dataset.date else None
-
-        def content(positions: Indices | slice) -> Hashes:
-            chosen = positions if len(rows) == len(self) else rows[positions]
-
-            def hashes(column: Coded) -> Hashes:
-                return column.column.at(hash_values(column.feature, column.values), chosen)
-
-            return sum(threaded(hashes, coded), start=hash_numbers(outcomes[chosen]))
-
-        def tie_breakers(positions: Indices) -> list[Hashes]:
-            days = [] if dates is None else [dates[rows[positions]].view(np.uint64)]
-            return [*days, content(positions), self._row_hashes(rows[positions])]
-
-        identified = self.dataset.patient_id is not None
-        keys = self.patient_keys(rows) if identified else content(slice(None))
-        order = canonical_order(keys, tie_breakers)
-        rows, keys = rows[order], keys[order] if identified else numbered(keys[order])
+        rows, keys = self._ordered(rows, coded, events, dates)
         return Cohort(
             features=tuple(features),
-            values=_matrix(coded, rows),
-            outcome=outcomes[rows] == 1,
+            outcome=events[rows],
             patient=np.cumsum(starts(keys)) - 1,
             patient_key=keys,
             rows=rows,
             date=None if dates is None else dates[rows],
-            identified=identified,
+            identified=self.dataset.patient_id is not None,
             no_outcome=len(self) - len(rows),
             tallies=tuple(column.tally for column in coded),
+            values=_matrix(coded, rows),
         )
+
+    def _ordered(
+        self, rows: Indices, coded: Sequence[Coded], events: Flags, dates: NDArray[np.datetime64] | None
+    ) -> tuple[Indices, Hashes]:
+        """`rows` in their canonical order, and the patient key of each."""
+
+        def content(chosen: Indices | slice) -> Hashes:
+            hashes = hash_numbers(events[chosen].astype(np.float64))
+            for part in threaded(lambda c: c.column.at(hash_values(c.feature, c.values), chosen), coded):
+                hashes += part
+            return hashes
+
+        def tie_breakers(positions: Indices) -> list[Hashes]:
+            days = [] if dates is None else [dates[rows[positions]].view(np.uint64)]
+            return [*days, content(rows[positions]), self._row_hashes(rows[positions])]
+
+        identified = self.dataset.patient_id is not None
+        keys = self.patient_keys(rows) if identified else content(slice(None))[rows]
+        order = canonical_order(keys, tie_breakers)
+        return rows[order], keys[order] if identified else numbered(keys[order])
 
     def recode(self, cohort: Cohort, features: Sequence[Feature]) -> Cohort:
         """The same rows, order and patients, with another model's features."""
@@ -289,7 +295,8 @@ class Snapshot:
 
     def _row_hashes(self, rows: Indices | slice) -> Hashes:
         def hashes(column: Column) -> Hashes:
-            entries = hash_numbers(to_numpy(column.entries)) if column.numeric else hash_texts(column.texts)
+            as_written = match_key(column.name) in self.dataset.columns_read_as_written
+            entries = hash_texts(column.texts) if as_written else hash_entries(column)
             return column.at(named(column.name, entries), rows)
 
         return mix(sum(map(hashes, self.table.columns[1:]), start=hashes(self.table.columns[0])))
@@ -303,7 +310,7 @@ def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
     values = np.empty((len(rows), len(coded)), order="F")
 
     def fill(position: int) -> None:
-        values[:, position] = coded[position].column.at(coded[position].values, rows)
+        coded[position].column.at(coded[position].values, rows, out=values[:, position])
 
     list(threaded(fill, range(len(coded))))
     return values
