@@ -98,9 +98,7 @@ def compare(rows, decimals):
     assert ours["answer"] == theirs["answer"] and whole["answer"] == rows
     read, checked = ours["seconds"]
     report(f"Read {rows:,} rows × 25, {decimals} decimals", read, theirs["seconds"], within=1.5)
-    print(
-        f"  also checked, coded and put in order: {checked:.3g} s, {checked / theirs['seconds']:.2f}× its time"
-    )
+    print(f"  also checked, coded and ordered: {checked:.3g} s, {checked / theirs['seconds']:.2f}× its time")
     verdict = "met" if whole["mib"] < MEMORY_TARGET_MIB else "MISSED"
     print(
         f"  peak {ours['mib']} MiB, baseline {theirs['mib']} MiB; `evaluate` as_is {whole['seconds']:.3g} s, "

@@ -120,6 +120,7 @@ def test_values_are_those_that_pandas_reads(real_data):
         (gzip.compress(b"x,death\n" + b"1,0\n" * 99)[:-12], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
         (b"PK\x03\x04 and no more", "not a workbook"),
+        ("x,death\n1,0\n" + " \n" * 100_001, "lines that are not rows"),
         (bytes(range(256)) * 9, "not text"),
         ("x,death\n" + "9" * 110_000 + ",1\n", "bytes in a cell"),
         (",".join(f"c{n}" for n in range(5001)) + "\n", "5,000 columns"),

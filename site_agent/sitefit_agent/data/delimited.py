@@ -17,7 +17,13 @@ from sitefit.protocol.feature import match_key
 from sitefit_agent.data.arrays import pick, to_numpy
 from sitefit_agent.data.column import SPACES, Column
 from sitefit_agent.data.dataset import Dataset
-from sitefit_agent.data.limits import MAX_CELL_BYTES, check_shape, check_unpacked, too_large
+from sitefit_agent.data.limits import (
+    MAX_CELL_BYTES,
+    MAX_SKIPPED_LINES,
+    check_shape,
+    check_unpacked,
+    too_large,
+)
 from sitefit_agent.data.numbers import fine_decimals
 from sitefit_agent.data.table import HEADER_SEARCH_ROWS, Table, find_header, gather, is_remark, unreadable
 from sitefit_agent.data.threads import threaded
@@ -44,8 +50,12 @@ class _Misfits:
     delimiter: str
     remarks: list[str] = field(default_factory=list)
     ragged: arrow_csv.InvalidRow | None = None
+    seen: int = 0
 
     def __call__(self, row: arrow_csv.InvalidRow) -> str:
+        self.seen += 1
+        if self.seen > MAX_SKIPPED_LINES:
+            return "error"
         if not row.text.strip(SPACES + self.delimiter + "\x1a"):
             return "skip"
         if row.actual_columns == 1 and "\n" not in row.text and is_remark([row.text]):
@@ -53,6 +63,21 @@ class _Misfits:
             return "skip"
         self.ragged = row
         return "error"
+
+    def refuse(self, source: str) -> None:
+        if self.seen > MAX_SKIPPED_LINES:
+            raise too_large(source, f"{MAX_SKIPPED_LINES:,} lines that are not rows")
+        if row := self.ragged:
+            raise unreadable(
+                f"{source}, row {row.number}: {row.actual_columns} cells, where the header has "
+                f"{row.expected_columns}: {row.text[:80]!r}. The file may be cut short, or a cell may "
+                f"hold {self.delimiter!r} without quotes. Correct that row or export the file again."
+            ) from None
+
+    def notes(self) -> tuple[str, ...]:
+        if not self.remarks:
+            return ()
+        return (f"Left out {len(self.remarks):,} lines of remarks, such as {self.remarks[0][:60]!r}.",)
 
 
 def read_delimited(path: Path, dataset: Dataset, *, gzipped: bool) -> Table:
@@ -98,26 +123,15 @@ class _TextFile:
             if "invalid UTF8" in str(error):
                 raise UnicodeError from None
             if "straddl" in str(error):
-                raise too_large(
-                    source, f"{_BLOCK_BYTES >> 20} MiB in a row (is a quote left open?)"
-                ) from None
-            if row := misfits.ragged:
-                raise unreadable(
-                    f"{source}, row {row.number}: {row.actual_columns} cells, where the header has "
-                    f"{row.expected_columns}: {row.text[:80]!r}. The file may be cut short, or a cell may "
-                    f"hold {layout.delimiter!r} without quotes. Correct that row or export the file again."
-                ) from None
+                what = f"{_BLOCK_BYTES >> 20} MiB in a row (is a quote left open?)"
+                raise too_large(source, what) from None
+            misfits.refuse(source)
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise
             columns = ()
         for column in columns:
             _check_quotes(source, column, layout)
-        notes = (
-            [f"Left out {len(misfits.remarks):,} lines of remarks, such as {misfits.remarks[0][:60]!r}."]
-            if misfits.remarks
-            else []
-        )
-        return Table(source, columns, tuple(notes), layout.delimiter)
+        return Table(source, columns, misfits.notes(), layout.delimiter)
 
     def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[pa.RecordBatch]:
         positions = [str(position) for position in range(len(layout.names))]

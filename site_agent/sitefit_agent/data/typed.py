@@ -27,6 +27,7 @@ from sitefit_agent.data.table import HEADER_SEARCH_ROWS, Table, find_header, gat
 if TYPE_CHECKING:
     import pandas as pd
 
+_ARROW_DTYPE = re.compile(r"(?i)(float|u?int|datetime)[0-9]|bool|str")
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
 
 
@@ -56,6 +57,10 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
 
 
 def read_frame(frame: "pd.DataFrame") -> Table:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise unreadable(f"The data are a {type(frame).__name__}. Give a pandas DataFrame or a file's path.")
     source = "The DataFrame"
     check_shape(source, *frame.shape)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
@@ -65,9 +70,9 @@ def read_frame(frame: "pd.DataFrame") -> Table:
 
 
 def _from_series(name: str, series: "pd.Series[Any]") -> Column:
-    if series.dtype in ("object", "category"):
-        return from_objects(name, series.astype(object).where(series.notna(), None).tolist())
-    return from_arrow(name, pa.table({name: series})[0].combine_chunks())
+    if _ARROW_DTYPE.match(series.dtype.name):
+        return from_arrow(name, pa.table({name: series})[0].combine_chunks())
+    return from_objects(name, series.astype(object).where(series.notna(), None).tolist())
 
 
 def read_parquet(path: Path) -> Table:
