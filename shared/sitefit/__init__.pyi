@@ -1,6 +1,6 @@
 from . import models as models
 from . import stats as stats
-from .client import Client as Client
+from .api import Client as Client
 from .errors import BadInput as BadInput
 from .errors import SitefitError as SitefitError
 from .models.model import Model as Model

@@ -1,11 +1,11 @@
-"""The one module that speaks HTTP: the connection, its errors in plain words, and the calls that a site makes."""
+"""The one module that speaks HTTP: the connection, its errors in plain words, and a site's calls."""
 
 import ipaddress
 import ssl
+import sys
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
-import httpx
 import truststore
 from pydantic import BaseModel, ValidationError
 
@@ -14,6 +14,11 @@ from sitefit.protocol.base import Closed, digest_of
 from sitefit.protocol.codes import Code
 from sitefit.protocol.problem import PROBLEM_JSON, Problem
 from sitefit.protocol.task import Credential, Inbox, Lease, LeaseRequest, Poll, Receipt, Status
+
+# httpx would import its own command line, and with it rich, click and pygments: 10 MiB of an idle agent and
+# much of a command's start. It does without when that import fails, as an entry of None makes it.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx  # noqa: E402
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
@@ -116,7 +121,7 @@ class Connection:
                 content = self._read(response)
         except httpx.HTTPError as error:
             raise Unreachable(
-                f"Cannot reach the coordinator at {self.url}: {str(error).rstrip('.') or 'no answer in time'}. "
+                f"Cannot reach the coordinator at {self.url}: {str(error).rstrip('.') or 'no answer'}. "
                 "Check the address, that it is running, and any proxy between you."
             ) from None
         if not response.is_success:
@@ -149,7 +154,7 @@ class Connection:
         return bytes(content)
 
     def _refusal(self, response: httpx.Response, content: bytes) -> SitefitError:
-        """Only the coordinator's own refusal is final: a proxy's may pass, and must not cost a site its release."""
+        """Only the coordinator's own refusal is final: a proxy's must not cost a site its release."""
         status = response.status_code
         try:
             detail = Problem.model_validate_json(content).detail

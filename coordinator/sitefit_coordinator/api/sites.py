@@ -1,0 +1,42 @@
+"""Routes that list, invite and revoke sites."""
+
+from sitefit.protocol.people import Page
+from sitefit.protocol.registry import IssuedInvitation, NamedSite, NewInvitation, Site
+from sitefit_coordinator import sites
+from sitefit_coordinator.api.routing import (
+    PAGE,
+    Admin,
+    BaseUrl,
+    Limit,
+    Offset,
+    Person,
+    Store,
+    ThisCoordinator,
+    api_router,
+)
+from sitefit_coordinator.studies import lifecycle
+
+router = api_router("sites", "/sites")
+
+
+@router.get("")
+def list_sites(caller: Person, database: Store, limit: Limit = PAGE, offset: Offset = 0) -> Page[Site]:
+    """Every site, with when its agent was last seen."""
+    with database.read() as tx:
+        return sites.listing(tx, limit, offset)
+
+
+@router.post("/invitations", status_code=201)
+def invite_site(
+    caller: Admin, coordinator: ThisCoordinator, url: BaseUrl, request: NewInvitation
+) -> IssuedInvitation:
+    """Invite a new site, or one that has lost its agent's folder or been revoked."""
+    with coordinator.database.write() as tx:
+        return sites.invite(tx, caller, request, url, coordinator.authority)
+
+
+@router.post("/revocations")
+def revoke_site(caller: Admin, database: Store, request: NamedSite) -> Site:
+    """Void a site's token and invitation, and cancel its open tasks. Its results stay."""
+    with database.write() as tx:
+        return sites.describe(tx, lifecycle.revoke_site(tx, caller, request.site))

@@ -1,0 +1,59 @@
+"""The web application: every route, behind its access rule."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
+
+from sitefit.version import __version__
+from sitefit_coordinator import alerts
+from sitefit_coordinator.api import agent, models, operations, people, problems, sites, studies
+from sitefit_coordinator.api.envelope import Envelope
+from sitefit_coordinator.api.guard import GuardedRoute
+from sitefit_coordinator.coordinator import Coordinator
+
+
+def create_app(coordinator: Coordinator) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        database, changes = coordinator.database, coordinator.changes
+        work = (changes.watch(), alerts.keep_delivering(database, changes, coordinator.results))
+        running = [asyncio.create_task(each) for each in work]
+        yield
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running)
+
+    app = FastAPI(
+        title="sitefit",
+        version=__version__,
+        summary="Run prediction models at hospitals, and read the aggregate results that they release.",
+        lifespan=lifespan,
+        # FastAPI's own pages load scripts from a CDN, and have no access rule.
+        openapi_url=None,
+        redirect_slashes=False,
+    )
+    app.state.coordinator = coordinator
+    app.add_middleware(Envelope)
+    problems.install(app)
+    for router in (
+        agent.router,
+        studies.router,
+        models.router,
+        sites.router,
+        people.router,
+        operations.router,
+    ):
+        app.include_router(router)
+    app.include_router(operations.health)
+    check_guarded(app)
+    return app
+
+
+def check_guarded(app: FastAPI) -> None:
+    """Deny by default: a coordinator with an unguarded route does not start."""
+    for route in iter_route_contexts(app.routes):
+        if not isinstance(route.original_route, GuardedRoute):
+            raise TypeError(f"{route.path} declares no access rule")

@@ -1,0 +1,101 @@
+"""`sitefit coordinator`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+from sitefit.errors import BadInput
+
+app = typer.Typer(help="Run the coordinator, which holds models, studies and released results.")
+
+HomeOption = Annotated[Path, typer.Option("--home", metavar="DIR", help="The coordinator's own folder.")]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="SITEFIT_DATABASE",
+        help="postgresql://USER:PASSWORD@HOST/NAME. By default, SQLite in DIR.",
+    ),
+]
+
+
+@app.command()
+def serve(
+    home: HomeOption,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    database: DatabaseOption = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="SITEFIT_PUBLIC_URL",
+            help="The address to put in invitations and links. By default, the one that the caller used.",
+        ),
+    ] = None,
+    log_level: Annotated[
+        Literal["info", "warning"], typer.Option(help="info logs each request as well as faults.")
+    ] = "info",
+) -> None:
+    """Serve the API and the dashboard. The first start writes DIR/admin-token."""
+    from sitefit_coordinator import logs, server
+
+    logs.configure(log_level)
+    server.serve(home, host=host, port=port, database=database, public_url=public_url)
+
+
+@app.command()
+def admin_token(home: HomeOption, database: DatabaseOption = None) -> None:
+    """Replace DIR/admin-token, if it is lost or has been seen. The old one stops working."""
+    from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, open_database, write_admin_token
+    from sitefit_coordinator.store.database import SQLITE_FILE
+
+    if not (database or (home / SQLITE_FILE).exists()):
+        raise BadInput(f"{home} holds no coordinator's database. Check --home, or give --database.")
+    store = open_database(home, database)
+    with store.write() as tx:
+        write_admin_token(tx, home)
+    store.close()
+    tell(f"The admin's new token is in {home / ADMIN_TOKEN_FILE}.")
+
+
+@app.command()
+def audit(
+    subject: Annotated[str | None, typer.Option(help="Only this study, site, user or model@version.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the audit trail of the coordinator that you are signed in to, as an admin."""
+    from sitefit import Client
+
+    with Client() as client:
+        entries = client.audit(subject=subject)
+    if as_json:
+        print_json({"entries": entries})
+        return
+    print_table(
+        ["number", "at", "who", "action", "subject", "detail"],
+        [
+            (each.number, when(each.at), each.actor, each.action, each.subject, each.detail)
+            for each in entries
+        ],
+    )
+
+
+@app.command()
+def webhook(
+    url: Annotated[
+        str | None, typer.Argument(help="Where to post. By default, show the present one.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Post alerts nowhere.")] = False,
+) -> None:
+    """Show or set where the coordinator that you are signed in to posts drift alerts."""
+    from sitefit import Client
+
+    if url and clear:
+        raise BadInput("Give either an address or --clear, not both.")
+    with Client() as client:
+        if url or clear:
+            client.set_webhook(url)
+        print(client.webhook() or "No webhook is set.")

@@ -1,0 +1,59 @@
+"""One coordinator process. It holds no state that another replica would need."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import delete, select
+
+from sitefit.errors import SitefitError
+from sitefit.files import write_atomically
+from sitefit_coordinator import tokens, users
+from sitefit_coordinator.access import Caller
+from sitefit_coordinator.changes import Changes
+from sitefit_coordinator.store.database import Database, Transaction, database_url
+from sitefit_coordinator.store.tables import SecretRow, UserRow
+from sitefit_coordinator.store.upgrade import upgrade
+from sitefit_coordinator.studies.results import ResultsCache
+
+ADMIN_TOKEN_FILE = "admin-token"
+OPERATOR = Caller("admin", "the operator")
+
+
+@dataclass
+class Coordinator:
+    """`public_url` is how others reach it, and `authority` the fingerprint of its own TLS authority."""
+
+    database: Database
+    public_url: str | None = None
+    authority: str | None = None
+    results: ResultsCache = field(default_factory=ResultsCache)
+    changes: Changes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.changes = Changes(self.database)
+
+
+def open_database(home: Path, given_url: str | None = None) -> Database:
+    """Open and migrate the database. If it has no user, make the admin and write its token into `home`."""
+    url = database_url(home, given_url)
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SitefitError(
+            f"Cannot make the folder {home}: {error.strerror}. Choose another --home."
+        ) from None
+    database = Database(url)
+    upgrade(database)
+    with database.write() as tx:
+        if tx.scalar(select(UserRow.id).limit(1)) is None:
+            write_admin_token(tx, home)
+    return database
+
+
+def write_admin_token(tx: Transaction, home: Path) -> None:
+    """The file is written before the commit, so a crash between the two leaves no admin without a token."""
+    admin = users.lookup(tx, "admin") or users.add(tx, OPERATOR, "admin", "admin")
+    admin.role, admin.disabled = "admin", False
+    tx.execute(delete(SecretRow).where(SecretRow.user_id == admin.id, SecretRow.label == ADMIN_TOKEN_FILE))
+    _, secret = tokens.mint(tx, OPERATOR.actor, admin, "token", ADMIN_TOKEN_FILE, None)
+    write_atomically(home / ADMIN_TOKEN_FILE, f"{secret}\n".encode())

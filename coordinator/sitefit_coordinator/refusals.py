@@ -1,0 +1,37 @@
+"""How the coordinator says no. Any other `BadInput` is a request that makes no sense: status 422."""
+
+from sitefit.errors import BadInput
+
+
+class Refusal(BadInput):
+    status: int
+
+
+class Unauthenticated(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    """Also the answer for what exists and is another's, so that the two cannot be told apart."""
+
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Incompatible(Refusal):
+    status = 426
+
+
+class TooManyAttempts(Refusal):
+    status = 429

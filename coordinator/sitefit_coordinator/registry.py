@@ -1,0 +1,69 @@
+"""Published models: immutable, addressed by digest, and named `name@version`."""
+
+from sqlalchemy import func, select
+
+from sitefit.models.model import Model
+from sitefit.protocol.people import Page
+from sitefit.protocol.registry import PublishedModel, check_publishable
+from sitefit_coordinator.refusals import NotFound
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import FileRow, ModelRow, moment
+
+
+def publish(tx: Transaction, actor: str, model: Model) -> PublishedModel:
+    """Give the model the next version of its name. The same bytes keep the version that they have."""
+    check_publishable(model)
+    if row := tx.scalar(select(ModelRow).where(ModelRow.digest == model.digest)):
+        return _describe(row)
+    version = latest_version(tx, model.name) + 1
+    published = PublishedModel(
+        name=model.name,
+        version=version,
+        reference=f"{model.name}@{version}",
+        digest=keep_file(tx, model),
+        kind=model.manifest.kind,
+        outcome=model.outcome,
+        threshold=model.threshold,
+        features=model.features,
+        card=model.manifest.card,
+        published_by=actor,
+        published_at=moment(tx.now),
+    )
+    tx.add(ModelRow(name=model.name, version=version, digest=model.digest, description=published.canonical()))
+    tx.record(actor, "model.publish", published.reference, model.digest)
+    return published
+
+
+def keep_file(tx: Transaction, model: Model) -> str:
+    tx.merge(FileRow(digest=model.digest, content=model.to_bytes()))
+    tx.flush()
+    return model.digest
+
+
+def file(tx: Transaction, digest: str) -> bytes:
+    return tx.get_one(FileRow, digest).content
+
+
+def latest_version(tx: Transaction, name: str) -> int:
+    """Zero if the name is free."""
+    return tx.scalar(select(func.max(ModelRow.version)).where(ModelRow.name == name)) or 0
+
+
+def find(tx: Transaction, reference: str) -> PublishedModel:
+    name, _, version = reference.partition("@")
+    latest = latest_version(tx, name)
+    if row := tx.get(ModelRow, (name, int(version or latest))):
+        return _describe(row)
+    if latest:
+        raise NotFound(f"There is no model {reference}. The latest version is {name}@{latest}.")
+    raise NotFound(
+        f'There is no model named "{name}". See `sitefit model list`, or run `sitefit model publish`.'
+    )
+
+
+def listing(tx: Transaction, limit: int, offset: int) -> Page[PublishedModel]:
+    return tx.page(select(ModelRow).order_by(ModelRow.name, ModelRow.version), _describe, limit, offset)
+
+
+def _describe(row: ModelRow) -> PublishedModel:
+    return PublishedModel.model_validate_json(row.description)

@@ -1,0 +1,63 @@
+"""What a report will need and a plan omits. Later, each would cost every site a new approval."""
+
+from collections.abc import Iterator, Sequence
+
+from sitefit.protocol.feature import match_key
+from sitefit.protocol.plan import PinnedPlan
+from sitefit.protocol.registry import PublishedModel, Site
+
+
+def warnings(pinned: PinnedPlan, models: Sequence[PublishedModel], sites: Sequence[Site]) -> tuple[str, ...]:
+    for_report = () if pinned.stage == "feasibility" else _about_the_report(pinned)
+    return (*_about_meaning(pinned, models), *for_report, *_about_sites(pinned, sites))
+
+
+def _about_meaning(pinned: PinnedPlan, models: Sequence[PublishedModel]) -> Iterator[str]:
+    for model in models:
+        if match_key(model.outcome) != match_key(pinned.outcome):
+            yield (
+                f'{model.reference} predicts "{model.outcome}" and will be scored against "{pinned.outcome}". '
+                "Check that both mean the same event and horizon: no figure will show it if not."
+            )
+    if len(horizons := {model.card.statement.outcome_horizon for model in models} - {""}) > 1:
+        listed = "; ".join(sorted(horizons))
+        yield f"The models' cards give different horizons ({listed}). Check that they agree."
+    if unstated := [part for part, words in pinned.plan.statement if not words]:
+        yield (
+            f"Neither the plan nor a model's card states {', '.join(unstated)}. Sites confirm these words, "
+            "and the report quotes them. Add them under [statement]."
+        )
+
+
+def _about_the_report(pinned: PinnedPlan) -> Iterator[str]:
+    plan = pinned.plan
+    if not plan.cohort_table:
+        yield "The report will have no table of the participants (TRIPOD+AI 20b). Add cohort_table = true."
+    if not plan.subgroups:
+        yield (
+            "The report will not show performance in subgroups (TRIPOD+AI 14 and 23a). "
+            'Add, for example, subgroups = { sex = ["female", "male"] }.'
+        )
+    if not (plan.complete_cases or plan.imputations):
+        yield (
+            "Nothing will test the effect of imputing missing values (TRIPOD+AI 11). "
+            "Add complete_cases = true or imputations = 10."
+        )
+    if "recalibrate" in plan.methods and not plan.recalibration_coefficients:
+        yield (
+            "The report will not give the recalibrated models (TRIPOD+AI 24). "
+            "Add recalibration_coefficients = true."
+        )
+    if not plan.clinical_thresholds:
+        yield (
+            "Net benefit will be known only at the edges of the risk bands. If a decision has a threshold, "
+            "add, for example, clinical_thresholds = [0.1]."
+        )
+
+
+def _about_sites(pinned: PinnedPlan, sites: Sequence[Site]) -> Iterator[str]:
+    if invited := [site.name for site in sites if site.state == "invited"]:
+        yield f"Not joined yet, so their tasks will wait: {', '.join(invited)}."
+    for model in pinned.models:
+        if own := [site.name for site in sites if site.name in model.developed_at]:
+            yield f"{model.reference} was developed at {', '.join(own)}: shown apart there, and not pooled."

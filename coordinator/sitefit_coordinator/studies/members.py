@@ -1,0 +1,31 @@
+"""Who may see a study. The two studies of a plan that develops models have the same members."""
+
+from sqlalchemy import delete, select
+
+from sitefit.protocol.people import Page, User
+from sitefit_coordinator import users
+from sitefit_coordinator.access import Caller
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import MemberRow, StudyRow, UserRow
+
+
+def listing(tx: Transaction, study: StudyRow, limit: int, offset: int) -> Page[User]:
+    query = select(UserRow).join(MemberRow).where(MemberRow.study_id == study.id).order_by(UserRow.name)
+    return tx.page(query, users.describe, limit, offset)
+
+
+def add(tx: Transaction, caller: Caller, study: StudyRow, name: str) -> None:
+    user = users.find(tx, name)
+    for stage in _stages(study):
+        tx.merge(MemberRow(study_id=stage, user_id=user.id))
+    tx.record(caller.actor, "study.add_member", study.name, user.name)
+
+
+def remove(tx: Transaction, caller: Caller, study: StudyRow, name: str) -> None:
+    user = users.find(tx, name)
+    tx.execute(delete(MemberRow).where(MemberRow.study_id.in_(_stages(study)), MemberRow.user_id == user.id))
+    tx.record(caller.actor, "study.remove_member", study.name, user.name)
+
+
+def _stages(study: StudyRow) -> list[str]:
+    return [each.id for each in (study, study.development, study.sequel) if each]

@@ -1,0 +1,120 @@
+"""Where each site stands in a study, why it has not finished, and what to do next."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from sitefit.protocol.base import digest_of
+from sitefit.protocol.codes import Code
+from sitefit.protocol.study import Progress, TaskProgress
+from sitefit.protocol.task import ENDED, State
+from sitefit_coordinator import sites
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import StudyRow, TaskRow, moment
+from sitefit_coordinator.studies import assignment, record
+
+
+def progress(tx: Transaction, study: StudyRow) -> Progress:
+    stage = study.stage_under_way
+    latest = list(assignment.latest_tasks(tx, stage).values())
+    earlier = assignment.latest_tasks(tx, study.development).values() if study.development else []
+    shown = _revisions_shown(tx, stage)
+    state = record.state_of(study, (task.state for task in latest))
+    marks = [state, *((task.id, task.state, task.code, task.feature) for task in latest)]
+    return Progress(
+        study=study.name,
+        state=state,
+        tasks=tuple(_describe(task, shown.get(task.site_id), tx.now) for task in latest),
+        settled=all(map(_is_settled, latest)),
+        failed=tuple(
+            dict.fromkeys(task.site.name for task in (*earlier, *latest) if task.state is State.FAILED)
+        ),
+        note=_note(study, latest),
+        cursor=digest_of(json.dumps(marks).encode()),
+    )
+
+
+def _revisions_shown(tx: Transaction, study: StudyRow) -> dict[str, int]:
+    standing = (TaskRow.plan_id == study.plan.id, TaskRow.code.is_distinct_from(Code.WITHDRAWN))
+    query = select(TaskRow.site_id, TaskRow.revision).where(TaskRow.study_id == study.id, *standing)
+    rows = tx.execute(query.where(TaskRow.releases.any()).order_by(TaskRow.revision))
+    return {row.site_id: row.revision for row in rows}
+
+
+def _is_settled(task: TaskRow) -> bool:
+    return task.state in ENDED or task.state is State.HELD or _awaits_next_period(task)
+
+
+def _awaits_next_period(task: TaskRow) -> bool:
+    if task.state is not State.QUEUED or task.code is Code.PAUSED or not task.plan.pinned.plan.monitoring:
+        return False
+    return bool(task.holder or task.code or task.releases)
+
+
+def _describe(task: TaskRow, shown: int | None, now: float) -> TaskProgress:
+    why, next_step = _explain(task, now)
+    if shown and shown < task.revision:
+        why = f"{why} The results still show revision {shown}.".strip()
+    return TaskProgress(
+        site=task.site.name,
+        state=task.state,
+        code=task.code,
+        feature=task.feature,
+        study=task.study.name,
+        revision=task.revision,
+        result_revision=shown,
+        online=sites.is_online(task.site, now),
+        last_seen=moment(task.site.last_seen),
+        why=why,
+        next_step=next_step,
+    )
+
+
+def _explain(task: TaskRow, now: float) -> tuple[str, str]:
+    study, site = task.study.name, task.site
+    retry = f"`sitefit study retry {study} --site {shlex.quote(site.name)}`"
+    if task.state is State.DONE:
+        return "", ""
+    if site.state == "revoked" and not task.code:
+        return "The site was revoked.", "Nothing, or invite it again and retry it."
+    if task.state is State.CANCELLED:
+        return "The task was cancelled.", f"To ask again, run {retry}."
+    if site.state == "invited":
+        return "The site has not joined yet.", "Ask it to run `sitefit agent join` with its invitation."
+    if task.state is State.QUEUED and not sites.is_online(site, now):
+        return "The site's agent is offline.", "Ask the site to start it with `sitefit agent run`."
+    if _awaits_next_period(task):
+        return "The site is waiting for enough data in its next period.", "Nothing: it reports by itself."
+    if task.code:
+        about = f' It concerns "{task.feature}".' if task.feature else ""
+        then = f" To retry, run {retry}." if task.state is State.FAILED else ""
+        return task.code.meaning + about, task.code.fix + then
+    if task.state is State.RUNNING and task.lease_expires_at <= now:
+        return "The site's agent stopped in mid-task.", "Ask the site to start it: the task then runs again."
+    return {
+        State.QUEUED: ("The site has not started yet.", "Wait."),
+        State.RUNNING: ("The site is running the study.", "Wait."),
+        State.AWAITING_APPROVAL: (
+            "The site has not approved the study yet.",
+            f"Ask it to run `sitefit agent approve {study}`.",
+        ),
+        State.HELD: ("The release is held.", f"Ask the site to run `sitefit agent release {study}`."),
+    }.get(task.state, ("The site gave no reason.", f"Ask the site, then run {retry}."))
+
+
+def _note(study: StudyRow, latest: Sequence[TaskRow]) -> str:
+    stage = study.stage_under_way
+    if stage is study or study.locked_at:
+        return ""
+    proceed = f"`sitefit study proceed {study.name}`"
+    if all(task.state in ENDED for task in latest):
+        return (
+            f"{stage.name} has ended, but {study.name} has not started. Retry its sites, or run {proceed}, "
+            "which goes on with the models at hand or says why it cannot."
+        )
+    return (
+        f"Sites are developing models in {stage.name}, and {study.name} starts once each has ended. "
+        f"To go on without the rest, run {proceed}."
+    )

@@ -1,0 +1,105 @@
+"""A study's record, as readers and its archive get it."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
+
+from sitefit.protocol.people import Page
+from sitefit.protocol.release import Release
+from sitefit.protocol.study import PlanVersion, Revision, StoredRelease, Study, StudyState, StudySummary
+from sitefit.protocol.task import ENDED, State
+from sitefit_coordinator.access import Caller, visible_studies
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import PlanRow, ReleaseRow, StudyRow, TaskRow, moment
+from sitefit_coordinator.studies import assignment
+
+
+def state_of(study: StudyRow, states: Iterable[State]) -> StudyState:
+    if study.locked_at:
+        return "locked"
+    if study.awaited_sites:
+        return "developing"
+    return "ended" if ENDED.issuperset(states) else "open"
+
+
+def describe(tx: Transaction, study: StudyRow) -> Study:
+    query = select(TaskRow).where(TaskRow.study_id == study.id).order_by(TaskRow.position)
+    tasks = tx.scalars(query.options(selectinload(TaskRow.releases))).all()
+    return Study(
+        name=study.name,
+        state=state_of(study, (task.state for task in tasks)),
+        plans=tuple(map(_plan_version, study.plans)),
+        revisions=tuple(map(_revision, tasks)),
+        developed_in=study.development.name if study.development else None,
+        locked_at=moment(study.locked_at),
+        locked_by=study.locked_by,
+    )
+
+
+def listing(
+    tx: Transaction, caller: Caller, limit: int, offset: int, model: str | None = None
+) -> Page[StudySummary]:
+    """Newest first. `model` is a digest: only studies that have ever pinned it."""
+    query = (
+        select(StudyRow).where(visible_studies(caller)).order_by(StudyRow.created_at.desc(), StudyRow.name)
+    )
+    if model:
+        query = query.where(StudyRow.plans.any(PlanRow.model_digests.contains(model, autoescape=True)))
+    query = query.options(selectinload(StudyRow.plans))
+    return tx.page(query, lambda study: _summary(tx, study), limit, offset)
+
+
+def release_bytes(tx: Transaction, revisions: Iterable[Revision]) -> dict[str, bytes]:
+    """By digest, what these revisions released, unless it has been withdrawn."""
+    digests = [release.digest for each in revisions if each.stands for release in each.releases]
+    rows = tx.execute(select(ReleaseRow.digest, ReleaseRow.content).where(ReleaseRow.digest.in_(digests)))
+    return {row.digest: row.content for row in rows}
+
+
+def standing_releases(tx: Transaction, study: Study) -> Mapping[str, list[Release]]:
+    plan = len(study.plans)
+    return study.releases(plan, release_bytes(tx, study.standing(plan).values()))
+
+
+def _summary(tx: Transaction, study: StudyRow) -> StudySummary:
+    states = [task.state for task in assignment.latest_tasks(tx, study.stage_under_way).values()]
+    pinned = study.plan.pinned
+    return StudySummary(
+        name=study.name,
+        state=state_of(study, states),
+        stage=pinned.stage,
+        outcome=pinned.outcome,
+        models=tuple(model.reference for model in pinned.models),
+        lead=pinned.lead,
+        created_at=moment(study.created_at),
+        sites=len(states),
+        sites_done=states.count(State.DONE),
+    )
+
+
+def _plan_version(plan: PlanRow) -> PlanVersion:
+    return PlanVersion(
+        number=plan.number,
+        digest=plan.digest,
+        pinned=plan.pinned,
+        reason=plan.reason,
+        submitted_by=plan.submitted_by,
+        submitted_at=moment(plan.submitted_at),
+    )
+
+
+def _revision(task: TaskRow) -> Revision:
+    return Revision(
+        site=task.site.name,
+        revision=task.revision,
+        plan=task.plan.number,
+        state=task.state,
+        code=task.code,
+        reason=task.reason,
+        requested_by=task.requested_by,
+        requested_at=moment(task.requested_at),
+        releases=tuple(
+            StoredRelease(digest=each.digest, received_at=moment(each.received_at)) for each in task.releases
+        ),
+    )

@@ -1,0 +1,84 @@
+"""A study's results, derived from its releases when first read, and its archive."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+
+from cachetools import LRUCache
+
+from sitefit.archive import Archive
+from sitefit.protocol.study import Study
+from sitefit.results.export import to_json
+from sitefit.results.shapes import Results
+from sitefit.results.study import study_results
+from sitefit_coordinator import registry
+from sitefit_coordinator.refusals import Conflict, NotFound
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import StudyRow
+from sitefit_coordinator.studies import record
+
+CACHED_STUDIES = 64
+
+
+@dataclass(frozen=True)
+class Derived:
+    results: Results
+
+    @cached_property
+    def json(self) -> bytes:
+        return to_json(self.results)
+
+
+class ResultsCache:
+    """Keyed by a study's edition, so an entry cannot go stale, whichever replica made the change."""
+
+    def __init__(self) -> None:
+        self._recent: LRUCache[tuple[str, int], Derived] = LRUCache(CACHED_STUDIES)
+        self._lock = Lock()
+
+    def of(self, tx: Transaction, study: StudyRow, plan: int | None = None) -> Derived:
+        """The results under one of the study's plans: by default, its latest."""
+        key = (study.edition, plan or 0)
+        with self._lock:
+            derived = self._recent.get(key)
+        if derived is None:
+            derived = Derived(_derive(tx, record.describe(tx, study), plan))
+            with self._lock:
+                self._recent[key] = derived
+        return derived
+
+
+def _derive(tx: Transaction, study: Study, plan: int | None) -> Results:
+    plan = plan or len(study.plans)
+    if plan > len(study.plans):
+        raise NotFound(f'The study "{study.name}" has no plan {plan}. Its latest is {len(study.plans)}.')
+    pinned = study.plans[plan - 1].pinned
+    releases = study.releases(plan, record.release_bytes(tx, study.standing(plan).values()))
+    features = {model.reference: registry.find(tx, model.reference).features for model in pinned.models}
+    return study_results(pinned, releases, study.sites_under(plan), features)
+
+
+def release(tx: Transaction, study: StudyRow, digest: str) -> bytes:
+    """The bytes of one release, superseded or not, as the site sent them."""
+    revisions = record.describe(tx, study).revisions
+    holding = [each for each in revisions if any(stored.digest == digest for stored in each.releases)]
+    if content := record.release_bytes(tx, holding).get(digest):
+        return content
+    raise NotFound(f'The study "{study.name}" has no release {digest[:12]}, or the site has withdrawn it.')
+
+
+def archive(tx: Transaction, study: StudyRow, cache: ResultsCache) -> bytes:
+    if not study.locked_at:
+        raise Conflict(
+            f'The study "{study.name}" can still change. Lock it first, with `sitefit study lock`.'
+        )
+    stages = [record.describe(tx, each) for each in (study, study.development) if each]
+    models = [model for plan in stages[0].plans for model in plan.pinned.models]
+    digests = {digest for model in models for digest in (model.digest, *model.held_out.values())}
+    return Archive(
+        study=stages[0],
+        development=stages[1] if study.development else None,
+        models={digest: registry.file(tx, digest) for digest in digests},
+        releases=record.release_bytes(tx, [each for stage in stages for each in stage.revisions]),
+        results=cache.of(tx, study).json,
+    ).to_bytes()

@@ -1,0 +1,198 @@
+"""A site's side of a study: its inbox, leases, statuses and releases. Each call is safe to repeat."""
+
+import json
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload, selectinload
+
+from sitefit.errors import BadInput
+from sitefit.protocol.base import digest_of
+from sitefit.protocol.checking import names_in, read_release
+from sitefit.protocol.codes import Code
+from sitefit.protocol.release import Release
+from sitefit.protocol.task import ENDED, PROTOCOL_VERSION, Inbox, Lease, Poll, Receipt, State, Status, Task
+from sitefit.version import __version__
+from sitefit_coordinator import registry, sites
+from sitefit_coordinator.access import Caller
+from sitefit_coordinator.changes import ALERTS_TOPIC, site_topic
+from sitefit_coordinator.refusals import Conflict, Incompatible, NotFound
+from sitefit_coordinator.store.database import Database, Transaction
+from sitefit_coordinator.store.tables import PlanRow, ReleaseRow, StudyRow, TaskRow, moment
+from sitefit_coordinator.studies import assignment, development
+
+LEASE_SECONDS = 60
+MAX_ATTEMPTS = 10
+
+
+def check_in(database: Database, caller: Caller, poll: Poll) -> None:
+    """Note that the site's agent is there, and refuse one that speaks another protocol."""
+    with database.read() as tx:
+        site = sites.calling(tx, caller)
+        is_fresh = (
+            site.version == poll.version and abs(tx.now - (site.last_seen or 0)) < sites.SEEN_EVERY_SECONDS
+        )
+    if not is_fresh:
+        with database.write() as tx:
+            site = sites.calling(tx, caller)
+            site.last_seen, site.version = tx.now, poll.version
+    if poll.protocol != PROTOCOL_VERSION:
+        older = "this agent" if poll.protocol < PROTOCOL_VERSION else "the coordinator"
+        raise Incompatible(
+            f"This agent (sitefit {poll.version}) and the coordinator (sitefit {__version__}) speak different "
+            f"protocols. Upgrade {older}."
+        )
+
+
+def inbox(tx: Transaction, caller: Caller) -> Inbox:
+    query = (
+        select(TaskRow)
+        .where(TaskRow.site_id == sites.calling(tx, caller).id)
+        .join(StudyRow)
+        .order_by(StudyRow.created_at, StudyRow.name, TaskRow.revision)
+        .options(joinedload(TaskRow.study), joinedload(TaskRow.plan), selectinload(TaskRow.releases))
+    )
+    tasks = tuple(map(_describe, tx.scalars(query)))
+    marks = [(task.id, task.state, task.code, task.received) for task in tasks]
+    return Inbox(cursor=digest_of(json.dumps(marks).encode()), tasks=tasks)
+
+
+def lease(database: Database, caller: Caller, task_id: str, holder: str) -> Lease:
+    with database.write() as tx:
+        task = _own(tx, caller, task_id)
+        _take(tx, caller, task, holder)
+    # Outside the transaction, which must keep the failure of a task that has used all of its attempts.
+    if task.state is State.FAILED:
+        raise Conflict(f"{Code.TOO_MANY_ATTEMPTS.meaning} The study's lead can retry it.")
+    return Lease(seconds=LEASE_SECONDS)
+
+
+def report(tx: Transaction, caller: Caller, task_id: str, status: Status) -> None:
+    task = _own(tx, caller, task_id)
+    _check_status(task, status)
+    if (task.state, task.code, task.feature) == (status.state, status.code, status.feature):
+        return
+    was_open = task.state not in ENDED
+    if status.code is Code.WITHDRAWN:
+        _withdraw(tx, task)
+    elif was_open:
+        assignment.move(tx, task, status.state, status.code, status.feature)
+        task.attempts = 0
+    else:
+        raise assignment.ended(task)
+    tx.record(caller.actor, f"task.{status.state}", task.study.name, status.code or "")
+    if was_open and status.state in ENDED:
+        development.start_sequel_if_ready(tx, task.study)
+
+
+def receive(database: Database, caller: Caller, task_id: str, digest: str, content: bytes) -> Receipt:
+    if digest_of(content) != digest:
+        raise BadInput("The release does not have the digest in its address. Send it again, unchanged.")
+    with database.read() as tx:
+        pinned = _own(tx, caller, task_id).plan.pinned
+    # Checked between the transactions, so that no other writer waits for it.
+    release = read_release(content, pinned, task=task_id)
+    with database.write() as tx:
+        task = _own(tx, caller, task_id)
+        stored = next((each for each in task.releases if each.digest == digest), None)
+        stored = stored or _store(tx, caller, task, release, content)
+    return Receipt(id=stored.id, release=digest, received_at=moment(stored.received_at).isoformat())
+
+
+def model_file(tx: Transaction, caller: Caller, digest: str) -> bytes:
+    """Of a multi-site model, a site that helped to fit it gets the whole and the fit without itself."""
+    own = select(TaskRow.plan_id).where(TaskRow.site_id == caller.id)
+    newest_first = select(PlanRow).where(PlanRow.id.in_(own)).order_by(PlanRow.submitted_at.desc())
+    for plan in tx.scalars(newest_first).all():
+        if any(digest in (model.digest, model.digest_at(caller.name)) for model in plan.pinned.models):
+            return registry.file(tx, digest)
+    raise NotFound(f"No task of this site uses the model {digest[:12]}.")
+
+
+def _own(tx: Transaction, caller: Caller, task_id: str) -> TaskRow:
+    if task := tx.scalar(select(TaskRow).where(TaskRow.id == task_id, TaskRow.site_id == caller.id)):
+        return task
+    raise NotFound(f"This site has no task {task_id}. The coordinator may have been restored from a backup.")
+
+
+def _describe(task: TaskRow) -> Task:
+    needs_plan = task.state not in ENDED or task.plan.pinned.plan.monitoring
+    return Task(
+        id=task.id,
+        study=task.study.name,
+        revision=task.revision,
+        reason=task.reason,
+        state=task.state,
+        code=task.code,
+        plan_digest=task.plan.digest,
+        plan=json.loads(task.plan.content) if needs_plan else None,
+        received=tuple(release.digest for release in task.releases),
+    )
+
+
+def _take(tx: Transaction, caller: Caller, task: TaskRow, holder: str) -> None:
+    if task.state in ENDED:
+        raise assignment.ended(task)
+    is_live = task.lease_expires_at > tx.now
+    if is_live and task.holder != holder:
+        raise Conflict("Another agent with this site's token is running this task. Run only one.")
+    if not is_live or task.state is not State.RUNNING:
+        if task.attempts >= MAX_ATTEMPTS:
+            assignment.move(tx, task, State.FAILED, Code.TOO_MANY_ATTEMPTS)
+            tx.record(development.AUTOMATIC, "task.failed", task.study.name, f"{caller.name}: {task.code}")
+            development.start_sequel_if_ready(tx, task.study)
+            return
+        task.attempts += 1
+        assignment.move(tx, task, State.RUNNING)
+        tx.record(caller.actor, "task.lease", task.study.name, f"holder {holder}")
+    task.holder, task.lease_expires_at = holder, tx.now + LEASE_SECONDS
+    task.site.last_seen = tx.now
+
+
+def _check_status(task: TaskRow, status: Status) -> None:
+    pinned = task.plan.pinned
+    if status.state in (State.RUNNING, State.CANCELLED) or (
+        status.state is State.DONE and not pinned.plan.monitoring
+    ):
+        raise BadInput(
+            f"A site cannot report the state {status.state}: a lease, a release or the lead sets it."
+        )
+    if status.code is Code.WITHDRAWN and (status.state is not State.REFUSED or status.feature):
+        raise BadInput("A withdrawal has the state refused, and no feature.")
+    if status.feature is not None and status.feature not in names_in(pinned):
+        raise BadInput("A status may name only a feature that the plan names (release rule 7).")
+
+
+def _withdraw(tx: Transaction, task: TaskRow) -> None:
+    """A site withdraws from the study, not from one revision, and a lock does not stop it."""
+    revisions = select(TaskRow).where(TaskRow.study_id == task.study_id, TaskRow.site_id == task.site_id)
+    for each in tx.scalars(revisions).all():
+        assignment.move(tx, each, State.REFUSED, Code.WITHDRAWN)
+    assignment.results_changed(tx, task.study)
+
+
+def _store(tx: Transaction, caller: Caller, task: TaskRow, release: Release, content: bytes) -> ReleaseRow:
+    period, monitoring = release.period, task.plan.pinned.plan.monitoring
+    if period and monitoring:
+        _check_period(task, release)
+        task.study.alerts_due = True
+        tx.topics.add(ALERTS_TOPIC)
+    # After a restore, a monitored task's periods may come back in any order, even after the last one.
+    if not (monitoring and task.state is State.DONE and not task.study.locked_at):
+        continues = monitoring and period and (monitoring.end is None or period.end < monitoring.end)
+        assignment.move(tx, task, State.QUEUED if continues else State.DONE)
+    start = period.start.isoformat() if period else ""
+    stored = ReleaseRow(period=start, digest=digest_of(content), received_at=tx.now, content=content)
+    task.releases.append(stored)
+    task.attempts, task.site.last_seen = 0, tx.now
+    tx.topics.add(site_topic(task.site_id))
+    assignment.results_changed(tx, task.study)
+    tx.record(caller.actor, "task.release", task.study.name, stored.digest)
+    development.start_sequel_if_ready(tx, task.study)
+    return stored
+
+
+def _check_period(task: TaskRow, release: Release) -> None:
+    for stored in task.releases:
+        new, old = release.period, Release.model_validate_json(stored.content).period
+        if new and old and new.start < old.end and old.start < new.end:
+            raise Conflict(f"This period overlaps the one from {old.start}, which is already stored.")

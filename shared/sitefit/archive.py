@@ -1,0 +1,147 @@
+"""A locked study as one zip file, from which its results can be rebuilt with no coordinator."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+from sitefit.errors import BadInput
+from sitefit.files import read_bytes
+from sitefit.models.model import Model
+from sitefit.protocol.base import Closed, Digest, Label, digest_of
+from sitefit.protocol.study import Study
+from sitefit.results.export import to_json
+from sitefit.results.shapes import Results
+from sitefit.results.study import study_results
+
+FORMAT = 1
+MAX_ARCHIVE_BYTES = 1 << 30
+
+
+class Index(Closed):
+    """`looks` counts each site's releases, in both stages. `files` has the digest of every other file."""
+
+    format: int
+    versions: dict[Label, Label]
+    looks: dict[Label, int]
+    files: dict[str, Digest]
+
+
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in ("sitefit", "numpy", "scipy")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Archive:
+    """`models` and `releases` are by digest. `results` is the JSON that the coordinator derived."""
+
+    study: Study
+    development: Study | None
+    models: Mapping[str, bytes]
+    releases: Mapping[str, bytes]
+    results: bytes
+    versions: dict[str, str] = field(default_factory=_versions)
+
+    @property
+    def looks(self) -> dict[str, int]:
+        """How often each site's data were looked at, in developing the models and in evaluating them."""
+        first, second = self.development.looks if self.development else {}, self.study.looks
+        return {site: first.get(site, 0) + second.get(site, 0) for site in second | first}
+
+    def rebuild(self) -> Results:
+        """Derive the results again, from the plan, the models and the releases alone."""
+        pinned, plan = self.study.pinned, len(self.study.plans)
+        features = {
+            each.reference: Model.from_bytes(self.models[each.digest]).features for each in pinned.models
+        }
+        return study_results(pinned, self.study.releases(plan, self.releases), self.study.sites, features)
+
+    def agrees_with(self, results: Results) -> bool:
+        """Whether these are the stored results. The last digits may differ between processors."""
+        return _to_nine_figures(to_json(results)) == _to_nine_figures(self.results)
+
+    def to_bytes(self) -> bytes:
+        """The same bytes each time: the entries are sorted, and carry no time."""
+        files = {
+            "study.json": _readable(self.study),
+            **({"development.json": _readable(self.development)} if self.development else {}),
+            "results.json": self.results,
+            **{f"models/{digest}": content for digest, content in self.models.items()},
+            **{f"releases/{digest}.json": content for digest, content in self.releases.items()},
+        }
+        digests = {name: digest_of(files[name]) for name in sorted(files)}
+        index = Index(format=FORMAT, versions=self.versions, looks=self.looks, files=digests)
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as bundle:
+            for name, content in sorted({**files, "index.json": _readable(index)}.items()):
+                bundle.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        return cls.from_bytes(read_bytes(path, limit=MAX_ARCHIVE_BYTES), source=str(path))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, source: str = "The archive") -> Self:
+        try:
+            index, files = _unpack(content, source)
+            development = files.get("development.json")
+            archive = cls(
+                study=Study.model_validate_json(files["study.json"]),
+                development=Study.model_validate_json(development) if development else None,
+                models={digest_of(files[name]): files[name] for name in files if name.startswith("models/")},
+                releases={
+                    digest_of(files[name]): files[name] for name in files if name.startswith("releases/")
+                },
+                results=files["results.json"],
+                versions=index.versions,
+            )
+        except BadInput:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError):
+            raise _damaged(source, "it cannot be read") from None
+        archive._check_whole(source)
+        return archive
+
+    def _check_whole(self, source: str) -> None:
+        if any(plan.digest != plan.pinned.digest for plan in self.study.plans):
+            raise _damaged(source, "a plan is not the one that sites approved")
+        if any(model.digest not in self.models for model in self.study.pinned.models):
+            raise _damaged(source, "a model is missing")
+        stored = (release for each in self.study.revisions if each.stands for release in each.releases)
+        if any(release.digest not in self.releases for release in stored):
+            raise _damaged(source, "a release is missing")
+
+
+def _unpack(content: bytes, source: str) -> tuple[Index, dict[str, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(content)) as bundle:
+        if sum(entry.file_size for entry in bundle.infolist()) > MAX_ARCHIVE_BYTES:
+            raise BadInput(f"{source} unpacks past the limit of 1 GiB. Check that it is the file you meant.")
+        fields: Any = json.loads(bundle.read("index.json"))
+        if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
+            raise BadInput(f"{source} has a format from a newer sitefit. Upgrade sitefit.")
+        index = Index.model_validate(fields)
+        files = {name: bundle.read(name) for name in index.files}
+    if altered := next(
+        (name for name, digest in index.files.items() if digest_of(files[name]) != digest), None
+    ):
+        raise _damaged(source, f"{altered!r} has been altered")
+    return index, files
+
+
+def _to_nine_figures(document: bytes) -> object:
+    return json.loads(document, parse_float=lambda text: float(f"{round(float(text), 12):.9g}"))
+
+
+def _readable(message: Closed) -> bytes:
+    return message.model_dump_json(indent=2).encode()
+
+
+def _damaged(source: str, fault: str) -> BadInput:
+    return BadInput(
+        f"{source} is not a whole study archive: {fault}. Run `sitefit study lock` again for a copy."
+    )

@@ -1,0 +1,78 @@
+"""`sitefit login` and `sitefit logout`."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sitefit.cli.output import tell
+from sitefit.cli.prompts import ask_secret
+from sitefit.errors import BadInput
+
+
+def login(
+    url: Annotated[str | None, typer.Argument(metavar="URL", help="The coordinator's address.")] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Sign in with this user's password.")
+    ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read the token from a file, such as DIR/admin-token.")
+    ] = None,
+    link: Annotated[
+        bool, typer.Option("--link", help="Print a one-time link that signs a browser in to the dashboard.")
+    ] = False,
+) -> None:
+    """Sign in to a coordinator, and save it for later commands. With no option, asks for a token."""
+    from sitefit.api import Client
+
+    if user and token_file:
+        raise BadInput("Give either --user or --token-file, not both.")
+    if not link or url or user or token_file:
+        url, token = _sign_in(url or os.environ.get("SITEFIT_URL"), user, token_file)
+    else:
+        token = None
+    if link:
+        with Client(url, token) as client:
+            print(client.sign_in_link())
+
+
+def logout() -> None:
+    """Forget the saved coordinator. A token that `login --user` made is revoked too."""
+    from sitefit.api import Client
+    from sitefit.client import Rejected
+    from sitefit.profile import profile_path, saved_profile
+
+    if (saved := saved_profile()) is None:
+        tell("You are not signed in.")
+        return
+    profile_path().unlink()
+    tell(f"Signed out of {saved.url}.")
+    if saved.owns_token:
+        with Client(saved.url, saved.token) as client, suppress(Rejected):
+            client.log_out()
+
+
+def _sign_in(url: str | None, user: str | None, token_file: Path | None) -> tuple[str, str]:
+    from sitefit.api import Client, log_in
+    from sitefit.client import checked_url
+    from sitefit.files import read_bytes
+    from sitefit.profile import Profile
+
+    if not url:
+        raise BadInput("Give the coordinator's address, as in `sitefit login https://sitefit.example.org`.")
+    checked_url(url)
+    if user:
+        token = log_in(url, user, ask_secret("Password")).secret
+    elif token_file:
+        token = read_bytes(token_file, limit=1 << 20).decode(errors="replace")
+    else:
+        token = os.environ.get("SITEFIT_TOKEN") or ask_secret("Token")
+    if not token.strip():
+        raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
+    with Client(url, token) as client:
+        me = client.me()
+        Profile(url=client.url, token=client.token, owns_token=bool(user)).save()
+    tell(f"Signed in to {client.url} as {me.name} ({me.role}).")
+    return client.url, client.token

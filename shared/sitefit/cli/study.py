@@ -1,0 +1,257 @@
+"""`sitefit study`: submit a plan, follow it, correct it, read its results, and lock it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli import study_output
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+from sitefit.cli.user import print_users
+from sitefit.errors import BadInput, SitefitError
+
+if TYPE_CHECKING:
+    from sitefit import Client
+    from sitefit.protocol.study import Progress
+
+app = typer.Typer(help="Run a study across sites, and read its results.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The study's name.")]
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The study's plan.")]
+Reason = Annotated[str, typer.Option(help="Why. Sites see it, and the study's record keeps it.")]
+OneSite = Annotated[str | None, typer.Option("--site", help="Only this site.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Return once every task has ended or is held; exit 1 if one failed.")
+]
+
+
+@app.command()
+def submit(
+    plan: PlanFile,
+    wait: Wait = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Submit nothing: say what would run, and what the report would lack."),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Pin a plan's models, and give each of its sites a task."""
+    from sitefit import Client
+
+    with Client() as client:
+        if check:
+            study_output.print_check(client.check(plan), as_json)
+            return
+        progress = client.submit(plan)
+        tell(f"Submitted {progress.study}.")
+        _follow(client, progress, wait, as_json)
+
+
+@app.command()
+def status(name: Name, wait: Wait = False, as_json: JsonFlag = False) -> None:
+    """Show each site's state, why it has not finished, and the next step."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.status(name), wait, as_json)
+
+
+@app.command()
+def results(
+    name: Name,
+    site: Annotated[
+        list[str] | None, typer.Option(help="Only this site. Each filter can be repeated.")
+    ] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Only this model.")] = None,
+    method: Annotated[list[str] | None, typer.Option(help="Only this method.")] = None,
+    metric: Annotated[list[str] | None, typer.Option(help="Only this metric.")] = None,
+    plan: Annotated[
+        int | None, typer.Option(help="An earlier plan of an amended study, counting from 1.")
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with one row for each estimate.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show each site's latest results, and the pooled ones."""
+    from sitefit import Client
+
+    if as_csv and as_json:
+        raise BadInput("Give either --csv or --json, not both.")
+    with Client() as client:
+        found = client.results(name, site=site, model=model, method=method, metric=metric, plan=plan)
+        study_output.print_study_results(found, as_json=as_json, as_csv=as_csv)
+        if plan is None:
+            study_output.tell_who_is_missing(client.status(name))
+
+
+@app.command("list")
+def list_studies(as_json: JsonFlag = False) -> None:
+    """List the studies that you may see, newest first."""
+    from sitefit import Client
+
+    with Client() as client:
+        studies = client.studies()
+    if as_json:
+        print_json({"studies": studies})
+    elif studies:
+        rows = [
+            (
+                each.name,
+                each.state,
+                f"{each.sites_done} of {each.sites}",
+                each.outcome,
+                each.lead,
+                when(each.created_at),
+            )
+            for each in studies
+        ]
+        print_table(["study", "state", "sites done", "outcome", "lead", "submitted"], rows)
+    else:
+        print("You have no study yet. Start one with `sitefit study submit PLAN.toml`.")
+
+
+@app.command()
+def history(name: Name, as_json: JsonFlag = False) -> None:
+    """Show every plan and every revision at every site, with its reason."""
+    from sitefit import Client
+
+    with Client() as client:
+        study_output.print_history(client.study(name), as_json)
+
+
+@app.command()
+def cancel(name: Name, site: OneSite = None, as_json: JsonFlag = False) -> None:
+    """Cancel the tasks that are open. What is done stays done."""
+    from sitefit import Client
+
+    with Client() as client:
+        study_output.print_progress(client.cancel(name, site=site), as_json)
+
+
+@app.command()
+def retry(name: Name, site: OneSite = None, wait: Wait = False, as_json: JsonFlag = False) -> None:
+    """Ask again of the sites whose task ended with no result."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.retry(name, site=site), wait, as_json)
+
+
+@app.command()
+def add_site(
+    name: Name,
+    site: Annotated[str, typer.Argument(metavar="SITE", help="The site to add.")],
+    wait: Wait = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Add a late site. No other site's approval changes."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.add_site(name, site), wait, as_json)
+
+
+@app.command()
+def rerun(
+    name: Name,
+    site: Annotated[str, typer.Option(help="The site that has corrected its data.")],
+    reason: Reason,
+    wait: Wait = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Ask a site for a revision that supersedes its result. The earlier one is kept."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.rerun(name, site=site, reason=reason), wait, as_json)
+
+
+@app.command()
+def amend(plan: PlanFile, reason: Reason, wait: Wait = False, as_json: JsonFlag = False) -> None:
+    """Replace the plan of the study of the same name. Each site approves the difference, and runs again."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.amend(plan, reason=reason), wait, as_json)
+
+
+@app.command()
+def proceed(name: Name, wait: Wait = False, as_json: JsonFlag = False) -> None:
+    """Evaluate the models that sites have developed so far, without waiting for the rest."""
+    from sitefit import Client
+
+    with Client() as client:
+        _follow(client, client.proceed(name), wait, as_json)
+
+
+@app.command()
+def members(
+    name: Name,
+    add: Annotated[
+        list[str] | None, typer.Option(metavar="USER", help="Let this user see the study.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="USER", help="Take it out of their sight.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List, add and remove the people who may see a study."""
+    from sitefit import Client
+
+    with Client() as client:
+        for user in add or ():
+            client.add_member(name, user)
+        # Read first, since a lead who leaves the study can no longer list it.
+        present, leaving = client.members(name), {user.lower() for user in remove or ()}
+        for user in remove or ():
+            client.remove_member(name, user)
+    print_users([user for user in present if user.name not in leaving], as_json)
+
+
+@app.command()
+def lock(
+    name: Name,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, NAME.zip.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Freeze a study for good, and write its archive. Run it again for another copy."""
+    from sitefit import Client
+    from sitefit.archive import Archive
+    from sitefit.files import write_atomically
+
+    out = out or Path(f"{name}.zip")
+    if out.is_dir() or not out.parent.is_dir():
+        raise BadInput(f"Cannot write the archive to {out}. Give --out a file in a folder that exists.")
+    with Client() as client:
+        client.lock(name)
+        content = client.archive(name)
+    write_atomically(out, content)
+    study_output.print_lock(Archive.from_bytes(content), out, content, as_json)
+
+
+@app.command()
+def rebuild(
+    archive: Annotated[Path, typer.Argument(metavar="ARCHIVE", help="What `sitefit study lock` wrote.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Derive a locked study's results again from its archive, with no coordinator."""
+    from sitefit.archive import Archive
+
+    loaded = Archive.load(archive)
+    rebuilt = loaded.rebuild()
+    study_output.print_study_results(rebuilt, as_json=as_json, as_csv=False)
+    if not loaded.agrees_with(rebuilt):
+        versions = ", ".join(f"{package} {version}" for package, version in loaded.versions.items())
+        raise SitefitError(
+            f"These differ from the results in {archive}, derived by {versions}. Install those."
+        )
+    tell(f"These are the same as the results stored in {archive}.")
+
+
+def _follow(client: "Client", progress: "Progress", wait: bool, as_json: bool) -> None:
+    if wait:
+        progress = client.wait(progress.study, on_change=study_output.Commentary())
+    study_output.print_progress(progress, as_json)
+    if wait and progress.failed:
+        sys.stdout.flush()
+        raise SitefitError(f"The study failed at {', '.join(progress.failed)}.")

@@ -1,0 +1,75 @@
+"""`sitefit token`: API tokens and browser sessions."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+
+if TYPE_CHECKING:
+    from sitefit.protocol.people import IssuedToken
+
+app = typer.Typer(help="Create, rotate and revoke API tokens.")
+
+TokenId = Annotated[str, typer.Argument(metavar="ID", help="As `sitefit token list` shows it.")]
+
+
+@app.command()
+def create(
+    label: Annotated[str, typer.Argument(help="What it is for.")] = "API",
+    days: Annotated[float | None, typer.Option(help="By default it lasts until it is revoked.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="For an admin: whose token it is.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print a new token. It is shown this once."""
+    from sitefit import Client
+
+    with Client() as client:
+        _show(client.create_token(label, days=days, user=user), as_json)
+
+
+@app.command("list")
+def list_tokens(as_json: JsonFlag = False) -> None:
+    """List your tokens and browser sessions. An admin sees everyone's."""
+    from sitefit import Client
+
+    with Client() as client:
+        tokens = client.tokens()
+    if as_json:
+        print_json({"tokens": tokens})
+        return
+    print_table(
+        ["id", "user", "kind", "label", "created", "expires"],
+        [
+            (each.id, each.user, each.kind, each.label, when(each.created_at), when(each.expires_at))
+            for each in tokens
+        ],
+    )
+
+
+@app.command()
+def rotate(token_id: TokenId, as_json: JsonFlag = False) -> None:
+    """Replace a token, and print the new one. The old one stops working at once."""
+    from sitefit import Client
+
+    with Client() as client:
+        _show(client.rotate_token(token_id), as_json)
+    tell("If you signed in with the old one, run `sitefit login` with this one.")
+
+
+@app.command()
+def revoke(token_id: TokenId) -> None:
+    """Revoke a token, or end a browser's session."""
+    from sitefit import Client
+
+    with Client() as client:
+        client.revoke_token(token_id)
+    tell(f"Revoked {token_id}.")
+
+
+def _show(token: "IssuedToken", as_json: bool) -> None:
+    if as_json:
+        print_json(token)
+        return
+    print(token.secret, flush=True)
+    tell(f"This is token {token.id} of {token.user}. Keep it now: it cannot be shown again.")

@@ -1,0 +1,65 @@
+"""What the API says about the models and the sites that a coordinator knows."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from sitefit.errors import BadInput
+from sitefit.models.card import Card
+from sitefit.protocol.base import Closed, Digest, Label, ModelReference, Name
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.people import Days
+
+if TYPE_CHECKING:
+    from sitefit.models.model import Model
+
+SiteState = Literal["invited", "active", "revoked"]
+
+
+class PublishedModel(Closed):
+    name: Name
+    version: int
+    reference: ModelReference
+    digest: Digest
+    kind: Label
+    outcome: Label
+    threshold: float
+    features: tuple[Feature, ...]
+    card: Card
+    published_by: str
+    published_at: datetime
+
+
+def check_publishable(model: "Model") -> None:
+    if model.manifest.local_only:
+        raise BadInput(
+            f'"{model.name}" is an adapted model: it is local-only, because it holds values fitted to one '
+            "site's patients. Publish the model that it was adapted from."
+        )
+
+
+class Site(Closed):
+    name: Label
+    state: SiteState
+    online: bool
+    last_seen: datetime | None
+    version: str | None = Field(description="The version of sitefit that its agent runs.")
+
+
+class NamedSite(Closed):
+    """A site's name travels in the body, never in the path, because it may hold any character."""
+
+    site: Label
+
+
+class NewInvitation(NamedSite):
+    days: Days = 7
+
+
+class IssuedInvitation(NamedSite):
+    invitation: str = Field(repr=False, description="What `sitefit agent join` takes. It works once.")
+    expires_at: datetime
+    replaces_agent: bool = Field(
+        description="The site has joined before, and joining again retires that agent."
+    )
