@@ -1,5 +1,6 @@
 """`sitefit model`: build a model file, look inside one, and share it through the coordinator."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,15 +33,74 @@ def build(
 
 
 @app.command()
+def publish(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")], as_json: JsonFlag = False
+) -> None:
+    """Upload a model to the coordinator, as the next version of its name."""
+    from sitefit import Client, Model
+    from sitefit.protocol.registry import check_publishable
+
+    loaded = Model.load(model)
+    # Before the sign-in is looked for, since no sign-in would help.
+    check_publishable(loaded)
+    with Client() as client:
+        published = client.publish(loaded)
+    if as_json:
+        print_json(published)
+    else:
+        print(f"Published {published.reference} (digest {published.digest[:12]}).")
+
+
+@app.command("list")
+def list_published(as_json: JsonFlag = False) -> None:
+    """List the models that are published."""
+    from sitefit import Client
+
+    with Client() as client:
+        models = client.models()
+    if as_json:
+        print_json({"models": models})
+    elif models:
+        print_table(
+            ["model", "kind", "outcome", "features", "digest", "note"],
+            [
+                (
+                    each.reference,
+                    each.kind,
+                    each.outcome,
+                    len(each.features),
+                    each.digest[:12],
+                    "trained on simulated patients" if each.card.simulated else "",
+                )
+                for each in models
+            ],
+        )
+    else:
+        print("No model is published yet. Add one with `sitefit model publish MODEL`.")
+
+
+@app.command()
+def pull(
+    reference: Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="A bare name means the latest.")],
+    out: Out,
+    as_json: JsonFlag = False,
+) -> None:
+    """Download a published model, and check it."""
+    from sitefit import Client
+
+    with Client() as client:
+        _save(client.pull(reference), out, as_json)
+
+
+@app.command()
 def show(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A file, or a published NAME[@VERSION].")],
     as_json: JsonFlag = False,
 ) -> None:
     """Check a model, and print its card, features and coefficients."""
     from sitefit.models.description import describe
-    from sitefit.models.model import Model
 
-    description = describe(Model.load(model))
+    description = describe(_find(model))
     if as_json:
         print_json(description)
         return
@@ -59,6 +119,21 @@ def show(
         print()
         rows = [(f"{points:g}", f"{risk:g}") for points, risk in zip(table.points, table.risks, strict=True)]
         print_table(["at points" if table.interpolate else "from points", "risk"], rows)
+
+
+def _find(given: str) -> "Model":
+    from sitefit import Model
+    from sitefit.protocol.base import NAME_PATTERN
+
+    if not re.fullmatch(rf"{NAME_PATTERN}(@\d+)?", given) or Path(given).is_file():
+        return Model.load(given)
+    from sitefit import Client
+
+    try:
+        with Client() as client:
+            return client.pull(given)
+    except BadInput as error:
+        raise BadInput(f"There is no file {given}, so it was taken as a published name. {error}") from None
 
 
 def _save(model: "Model", out: Path, as_json: bool) -> None:

@@ -1,0 +1,53 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+from tests.support.coordinator import Coordinator
+
+from sitefit.models import build
+from tests.support.command import free_port, sitefit, sitefit_json
+
+EQUATION = Path(__file__).parents[2] / "examples" / "trauma-death.toml"
+
+
+@pytest.fixture(scope="module")
+def coordinator(tmp_path_factory):
+    with Coordinator(tmp_path_factory.mktemp("models") / "coordinator") as running:
+        yield running
+
+
+def test_build_then_show(tmp_path):
+    built = sitefit_json("model", "build", EQUATION, "--out", tmp_path / "m")
+    assert built["digest"] == hashlib.sha256((tmp_path / "m").read_bytes()).hexdigest()
+    assert dict(sitefit_json("model", "show", tmp_path / "m")["coefficients"])["sex = male"] == -0.040691
+    assert "Four weeks from injury." in sitefit("model", "show", tmp_path / "m").stdout
+
+
+def test_a_failed_build_writes_nothing_and_never_overwrites_its_equation(tmp_path):
+    typed = tmp_path / "m.toml"
+    typed.write_text(EQUATION.read_text().replace("2.10374", "2.01374"))
+    assert "example 1" in sitefit("model", "build", typed, "--out", tmp_path / "m", status=2).stderr
+    typed.write_text(EQUATION.read_text())
+    assert "would overwrite" in sitefit("model", "build", typed, "--out", typed, status=2).stderr
+    assert (list(tmp_path.iterdir()), typed.read_text()) == ([typed], EQUATION.read_text())
+
+
+def test_publish_list_show_and_pull(coordinator, tmp_path):
+    first, env = build(EQUATION), coordinator.env
+    assert "No model is published yet" in sitefit("model", "list", env=env).stdout
+    for version, model in enumerate([first, first.revised(threshold=0.2)], 1):
+        model.save(tmp_path / "m")
+        assert f"trauma-death@{version}" in sitefit("model", "publish", tmp_path / "m", env=env).stdout
+    assert first.digest in [each["digest"] for each in sitefit_json("model", "list", env=env)["models"]]
+    assert first.digest[:12] in sitefit("model", "list", env=env).stdout
+    assert sitefit_json("model", "show", "trauma-death", env=env)["threshold"] == 0.2
+    sitefit("model", "pull", "trauma-death@1", "--out", tmp_path / "pulled", env=env)
+    assert (tmp_path / "pulled").read_bytes() == first.to_bytes()
+    assert "There is no file absent" in sitefit("model", "show", "absent", env=env, status=2).stderr
+
+
+def test_an_adapted_model_is_refused_before_any_connection(tmp_path):
+    model = build(EQUATION)
+    model.adapted(preprocessing=model.published, threshold=0.2, method="rethreshold").save(tmp_path / "m")
+    nobody = {"SITEFIT_URL": f"http://127.0.0.1:{free_port()}", "SITEFIT_TOKEN": "unused"}
+    assert "adapted" in sitefit("model", "publish", tmp_path / "m", env=nobody, status=2).stderr
