@@ -70,7 +70,12 @@ class Ensemble:
         return range(len(self._levels[self._inputs[column].feature]))
 
     def translation(self, **fields: Any) -> Translation:
-        types = {"column": np.int32, "left": np.int32, "value": self._dtype, "missing_left": bool}
+        types: dict[str, type] = {
+            "column": np.int32,
+            "left": np.int32,
+            "value": self._dtype,
+            "missing_left": bool,
+        }
         weights = {name: np.concatenate(parts).astype(types[name]) for name, parts in self._parts.items()}
         weights["roots"] = np.array(self._roots, dtype=np.int32)
         # A category's codes are no number, so its own column, which no split now reads, marks one level.
