@@ -76,7 +76,9 @@ class Ensemble:
             "value": self._dtype,
             "missing_left": bool,
         }
-        weights = {name: np.concatenate(parts).astype(types[name]) for name, parts in self._parts.items()}
+        weights: dict[str, Any] = {
+            name: np.concatenate(parts).astype(types[name]) for name, parts in self._parts.items()
+        }
         weights["roots"] = np.array(self._roots, dtype=np.int32)
         # A category's codes are no number, so its own column, which no split now reads, marks one level.
         inputs = [
