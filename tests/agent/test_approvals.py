@@ -124,7 +124,7 @@ def test_a_plan_that_cannot_be_trusted_fails_its_task_alone(site, alter, code):
     alter(fields)
     task = scene.task_for(scene.pinned(), plan=fields)
     tasks.take_in(site, task)
-    assert list(outbox.unreported(site))[0][1] == Status(state=State.FAILED, code=code)
+    assert next(outbox.unreported(site))[1] == Status(state=State.FAILED, code=code)
     assert scene.work(site, sound).status == tasks.DONE
 
 

@@ -137,8 +137,7 @@ def test_all_of_a_studys_holds_are_decided_in_one_sitting(site, extract):
     review_everything(site)
     scene.write_rows(extract, scene.patients(1200))
     task = scene.work(site, scene.hand_over(site, monitoring=QUARTERLY))
-    first, *later = holds.of_task(site, task)
-    holds.sign_off(site, "study", [later[-1].digest], OFFICER)
+    holds.sign_off(site, "study", [holds.of_task(site, task)[-1].digest], OFFICER)
     assert periods(site) == []
     sign_off(site, "study")
     assert periods(site) == [(1, 4), (4, 7), (7, 10), (10, 1)]

@@ -2,12 +2,12 @@
 
 import json
 import os
+import shutil
 import stat
 from datetime import date
 
 import psutil
 import pytest
-from tests.support.coordinator import Coordinator
 
 from sitefit.models.model import Model
 from sitefit.protocol.plan import FineTuning, Monitoring
@@ -15,6 +15,7 @@ from sitefit.protocol.task import Invitation
 from tests.agent import scene
 from tests.support.agent import Agent
 from tests.support.command import free_port, sitefit, wait_until
+from tests.support.coordinator import Coordinator
 
 SLOW = {"methods": ("fine_tune",), "fine_tune": FineTuning(epochs=1000, batch_size=8)}
 
@@ -166,7 +167,9 @@ def test_a_restored_coordinator_is_sent_what_it_lacks(tmp_path):
         site = Hospital(coordinator, tmp_path, "north")
         site.submit("kept")
         site.submit("left")
-        sitefit("coordinator", "backup", "--home", coordinator.home, "--out", tmp_path / "backup")
+        coordinator.stop()
+        shutil.copytree(coordinator.home, tmp_path / "backup")
+        coordinator.start()
         with site:
             site.reaches("kept", "done")
             site.reaches("left", "done")
@@ -175,7 +178,7 @@ def test_a_restored_coordinator_is_sent_what_it_lacks(tmp_path):
             site.extract.unlink()
             coordinator.kill()
             coordinator.home.rename(tmp_path / "lost")
-            sitefit("coordinator", "restore", tmp_path / "backup", "--home", coordinator.home)
+            (tmp_path / "backup").rename(coordinator.home)
             coordinator.start()
             site.reaches("kept", "done")
             site.reaches("left", "refused", "withdrawn")

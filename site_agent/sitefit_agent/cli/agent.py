@@ -7,7 +7,7 @@ import typer
 
 from sitefit.cli.output import tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli import agent_decisions, agent_records
+from sitefit_agent.cli import agent_decisions, agent_governance, agent_records
 from sitefit_agent.cli.agent_map import map_columns
 from sitefit_agent.cli.agent_options import HomeOption, NameOption
 
@@ -84,7 +84,7 @@ def run(
     log.info("Stopped.")
 
 
-for _command in (*agent_records.COMMANDS, *agent_decisions.COMMANDS):
+for _command in (*agent_records.COMMANDS, *agent_decisions.COMMANDS, *agent_governance.COMMANDS):
     app.command()(_command)
 app.command("map")(map_columns)
 

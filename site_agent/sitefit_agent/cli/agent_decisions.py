@@ -48,7 +48,7 @@ def approve(
         print_summary(summary)
         _confirm("Does the statement describe this site's data, and do you approve the study?", yes=yes)
         approvals.approve(site, study, digest or summary.digest, signed, today=date.today())
-        tell(f"{signed.name} approved {summary.study}. {_when(site)}")
+        tell(f"{signed.name} approved {summary.study}. {approvals.next_step(site)}")
 
 
 def refuse(
@@ -59,13 +59,13 @@ def refuse(
     ethics: EthicsOption = "",
 ) -> None:
     """Decline a study, or its held releases. The lead learns only that the site declined."""
-    from sitefit_agent.runtime import approvals
+    from sitefit_agent.runtime import approvals, courier
 
     signed = approvals.signature(name, reason, ethics)
     with refreshed_site(home, study) as site:
         approvals.refuse(site, study, signed)
         tell(f"{signed.name} refused {study}.")
-        _deliver(site)
+        tell(courier.pass_on(site, study))
 
 
 def release(
@@ -80,7 +80,7 @@ def release(
     yes: YesFlag = False,
 ) -> None:
     """Sign off all of a study's held releases. It prints their exact bytes, and in a terminal asks first."""
-    from sitefit_agent.runtime import approvals, holds, tasks
+    from sitefit_agent.runtime import approvals, courier, holds, tasks
 
     signed = approvals.signature(name, reason, ethics)
     with refreshed_site(home, study) as site:
@@ -93,7 +93,7 @@ def release(
         _confirm("May these bytes leave the site?", yes=yes or not sys.stdin.isatty())
         holds.sign_off(site, study, chosen, signed)
         tell(f"{signed.name} signed off {len(chosen)} release{'s' * (len(chosen) > 1)} of {task.study}.")
-        _deliver(site)
+        tell(courier.pass_on(site, study))
 
 
 def withdraw(
@@ -104,7 +104,7 @@ def withdraw(
     reason: ReasonOption = "",
 ) -> None:
     """Leave a study, and have the site's results removed from its dashboard and its pooling."""
-    from sitefit_agent.runtime import approvals, tasks
+    from sitefit_agent.runtime import approvals, courier, tasks
 
     signed = approvals.signature(name, reason)
     with refreshed_site(home, study) as site:
@@ -112,7 +112,7 @@ def withdraw(
         _confirm(f"Withdraw from {study}? This cannot be undone.", yes=yes)
         approvals.withdraw(site, study, signed)
         tell(f"{signed.name} withdrew the site from {study}.")
-        _deliver(site)
+        tell(courier.pass_on(site, study))
 
 
 def pause(home: HomeOption, name: NameOption = None, reason: ReasonOption = "") -> None:
@@ -140,7 +140,7 @@ COMMANDS = (approve, refuse, release, withdraw, pause, resume)
 
 @contextmanager
 def refreshed_site(home: Path, study: str | None = None) -> Iterator["Site"]:
-    """The site with its tasks brought up to date. What it already knows serves while the coordinator is away."""
+    """The site with its tasks brought up to date, or as it last knew them if the coordinator is away."""
     from sitefit_agent.runtime import courier, tasks
     from sitefit_agent.runtime.site import open_site
 
@@ -162,26 +162,3 @@ def _confirm(question: str, *, yes: bool) -> None:
         raise BadInput("Nothing was decided: there is no terminal to ask at. Run it in one, or add --yes.")
     if not typer.confirm(f"\n{question}", err=True):
         raise SitefitError("Nothing was decided.")
-
-
-def _deliver(site: "Site") -> None:
-    """Tell the coordinator now, so that a decision does not wait for the agent to be started."""
-    from sitefit_agent.runtime import courier
-
-    try:
-        with site.client() as client:
-            courier.deliver(site, client)
-    except SitefitError as error:
-        tell(f"{error} The decision is saved, and the running agent will pass it on.")
-    if site.paused:
-        tell("The site is paused, so no release leaves until `sitefit agent resume`.")
-
-
-def _when(site: "Site") -> str:
-    if site.paused:
-        return "It will run after `sitefit agent resume`."
-    return (
-        "The agent will run it now."
-        if site.home.is_running()
-        else "It will run once `sitefit agent run` starts."
-    )

@@ -15,7 +15,7 @@ _MARKS = {"note": "  ok       ", "warning": "  warning  ", "problem": "  PROBLEM
 
 
 def doctor(home: HomeOption, json: JsonFlag = False) -> None:
-    """Check the connection, this machine, and the data against each pending study. Exits with 1 on a problem."""
+    """Check the connection, this machine and the data for each pending study. A problem exits with 1."""
     from sitefit_agent.data.findings import Examination
     from sitefit_agent.runtime.doctor import checks
     from sitefit_agent.runtime.site import open_site
@@ -112,9 +112,7 @@ def save_model(
     with open_site(home) as site, site.state.transaction():
         chosen, content = kept.take_model(site, study, model, actor=approvals.signature(name).name)
         write_atomically(out, content)
-    tell(
-        f"Wrote {out}: {chosen.model}, under {chosen.method}. It is for this site alone, and cannot be published."
-    )
+    tell(f"Wrote {out}: {chosen.model}, under {chosen.method}. It is for this site alone.")
 
 
 def audit(

@@ -1,7 +1,7 @@
 """The audit log: who decided what, every byte that left, and the coordinator's receipts.
 
-Each entry holds the hash of the one before, so an edit or a gap breaks the chain. The last hash is sealed with
-the site's secret, so that dropping the newest entries, or rewriting the chain, shows too.
+Each entry holds the hash of the one before, so an edit or a gap breaks the chain. The last hash is sealed
+with the site's secret, so that dropping the newest entries, or rewriting the chain, shows too.
 """
 
 import hmac
@@ -56,7 +56,7 @@ class Entry(Closed):
 
 
 class Verification(Closed):
-    """`head` is the last entry's hash. Kept elsewhere, it later proves that nothing before it was rewritten."""
+    """`head` is the last entry's hash. Kept elsewhere, it proves that nothing before it was rewritten."""
 
     intact: bool
     entries: int

@@ -129,7 +129,7 @@ def open_task(site: Site, study: str) -> LocalTask:
 
 
 def approve(site: Site, study: str, digest: str, signed: Signature, *, today: date) -> None:
-    """Approve the plan with this digest, which is the one that the person was shown, and confirm its statement."""
+    """Approve the plan that the person was shown, which has this digest, and confirm its statement."""
     if signed.expires and signed.expires < today:
         raise BadInput(f"The expiry {signed.expires} has passed. Give today's date or a later one.")
     with site.state.transaction():
@@ -137,6 +137,15 @@ def approve(site: Site, study: str, digest: str, signed: Signature, *, today: da
         if not task.plan or task.pinned.digest != digest:
             raise BadInput(f"The plan of {task.study} is no longer the one with that digest. Read it again.")
         _decide(site, task, "approved", signed)
+
+
+def next_step(site: Site) -> str:
+    """What follows an approval."""
+    if site.paused:
+        return "It will run when the site resumes."
+    return (
+        "The agent will run it now." if site.home.is_running() else "It will run once the agent is started."
+    )
 
 
 def log_standing(site: Site, task: LocalTask) -> None:

@@ -4,8 +4,9 @@ import logging
 from http import HTTPStatus
 
 from sitefit.client import Rejected, SiteClient
+from sitefit.errors import SitefitError
 from sitefit.protocol.codes import Code
-from sitefit.protocol.task import PROTOCOL_VERSION, Poll
+from sitefit.protocol.task import PROTOCOL_VERSION, Poll, State
 from sitefit.version import __version__
 from sitefit_agent.release import outbox
 from sitefit_agent.runtime import tasks
@@ -41,6 +42,21 @@ def deliver(site: Site, client: SiteClient, *, busy_with: str | None = None) -> 
             set_aside(site, task.id, refusal)
         else:
             outbox.note_reported(site, task, status)
+
+
+def pass_on(site: Site, study: str) -> str:
+    """Deliver a person's decision now, without waiting for a running agent, and say how that went."""
+    try:
+        with site.client() as client:
+            deliver(site, client)
+    except SitefitError as error:
+        return f"{error} The decision is saved, and the running agent will pass it on."
+    task = tasks.of_study(site, study)[-1]
+    if task.reported is None or task.status.code == Code.RELEASE_REJECTED:
+        return "The coordinator did not accept it. The decision is saved: tell the study's lead."
+    if task.status.state != State.REFUSED and not outbox.is_delivered(site, task):
+        return "It will leave once the site is not paused, and no earlier period is held."
+    return "The coordinator has it."
 
 
 def set_aside(site: Site, task_id: str, refusal: Rejected) -> None:

@@ -101,13 +101,13 @@ def _connection(site: Site) -> Iterator[Finding]:
         trusted = " Its certificate is trusted." if site.url.startswith("https") else ""
         yield Finding(
             "note",
-            f"{site.url} answers, accepts {site.name}'s token, and works with version {__version__}.{trusted}",
+            f"{site.url} answers, and accepts the token and version {__version__}.{trusted}",
         )
 
 
 def _advice(error: SitefitError) -> str:
     if isinstance(error, Rejected) and error.status == HTTPStatus.UNAUTHORIZED:
-        return "With a new invitation, run `sitefit agent join` on this same --home, which keeps the site's records."
+        return "Run `sitefit agent join` with a new invitation and this same --home, to keep the records."
     if isinstance(error, Unreachable) and _is_about_certificate(error):
         return "Ask IT to add the coordinator's authority, or the proxy's, to this machine's trust store."
     return ""
@@ -128,8 +128,8 @@ def _machine(site: Site) -> Iterator[Finding]:
     if site.paused:
         yield Finding("warning", "The site is paused. Carry on with `sitefit agent resume`.")
     if (free := shutil.disk_usage(home).free) < LOW_DISK_BYTES:
-        level = "problem" if free < FULL_DISK_BYTES else "warning"
-        yield Finding(level, f"The disk of {home} has only {free >> 20} MiB free. Make room on it.")
+        words = f"The disk of {home} has only {free >> 20} MiB free. Make room on it."
+        yield Finding("problem" if free < FULL_DISK_BYTES else "warning", words)
     else:
         yield Finding("note", f"The disk has {free >> 30} GiB free.")
     if os.name == "posix" and home.stat().st_mode & 0o077:
@@ -201,7 +201,7 @@ def _beyond_features(site: Site, pinned: PinnedPlan, snapshot: Snapshot) -> Iter
     for part in approvals.contradictions(site, pinned):
         yield Finding(
             "warning",
-            f'The plan and dataset.toml differ on "{STATEMENT_PARTS[part]}". Read both with `sitefit agent approve`.',
+            f'The plan and dataset.toml differ on "{STATEMENT_PARTS[part]}". See `sitefit agent show`.',
         )
 
 

@@ -88,10 +88,10 @@ def _promise(site: Site) -> Part:
     return Part(
         "In short",
         (
-            "No patient record leaves this site. Only rounded aggregate figures do, in the fields listed below. "
+            "No patient record leaves this site. Only rounded aggregates do, in the fields listed below. "
             "The weights of a model developed here leave only after a separate sign-off.",
             f"{approval} Plans and models are data: no one else's code, query or row filter is run.",
-            f"The audit log {log}. It has {verified.entries:,} entries, and the last has the hash {verified.head}.",
+            f"The audit log {log}. Entry {verified.entries:,}, its last, has the hash {verified.head}.",
         ),
     )
 
@@ -129,10 +129,10 @@ def _stored(site: Site) -> Part:
     rows.append((str(site.home.policy_path), "The policy above."))
     rows += [(f"{site.home.state_path.name}: {table}", holds) for table, holds in TABLES.items()]
     paragraphs = (
-        f"The agent's files are in {site.home.path}, which only its own user can open. It makes no copy of the "
-        "data on disk, and its log holds no cell.",
-        "The coordinator stores each release as it was received, each task's state, the agent's version, when it "
-        "last called, and the digest of its token.",
+        f"The agent's files are in {site.home.path}, which only its own user can open. It makes no "
+        "copy of the data on disk, and its log holds no cell.",
+        "The coordinator stores each release as it was received, each task's state, the agent's version, "
+        "when it last called, and the digest of its token.",
     )
     return Part("What is stored where", paragraphs, ("Place", "Holds"), tuple(rows))
 

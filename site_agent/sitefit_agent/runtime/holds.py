@@ -1,11 +1,10 @@
 """Releases that wait for a named person, and their sign-off."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import date
 
 from sitefit.errors import BadInput
-from sitefit.protocol.base import digest_of
+from sitefit.protocol.base import Closed, digest_of
 from sitefit.protocol.codes import Code
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import State, Status
@@ -17,8 +16,7 @@ from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.tasks import LocalTask
 
 
-@dataclass(frozen=True, kw_only=True)
-class HeldRelease:
+class HeldRelease(Closed):
     """`ledger_size` is how much of the ledger it has been compared with."""
 
     period: str
@@ -50,7 +48,7 @@ def of_task(site: Site, task: LocalTask) -> list[HeldRelease]:
     rows = site.state.run(
         "SELECT period, codes, ledger_size, content FROM holds WHERE task = ? ORDER BY period", task.id
     )
-    held = [HeldRelease(**{**dict(row), "codes": tuple(map(Code, row["codes"].split()))}) for row in rows]
+    held = [HeldRelease(**{**dict(row), "codes": row["codes"].split()}) for row in rows]
     return held if task.is_open else []
 
 
@@ -89,9 +87,9 @@ def sign_off(site: Site, study: str, digests: Collection[str], signed: Signature
         settle(site, task)
     if stopped:
         raise BadInput(
-            f"Release {stopped[0].digest[:12]} stays held. Since it was made, the site has released figures on "
-            "nearly the same patients, and the difference could reveal one of them (release rule 8). "
-            "Weigh that too, then sign it off again or refuse it.",
+            f"Release {stopped[0].digest[:12]} stays held. Since it was made, the site has released "
+            "figures on nearly the same patients, and the difference could reveal one of them "
+            "(release rule 8). Weigh that too, then sign it off again or refuse it.",
             code=Code.HELD_SIMILAR_POPULATION,
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sitefit.errors import BadInput, SitefitError
 from sitefit.protocol.base import NAME_PATTERN
@@ -46,7 +47,7 @@ class Home:
             held = FileLock(self.path / "agent.lock", mode=0o600).acquire(timeout=patience)
         except Timeout:
             raise BadInput(
-                f"Another agent is already running from {self.path}. Stop it first, or leave it to do the work."
+                f"Another agent is already running from {self.path}. Stop it first, or leave it to work."
             ) from None
         with held:
             yield
@@ -67,10 +68,17 @@ def make_private_folder(path: Path) -> None:
         raise SitefitError(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
 
 
-def fingerprint(path: Path) -> tuple[int, ...] | None:
-    """Differs whenever the file has been written to or replaced."""
+class Fingerprint(NamedTuple):
+    """Differs whenever a file has been written to or replaced."""
+
+    inode: int
+    size: int
+    changed_ns: int
+
+
+def fingerprint(path: Path) -> Fingerprint | None:
     try:
         stat = path.stat()
     except OSError:
         return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return Fingerprint(stat.st_ino, stat.st_size, max(stat.st_mtime_ns, stat.st_ctime_ns))

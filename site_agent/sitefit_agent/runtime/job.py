@@ -69,7 +69,7 @@ class Job:
         )
 
     def _monitor(self, monitoring: Monitoring) -> None:
-        """Release each period that is ready. Only the study's last can be too small, and it is then left out."""
+        """Release each period that is ready. Only the last can be too small, and it is then left out."""
         since = holds.covered_until(self.site, self.task) or monitoring.start
         while period := self._next_period((monitoring.start, since)):
             self._release(self._analyse(period))

@@ -45,7 +45,7 @@ def has_results(site: Site, study: str) -> bool:
 
 
 def results(site: Site, study: str) -> "Results":
-    """The exact results of the latest revision that has any. A monitoring study gives a row for each period."""
+    """The exact results of the latest revision that has any. Monitoring gives a row for each period."""
     from sitefit.results.export import from_json
 
     revisions = tasks.of_study(site, study)

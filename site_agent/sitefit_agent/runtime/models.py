@@ -28,7 +28,7 @@ def fetch(site: Site, client: "SiteClient", pinned: PinnedPlan) -> None:
         total += size
         if total > MAX_PLAN_BYTES:
             raise BadInput(
-                f"The plan's models are past the limit of {MAX_PLAN_BYTES >> 20} MiB. Ask its lead to split it.",
+                f"The plan's models exceed {MAX_PLAN_BYTES >> 20} MiB. Ask its lead to split it.",
                 code=Code.PLAN_TOO_COSTLY,
             )
 

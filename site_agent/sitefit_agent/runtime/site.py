@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,6 +71,13 @@ class Site:
             return Dataset.load(path)
         except BadInput as error:
             raise BadInput(str(error), code=Code.DATA_UNREADABLE) from None
+
+    def sources(self, name: str | None) -> list[Path]:
+        """The files whose change could change a dataset: its description, and what that names."""
+        with suppress(BadInput):
+            dataset = self.dataset(name)
+            return [self.home.dataset_path(name), *filter(None, (dataset.file, dataset.query_file))]
+        return [self.home.dataset_path(name)]
 
 
 @contextmanager

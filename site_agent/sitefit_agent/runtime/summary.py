@@ -99,24 +99,24 @@ def _work(pinned: PinnedPlan) -> str:
 
 def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:
     plan = pinned.plan
-    yield 'How many patients had the outcome, did not, or lack it: to the nearest 5, with 0 to 7 sent as "≤7".'
+    yield 'How many patients had the outcome, did not, or lack it: to the nearest 5, or "≤7".'
     if pinned.stage == "feasibility":
         yield "How many lack each feature, rounded in the same way."
     if pinned.stage == "evaluate":
         yield (
-            "For each model and method: rounded scores, error counts, risk bands, its threshold and a verdict, "
-            f"if at least {policy.floor} patients had the outcome and {policy.floor} did not."
+            "For each model and method: rounded scores, error counts, risk bands, its threshold and a "
+            f"verdict, if at least {policy.floor} patients had the outcome and {policy.floor} did not."
         )
         yield from _extras(plan)
     if plan.cohort_table:
         yield "A cohort table: each feature's rounded quartiles or counts, and how many lack it."
     if pinned.stage == "develop" and plan.develop and plan.develop.multi_site:
         yield (
-            "After a separate sign-off: the site's own logistic fit and its curvature, which reveals weighted "
-            "means and covariances of the features."
+            "After a separate sign-off: the site's own logistic fit and its curvature, which reveals "
+            "weighted means and covariances of the features."
         )
     elif pinned.stage == "develop":
-        yield "After a separate sign-off: the weights of the model trained here. Weights can show who was in the data."
+        yield "After a separate sign-off: the trained weights, which can show who was in the data."
     yield "The task's state, with a fixed code and at most one of the plan's feature names if it fails."
 
 
@@ -124,7 +124,7 @@ def _extras(plan: Plan) -> Iterator[str]:
     for name, grouping in plan.subgroups.items():
         yield f"Scores and counts by {name} ({', '.join(grouping.labels)}), with small groups merged."
     if plan.clinical_thresholds:
-        yield f"Rounded error counts at risks of {', '.join(f'{risk:g}' for risk in plan.clinical_thresholds)}."
+        yield f"Rounded error counts at risks of {', '.join(map(str, plan.clinical_thresholds))}."
     if plan.recalibration_coefficients:
         yield "The recalibration intercept and slope, to 2 decimals."
     repeats = {
@@ -140,9 +140,9 @@ def _cautions(site: Site, pinned: PinnedPlan) -> Iterator[str]:
     for part, ours in approvals.contradictions(site, pinned).items():
         yield f'{STATEMENT_PARTS[part]}: the plan differs from this site\'s own words, "{ours}".'
     if not any(words for _, words in pinned.plan.statement):
-        yield f"The plan does not say who is eligible, or what {pinned.outcome} means. Ask its lead if in doubt."
+        yield f"The plan does not say who is eligible, or what {pinned.outcome} means. Ask its lead."
     if not site.home.dataset_path(pinned.plan.dataset).exists():
-        yield f"This site has no dataset called {pinned.plan.dataset}. Add it with `sitefit agent add-dataset`."
+        yield f"There is no dataset {pinned.plan.dataset} here. Add it with `sitefit agent add-dataset`."
 
 
 def changes(before: PinnedPlan, after: PinnedPlan) -> Iterator[str]:

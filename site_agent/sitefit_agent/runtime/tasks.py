@@ -114,7 +114,7 @@ def failed(code: Code) -> Status:
 
 
 def in_words(task: LocalTask) -> str:
-    """Where a task stands, and what the site should do about it. It names nothing but codes and the plan's words."""
+    """Where a task stands, and what to do about it. It is fit for the log, as it quotes no data."""
     status = task.standing
     words = [f"{status.state.replace('_', ' ')}."]
     if status.code:

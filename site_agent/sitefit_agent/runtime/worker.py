@@ -12,22 +12,21 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from sitefit.errors import SitefitError
 from sitefit.protocol.codes import Code
 from sitefit.protocol.task import State
 from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.release.status import gate_status
 from sitefit_agent.runtime import tasks
 from sitefit_agent.runtime.home import fingerprint
+from sitefit_agent.runtime.job import ConsentLapsed, Job
 from sitefit_agent.runtime.site import Site, open_site
 from sitefit_agent.runtime.state import StateUnavailable
 from sitefit_agent.runtime.tasks import LocalTask
 from sitefit_agent.runtime.worker_process import Answer
-
-if TYPE_CHECKING:
-    from sitefit_agent.data.snapshot import Snapshot
 
 # Some file systems keep times only this finely, so a write soon after another could leave no trace.
 _CLOCK_GRAIN_SECONDS = 2
@@ -36,25 +35,30 @@ _CLOCK_GRAIN_SECONDS = 2
 _PERMANENT = (Code.BAD_MODEL, Code.NEEDS_TORCH, Code.PLAN_TOO_COSTLY, Code.OUT_OF_MEMORY, Code.INTERNAL_ERROR)
 
 
+class SourceChanging(SitefitError):
+    """What was read may be half of one extract and half of another."""
+
+
+_PASSING = (StateUnavailable, SourceChanging)
+
+
 class LastSnapshot:
     """Spares a warm worker from reading a file that has not changed. A query is always run again."""
 
     def __init__(self) -> None:
         self._kept: tuple[object, Snapshot] | None = None
 
-    def read(self, dataset: Dataset) -> "Snapshot":
-        from sitefit_agent.data.snapshot import Snapshot
-
+    def read(self, dataset: Dataset) -> Snapshot:
         source = dataset, dataset.file and fingerprint(dataset.file)
         if self._kept and self._kept[0] == source:
             return self._kept[1]
         self._kept = None
         began = time.time()
         snapshot = Snapshot.read(dataset)
-        if dataset.file:
+        if dataset.file and source[1]:
             if fingerprint(dataset.file) != source[1]:
-                return self.read(dataset)
-            if began - dataset.file.stat().st_mtime > _CLOCK_GRAIN_SECONDS:
+                raise SourceChanging("The data changed while they were being read.")
+            if began - source[1].changed_ns / 1e9 > _CLOCK_GRAIN_SECONDS:
                 self._kept = source, snapshot
         return snapshot
 
@@ -62,18 +66,16 @@ class LastSnapshot:
 def attempt(site: Site, task_id: str, last: LastSnapshot) -> Answer:
     try:
         return _run(site, tasks.by_id(site, task_id), last)
-    except StateUnavailable as error:
+    except _PASSING as error:
         return Answer(postponed=True, note=str(error))
 
 
 def _run(site: Site, task: LocalTask, last: LastSnapshot) -> Answer:
-    from sitefit_agent.runtime.job import ConsentLapsed, Job
-
     try:
         Job(site, task, last.read).run()
     except ConsentLapsed:
         pass
-    except StateUnavailable:
+    except _PASSING:
         raise
     except SitefitError as error:
         _fail(site, task, error.code, str(error), error.feature)

@@ -33,7 +33,7 @@ class Heard:
 
 
 class WorkerProcess:
-    """Takes task identifiers on its standard input, and ends when that closes: so it never outlives the agent."""
+    """Takes tasks on its standard input, and ends when that closes, so it never outlives the agent."""
 
     def __init__(self, home: Path, hear: Callable[[Heard], None], *, one_thread: bool) -> None:
         threads = dict.fromkeys(_THREAD_SETTINGS, "1") if one_thread else {}

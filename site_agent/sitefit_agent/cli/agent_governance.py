@@ -1,0 +1,68 @@
+"""`sitefit agent console` and `sitefit agent governance-pack`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit.errors import BadInput
+from sitefit_agent.cli.agent_options import HomeOption
+from sitefit_agent.cli.agent_text import print_wrapped
+
+
+def console(
+    home: HomeOption,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any free one.")] = 0,
+) -> None:
+    """Serve the site's approval pages to this machine alone, until Ctrl-C."""
+    from contextlib import suppress
+
+    from sitefit_agent.console.access import Access
+    from sitefit_agent.console.app import LOOPBACK, listen, serve
+    from sitefit_agent.runtime.site import open_site
+
+    with open_site(home) as site:
+        name = site.name
+    access = Access()
+    with suppress(KeyboardInterrupt), listen(port) as listener:
+        tell(f"The console of {name} is open to this machine alone. Ctrl-C closes it.")
+        print(
+            f"Address:  http://{LOOPBACK}:{listener.getsockname()[1]}/\nPasscode: {access.passcode}",
+            flush=True,
+        )
+        serve(home, access, listener)
+
+
+def governance_pack(
+    home: HomeOption,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write it as one web page.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List every field that can leave, the connections, what is stored where, and what is not protected."""
+    from sitefit.files import write_atomically
+    from sitefit_agent.console.rendering import standalone
+    from sitefit_agent.runtime import governance
+    from sitefit_agent.runtime.site import open_site
+
+    if out and out.suffix.lower() != ".html":
+        raise BadInput(f"{out}: the pack is a web page. End its name with .html, and print that for a PDF.")
+    with open_site(home) as site:
+        pack = governance.governance_pack(site)
+    if out:
+        write_atomically(out, standalone("governance.html", site=pack.site, pack=pack).encode())
+        tell(f"Wrote {out}.")
+    if json:
+        print_json(pack)
+    elif not out:
+        print(f"Governance pack of {pack.site}, made by sitefit {pack.version} at {pack.made_at}")
+        for part in pack.parts:
+            print(f"\n{part.title}")
+            for paragraph in part.paragraphs:
+                print_wrapped(paragraph)
+            for first, *rest in part.rows:
+                labelled = [f"{label}: {cell}" for label, cell in zip(part.header[1:-1], rest, strict=False)]
+                print_wrapped(" | ".join([first, *labelled, *rest[-1:]]), lead="  - ")
+
+
+COMMANDS = (console, governance_pack)
