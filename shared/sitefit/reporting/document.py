@@ -1,0 +1,183 @@
+"""What a report or a page is made of. HTML and PDF are two renderings of these, and all text in them is plain."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import ClassVar, Literal, Self
+
+from sitefit.reporting import drawing
+
+SIMULATED = "These are not real patients. Nothing here is evidence about any model or hospital."
+
+
+class Withheld(str):
+    """A cell that stands in for a figure which is hidden, known only as a range, or fixed by construction."""
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar = "table"
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    note: str = ""
+
+    @classmethod
+    def of(cls, title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Self:
+        """A column for each name that any row has."""
+        rows = list(rows)
+        header = tuple(dict.fromkeys(name for row in rows for name in row))
+        return cls(title, header, tuple(tuple(row.get(name, "–") for name in header) for row in rows), note)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """A chart with all that a reader needs. Nothing is drawn until an image is asked for.
+
+    `key` is safe in a URL, `reading` says how to read the chart, and `alternative` what it shows.
+    """
+
+    kind: ClassVar = "figure"
+    key: str
+    title: str
+    reading: str
+    alternative: str
+    table: Table
+    chart: drawing.Chart
+    simulated: bool
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever the image would, so an address that holds it can be cached for ever."""
+        return hashlib.sha256(repr((drawing.EDITION, self.chart, self.simulated)).encode()).hexdigest()[:20]
+
+    def size(self, *, narrow: bool = False) -> tuple[int, int]:
+        return drawing.size(self.chart, narrow=narrow, simulated=self.simulated)
+
+    def svg(self, *, narrow: bool = False) -> str:
+        return drawing.svg(self.chart, narrow=narrow, simulated=self.simulated)
+
+    def png(self) -> bytes:
+        return drawing.png(self.svg())
+
+    def embedded(self, *, narrow: bool = False) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg(narrow=narrow).encode()).decode()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Small figures, side by side where there is room."""
+
+    kind: ClassVar = "gallery"
+    figures: tuple[Figure, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.figures)
+
+
+@dataclass(frozen=True)
+class Facts:
+    kind: ClassVar = "facts"
+    pairs: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, facts: Mapping[str, str | None]) -> Self:
+        return cls(tuple((name, value) for name, value in facts.items() if value))
+
+    def __bool__(self) -> bool:
+        return bool(self.pairs)
+
+
+@dataclass(frozen=True)
+class Bullets:
+    kind: ClassVar = "bullets"
+    points: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.points)
+
+
+@dataclass(frozen=True)
+class Callout:
+    kind: ClassVar = "callout"
+    title: str
+    text: str
+    tone: Literal["info", "warn"] = "info"
+
+
+@dataclass(frozen=True)
+class Listing:
+    kind: ClassVar = "listing"
+    text: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    """What only the authors can write. `item` is its number in the TRIPOD+AI checklist."""
+
+    kind: ClassVar = "gap"
+    item: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    kind: ClassVar = "section"
+    title: str
+    blocks: tuple["Block", ...]
+    key: str = ""
+
+    @classmethod
+    def of(cls, title: str, *blocks: "Block | None", key: str = "") -> Self:
+        """Blocks that are empty or absent are left out."""
+        return cls(title, tuple(filter(None, blocks)), key)
+
+    def __bool__(self) -> bool:
+        return bool(self.blocks)
+
+
+Block = str | Table | Figure | Gallery | Facts | Bullets | Callout | Listing | Gap | Section
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    title: str
+    subtitle: str
+    opening: tuple[Block, ...] = ()
+    sections: tuple[Section, ...] = field(default=())
+    simulated: bool = False
+
+    def numbered(self) -> Self:
+        """The same document, with "Figure 1." and "Table 1." before the titles in its sections."""
+        counters = {"figure": count(1), "table": count(1)}
+        return replace(self, sections=tuple(_numbered(each, counters) for each in self.sections if each))
+
+
+def figures_in(blocks: Iterable[Block]) -> Iterator[Figure]:
+    for block in blocks:
+        if isinstance(block, Figure):
+            yield block
+        elif isinstance(block, Gallery):
+            yield from block.figures
+        elif isinstance(block, Section):
+            yield from figures_in(block.blocks)
+
+
+def _numbered(section: Section, counters: Mapping[str, Iterator[int]]) -> Section:
+    def title(block: Figure | Table) -> str:
+        return f"{block.kind.capitalize()} {next(counters[block.kind])}. {block.title}"
+
+    def number(block: Block) -> Block:
+        if isinstance(block, Section):
+            return _numbered(block, counters)
+        if isinstance(block, Gallery):
+            return Gallery(tuple(replace(each, title=title(each)) for each in block.figures))
+        return replace(block, title=title(block)) if isinstance(block, Figure | Table) else block
+
+    return replace(section, blocks=tuple(map(number, section.blocks)))
