@@ -45,6 +45,17 @@ Withheld = Literal["under_floor", "similar_population", "one_group", "close_to_a
 # A limit that the site's policy sets more loosely than the default, or a statement that no one confirmed.
 Stamp = Literal["floor", "evaluations", "similar_populations", "parameters", "unconfirmed"]
 
+# The figures that a method can fix by the way that it is fitted.
+Fitted = Literal[
+    "oe_ratio",
+    "calibration_intercept",
+    "calibration_slope",
+    "sensitivity",
+    "missed_per_1000",
+    "specificity",
+    "false_alarms_per_1000",
+]
+
 _MODEL = "Which of the plan's models."
 _METHOD = "Which of the plan's methods."
 _WITHHELD = "A fixed code for why this part's figures were left out."
@@ -140,8 +151,8 @@ class Performance(Closed):
         None, description="Under the floor, the mean predicted risk, to 2 significant figures."
     )
     measures: Measures | None = Field(None, description="How the model did.")
-    by_construction: tuple[Literal["calibration", "sensitivity", "specificity"], ...] = Field(
-        (), max_length=3, description="Which figures the method fixes by the way that it is fitted."
+    by_construction: tuple[Fitted, ...] = Field(
+        (), max_length=7, description="Which figures the method fixes by the way that it is fitted."
     )
     scaled_locally: bool = Field(
         False, description="Whether inputs were standardised on the site's patients."

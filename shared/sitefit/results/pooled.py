@@ -24,16 +24,20 @@ def pooled_results(
     grouped: dict[tuple[str, Method], list[Reading]] = defaultdict(list)
     for reading in readings:
         grouped[reading.result.model, reading.result.method].append(reading)
-    pooled = []
-    for model in pinned.models:
-        for method in dict.fromkeys((*methods_in(pinned), "as_is")):
-            if (model.reference, method) in grouped:
-                external = _external(model, method, sites)
-                among = [each for each in grouped[model.reference, method] if each.result.site in external]
-                metrics = {key: _pool(key, among, len(external)) for key in POOLED}
-                metrics |= _predictive_values(metrics, among)
-                pooled.append(PooledResult(model=model.reference, method=method, metrics=metrics))
-    return tuple(pooled)
+    return tuple(
+        PooledResult(
+            model=model.reference, method=method, metrics=_metrics(found, _external(model, method, sites))
+        )
+        for model in pinned.models
+        for method in dict.fromkeys((*methods_in(pinned), "as_is"))
+        if (found := grouped.get((model.reference, method)))
+    )
+
+
+def _metrics(readings: Sequence[Reading], external: set[str]) -> dict[str, Pooled]:
+    among = [each for each in readings if each.result.site in external]
+    metrics = {key: _pool(key, among, len(external)) for key in POOLED}
+    return metrics | _predictive_values(metrics, among)
 
 
 def _external(model: PinnedModel, method: Method, sites: Sequence[str]) -> set[str]:

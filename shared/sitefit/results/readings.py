@@ -25,7 +25,6 @@ FROM_TABLE = "The model gives few distinct values, so its scores come from a rou
 
 _RATES = ("sensitivity", "specificity", "ppv", "npv")
 _SCORES = ("auroc", "oe_ratio", "calibration_intercept", "calibration_slope", "ici", "brier")
-_FIXED = {"calibration": ("oe_ratio", "calibration_intercept", "calibration_slope")}
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def read_performance(site: str, performance: Performance, plan: Plan, *, develop
         else {},
         development_site=development_site,
         precision=precision_note(n, events, figures.shown),
-        notes=_notes(performance),
+        notes=_notes(site, performance),
     )
     return Reading(result, figures)
 
@@ -147,10 +146,7 @@ def _figures(performance: Performance) -> Figures:
     population, declined = performance.population, performance.declined
     if performance.measures and population:
         figures = _measured(performance.measures, population)
-        fixed = [key for part in performance.by_construction for key in _FIXED.get(part, (part,))]
-        if performance.method == "site_specific" and "calibration_slope" in fixed:
-            # A refit matches the event rate, but its slope still shows how far it overfits.
-            fixed.remove("calibration_slope")
+        fixed = performance.by_construction
         shown, poolable = (
             estimates.by_construction(each, fixed) for each in (figures.shown, figures.poolable)
         )
@@ -181,9 +177,9 @@ def _sizes(population: Population | None) -> tuple[int | None, int | None]:
     return None if non_events == HIDDEN else events + non_events, events
 
 
-def _notes(performance: Performance) -> tuple[str, ...]:
+def _notes(site: str, performance: Performance) -> tuple[str, ...]:
     notes = [
-        f"Subgroups by {each.grouping} are {WITHHELD[each.withheld]}."
+        f"Subgroups by {each.grouping} at {site} are {WITHHELD[each.withheld]}."
         for each in performance.breakdowns
         if each.withheld
     ]

@@ -1,4 +1,4 @@
-"""Results as readers see them. Local commands fill these with exact figures, and a study with released ones."""
+"""Results as readers see them. A local run has exact figures, and a study has released ones."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -6,7 +6,7 @@ from datetime import date
 from sitefit.protocol.findings import Choice, Evidence, Variant
 from sitefit.protocol.plan import Method
 from sitefit.protocol.rounding import Count as Count
-from sitefit.stats.estimate import Estimate, Pooled
+from sitefit.stats.estimate import Difference, Estimate, Pooled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class Comparison(Subject):
 
     against_model: str
     against_method: Method
-    differences: dict[str, Estimate]
+    differences: dict[str, Estimate | Difference]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +133,7 @@ class OperatingPoint:
 
 @dataclass(frozen=True, kw_only=True)
 class Curves(Subject):
-    """Points for the calibration, ROC and decision curves. `smooth` is (risk, observed), and never released."""
+    """The calibration, ROC and decision curves. `smooth` is (risk, observed), and never released."""
 
     calibration: tuple[CalibrationPoint, ...]
     operating: tuple[OperatingPoint, ...]
@@ -209,7 +209,7 @@ class Alert(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class LearningPoint(Subject):
-    """A method fitted on this many local events: each metric's mean over the draws, and its lowest and highest."""
+    """A method fitted on this many local events: each metric's mean, lowest and highest over draws."""
 
     events: int
     metrics: dict[str, Estimate]
@@ -217,7 +217,7 @@ class LearningPoint(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
-    """`results` holds whole-cohort rows of the primary analysis only. `findings` has a sentence for each model."""
+    """`results` holds the primary analysis's whole-cohort rows. `findings` has a sentence for each model."""
 
     results: tuple[Result, ...] = ()
     pooled: tuple[PooledResult, ...] = ()

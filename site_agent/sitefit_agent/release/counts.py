@@ -75,4 +75,6 @@ def _cell(sample: Sample, in_class: Flags, wrong: Flags) -> Cell:
 
 def _design_effect(counted: Flags, patient: Indices) -> float:
     residuals = counted - counted.mean()
-    return to_figures(max(root_sum_of_squares(residuals, patient) ** 2 / (residuals @ residuals), 1))
+    return to_figures(
+        max(root_sum_of_squares(residuals, patient.astype(np.intp)) ** 2 / (residuals @ residuals), 1)
+    )

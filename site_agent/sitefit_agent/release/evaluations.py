@@ -5,8 +5,15 @@ from sitefit.protocol.release import Release
 from sitefit_agent.release.ledger import Ledger
 from sitefit_agent.release.outcomes import ApprovedTask
 
-# The settings that can change a patient's prediction or decision.
-_SETTINGS = {"protocol", "target_sensitivity", "target_specificity", "sensitivity_confidence"}
+# The settings that give a model and method new figures. Stepping through thresholds would trace a whole curve.
+_SETTINGS = {
+    "protocol",
+    "target_sensitivity",
+    "target_specificity",
+    "sensitivity_confidence",
+    "clinical_thresholds",
+    "subgroups",
+}
 
 
 def evaluation_entries(
@@ -31,5 +38,4 @@ def is_past_limit(entries: dict[str, bytes], snapshot: str, ledger: Ledger, limi
 
 
 def _settings(plan: Analysis, method: str) -> str:
-    names = {"as_is": {"protocol"}, "fine_tune": {*_SETTINGS, "fine_tune"}}.get(method, _SETTINGS)
-    return plan.model_dump_json(include=names)
+    return plan.model_dump_json(include={*_SETTINGS, "fine_tune"} if method == "fine_tune" else _SETTINGS)

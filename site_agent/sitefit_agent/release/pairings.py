@@ -9,24 +9,34 @@ from sitefit.protocol.plan import Method, Plan
 from sitefit.protocol.release import Measures, Pairing
 from sitefit.protocol.rounding import LARGEST_HIDDEN
 from sitefit.stats.estimate import Estimate
+from sitefit_agent.data.arrays import Floats
 from sitefit_agent.local_result import Contrast, Predictions
 from sitefit_agent.release.counts import Sample
+from sitefit_agent.release.policy import Policy
 from sitefit_agent.release.scores import Metrics, rounded_difference, rounded_gain
 
 
 def pairing(
-    contrast: Contrast, measured: Mapping[tuple[str, Method], Measures], cohort: Sample, plan: Plan
+    contrast: Contrast,
+    measured: Mapping[tuple[str, Method], Measures],
+    cohort: Sample,
+    plan: Plan,
+    policy: Policy,
 ) -> Pairing | None:
     """None unless both sides were themselves released."""
     first, second = contrast.first, contrast.second
     ours, theirs = (measured.get((side.model, side.method)) for side in (first, second))
     if not (ours and theirs and first.predictions and second.predictions):
         return None
+    sample, predictions = cohort.take(first.predictions.rows), (first.predictions, second.predictions)
+    if 0 < sample.patients(np.not_equal(*map(_output, predictions))) < policy.min_population_difference:
+        # The sign of the difference would be the outcome of those few.
+        return None
     differences = dict(contrast.differences)
     if ours.from_table or theirs.from_table:
         differences = _between_tables(ours, theirs, differences)
     elif "net_benefit" in differences and _reclassifies_a_few(
-        cohort, first.predictions, second.predictions, plan.clinical_thresholds[0]
+        sample, *predictions, plan.clinical_thresholds[0]
     ):
         del differences["net_benefit"]
     return Pairing(
@@ -34,7 +44,7 @@ def pairing(
         method=first.method,
         against_model=second.model,
         against_method=second.method,
-        auroc=rounded_difference(differences.get("auroc"), cohort.take(first.predictions.rows)),
+        auroc=rounded_difference(differences.get("auroc"), sample),
         brier=rounded_gain(differences.get("brier")),
         net_benefit=rounded_gain(differences.get("net_benefit")),
     )
@@ -52,10 +62,11 @@ def _between_tables(ours: Measures, theirs: Measures, exact: Metrics) -> dict[st
     return differences
 
 
-def _reclassifies_a_few(cohort: Sample, first: Predictions, second: Predictions, threshold: float) -> bool:
+def _reclassifies_a_few(sample: Sample, first: Predictions, second: Predictions, threshold: float) -> bool:
     """A gain in net benefit and its error together give the events and the non-events who changed sides."""
-    moved = np.zeros_like(cohort.outcome)
-    for side in (first, second):
-        if side.risk is not None:
-            moved[side.rows] ^= side.risk >= threshold
-    return min(cohort.take(moved).classes) <= LARGEST_HIDDEN
+    moved = (_output(first) >= threshold) != (_output(second) >= threshold)
+    return not sample.take(moved).has_each_class(LARGEST_HIDDEN + 1)
+
+
+def _output(predictions: Predictions) -> Floats:
+    return predictions.score if predictions.risk is None else predictions.risk

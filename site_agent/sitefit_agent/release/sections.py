@@ -1,34 +1,28 @@
 """Builds one analysis's part of a release, field by field. A part that would break a rule is left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 
 from sitefit.protocol.figures import LARGEST_SCORE
 from sitefit.protocol.plan import Plan
-from sitefit.protocol.release import Breakdown, Measures, Performance, Ruling, Section, Withheld
-from sitefit.protocol.rounding import STEP, to_decimals, to_figures, to_step
+from sitefit.protocol.release import Breakdown, Fitted, Measures, Performance, Section, Withheld
+from sitefit.protocol.rounding import to_decimals, to_figures
 from sitefit_agent.data.arrays import Floats, Indices
-from sitefit_agent.local_result import Decision, Evaluation, Examination, Predictions
+from sitefit_agent.local_result import Evaluation, Examination, Predictions
 from sitefit_agent.release.counts import Sample, population
 from sitefit_agent.release.measures import Scored, bands, measures
 from sitefit_agent.release.pairings import pairing
 from sitefit_agent.release.policy import Policy
 from sitefit_agent.release.populations import Populations
+from sitefit_agent.release.rulings import ruling
 from sitefit_agent.release.scores import imputed_population
 from sitefit_agent.release.subgroups import groups, merged_levels
 
 # These methods leave the model's own risks, which owe nothing to the site's outcomes.
 UNADAPTED = ("as_is", "rethreshold")
-
-Fixed = Literal["calibration", "sensitivity", "specificity"]
-_SHOWN_BY: dict[Fixed, str] = {
-    "calibration": "oe_ratio",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-}
 
 
 @dataclass(frozen=True)
@@ -42,18 +36,23 @@ class SectionBuilder:
         examination = self.examination
         if withheld := self._reason_to_withhold():
             return Section(variant=examination.variant, outcome=examination.outcome, withheld=withheld)
+        evaluations = [self._uniform(each) for each in examination.evaluations]
         # Every whole population is admitted before any subgroup, which is the cheaper thing to lose.
-        reasons = [self._reason_against(evaluation) for evaluation in examination.evaluations]
-        performances = tuple(map(self._performance, examination.evaluations, reasons))
+        reasons = [self._reason_against(evaluation) for evaluation in evaluations]
+        performances = tuple(map(self._performance, evaluations, reasons))
         measured = {(each.model, each.method): each.measures for each in performances if each.measures}
-        pairings = (pairing(each, measured, self._sample, self.plan) for each in examination.contrasts)
+        pairings = (
+            pairing(each, measured, self._sample, self.plan, self.policy) for each in examination.contrasts
+        )
         return Section(
             variant=examination.variant,
             outcome=examination.outcome,
             cohort=population(self._sample),
             performances=performances,
             pairings=tuple(filter(None, pairings)),
-            rulings=tuple(self._ruling(decision, performances) for decision in examination.decisions),
+            rulings=tuple(
+                ruling(each, performances, self.plan, self.policy.floor) for each in examination.decisions
+            ),
         )
 
     @cached_property
@@ -64,26 +63,39 @@ class SectionBuilder:
     def _is_main(self) -> bool:
         return self.examination.variant == "primary"
 
+    @property
+    def _is_imputed(self) -> bool:
+        return self.examination.variant == "multiple_imputation"
+
     def _admit(self, rows: Indices) -> bool:
         return self.populations.admit(self.examination, [rows], main=self._is_main)
 
     def _reason_to_withhold(self) -> Withheld | None:
         if self._sample.patients() < self.policy.floor:
             return "under_floor"
-        if self.examination.variant == "multiple_imputation" and self._imputes_for_a_few():
-            return "similar_population"
         return None if self._admit(np.arange(len(self.examination.cohort))) else "similar_population"
 
-    def _imputes_for_a_few(self) -> bool:
-        """Then it differs from the main analysis only in those few patients' predictions."""
-        incomplete = (np.isnan(cohort.values).any(axis=1) for cohort in self.examination.cohorts.values())
-        return any(
-            0 < self._sample.patients(rows) < self.policy.min_population_difference for rows in incomplete
-        )
+    def _imputes_for_a_few(self, model: str) -> bool:
+        """Then multiple imputation differs from the main analysis only in those few patients' predictions."""
+        incomplete = np.count_nonzero(np.isnan(self.examination.cohorts[model].values), axis=1) > 0
+        return 0 < self._sample.patients(incomplete) < self.policy.min_population_difference
+
+    def _uniform(self, evaluation: Evaluation) -> Evaluation:
+        """Under the floor a declined method sends what `as_is` does, since even its reason is a finding."""
+        if evaluation.declined:
+            for other in self.examination.evaluations:
+                if (other.model, other.method) == (evaluation.model, "as_is") and (
+                    scored := other.predictions
+                ):
+                    is_under_floor = not self._sample.take(scored.rows).has_each_class(self.policy.floor)
+                    return replace(evaluation, predictions=scored) if is_under_floor else evaluation
+        return evaluation
 
     def _reason_against(self, evaluation: Evaluation) -> Withheld | None:
         if (predictions := evaluation.predictions) is None:
             return None
+        if self._is_imputed and self._imputes_for_a_few(evaluation.model):
+            return "similar_population"
         sample = self._sample.take(predictions.rows)
         if sample.patients() >= self.policy.floor and not self._admit(predictions.rows):
             return "similar_population"
@@ -106,13 +118,16 @@ class SectionBuilder:
         if withheld:
             return Performance(model=model, method=method, withheld=withheld)
         scored = Scored(sample, predictions, self._unadapted(model, predictions))
-        is_imputed = self.examination.variant == "multiple_imputation"
-        whole = measures(scored, () if is_imputed else self.plan.clinical_thresholds, evaluation.metrics)
+        whole = measures(
+            scored, () if self._is_imputed else self.plan.clinical_thresholds, evaluation.metrics
+        )
         groupings = self.plan.subgroups if self._is_main else {}
         return Performance(
             model=model,
             method=method,
-            population=imputed_population(sample, evaluation.metrics) if is_imputed else population(sample),
+            population=imputed_population(sample, evaluation.metrics)
+            if self._is_imputed
+            else population(sample),
             measures=whole,
             by_construction=_fixed_by_fitting(evaluation),
             scaled_locally=evaluation.scaled_locally,
@@ -148,19 +163,7 @@ class SectionBuilder:
             return Breakdown(grouping=name, withheld="similar_population")
         return Breakdown(grouping=name, groups=groups(scored, level, merging, grouping, whole))
 
-    def _ruling(self, decision: Decision, performances: tuple[Performance, ...]) -> Ruling:
-        """Where no metric may leave, nor may a finding that rests on one."""
-        needed = decision.events_needed and max(to_step(min(decision.events_needed, 10**9)), 2 * STEP)
-        if not any(each.measures for each in performances if each.model == decision.model):
-            return Ruling(model=decision.model, choice="too_few_events")
-        return Ruling(
-            model=decision.model,
-            choice=decision.choice,
-            evidence=decision.evidence,
-            events_needed=needed or None,
-        )
 
-
-def _fixed_by_fitting(evaluation: Evaluation) -> tuple[Fixed, ...]:
+def _fixed_by_fitting(evaluation: Evaluation) -> tuple[Fitted, ...]:
     found = evaluation.metrics
-    return tuple(fixed for fixed, key in _SHOWN_BY.items() if key in found and found[key].by_construction)
+    return tuple(key for key in get_args(Fitted) if key in found and found[key].by_construction)
