@@ -193,3 +193,8 @@ def test_where_the_fine_decimals_stand_changes_neither_the_digest_nor_a_mapping(
     first, last = ("x,y\n" + "".join(order) for order in (rows, rows[::-1]))
     assert read(first).digest == read(last).digest
     assert read(first, columns={"x": {"values": {"-": 0}}}).numbers("x")[2] == 0
+
+
+def test_an_empty_line_is_a_missing_value_only_in_a_file_of_one_column(read):
+    np.testing.assert_equal(read("x\n1\n\n3\n\n").numbers("x"), [1, np.nan, 3])
+    assert read("x,y\n1,2\n,\n3,4\n,\n").table.notes == ("Left out 1 rows in which every cell is empty.",)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from sitefit_agent.data.units import Conversion, by_prefixes, unit_key
 
@@ -41,8 +41,11 @@ class Analyte:
         )
 
     def answers_to(self, name: str, *, loosely: bool = False) -> bool:
-        known = (self.name, *self.names.split(), *(self.short.split() if loosely else ()))
-        return name_key(name) in map(name_key, known)
+        return name_key(name) in self._keys or (loosely and name_key(name) in self.short.split())
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {name_key(self.name), *self.names.split()}
 
 
 def _molar(grams_per_mole: float, *, micro: bool = False, valence: int | None = None) -> dict[str, float]:

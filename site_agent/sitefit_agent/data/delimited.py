@@ -148,7 +148,10 @@ class _TextFile:
                     use_threads=False,
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=misfits
+                    delimiter=layout.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=len(positions) > 1,
+                    invalid_row_handler=misfits,
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
             )

@@ -1,7 +1,7 @@
 """Catches what standardising would hide: stand-ins for missing values, and values in the wrong unit."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -69,6 +69,7 @@ def _within(values: Floats | float, band: tuple[float, float], way: Conversion) 
     return (converted >= band[0]) & (converted <= band[1])
 
 
+@cache
 def _ways(analyte: Analyte) -> dict[Conversion, str]:
     """Each different size of unit, under its first name."""
     ways: dict[Conversion, str] = {}

@@ -123,9 +123,13 @@ def tidy(table: Table) -> Table:
     table = replace(table, columns=tuple(c for c in table.columns if c.name or not c.blank.all()))
     repeats = _rows_where(table, (_spells_own_name(column) for column in table.columns))
     blanks = _rows_where(table, (column.blank for column in table.columns))
+    last = len(np.trim_zeros(~blanks, "b"))
+    if len(table.columns) == 1:
+        # With one column, an empty line above the last value is a patient whose value is missing.
+        blanks[:last] = False
     keep = ~(repeats | blanks)
     notes = [f"Left out {repeats.sum():,} repeats of the header."] if repeats.any() else []
-    if gaps := np.trim_zeros(blanks, "b").sum():
+    if gaps := blanks[:last].sum():
         notes.append(f"Left out {gaps:,} rows in which every cell is empty.")
     for row in np.flatnonzero(keep)[: -_FOOTER_SEARCH_ROWS - 1 : -1]:
         if not (footer := _footer(table, row)):
@@ -154,6 +158,7 @@ def _spells_own_name(column: Column) -> Flags:
 def _footer(table: Table, row: int) -> str | None:
     """The words of a total or a remark. A label that other rows share is data."""
     cells = [column.text(column.codes[row]) for column in table.columns]
-    first, column = next(pair for pair in zip(cells, table.columns, strict=True) if pair[0])
+    filled = (pair for pair in zip(cells, table.columns, strict=True) if pair[0])
+    first, column = next(filled, ("", table.columns[0]))
     labelled = _SUMMARY.fullmatch(first.rstrip(": ")) or (len(cells) > 1 and is_remark(cells))
     return first if labelled and row and column.counts[column.codes[row]] == 1 else None

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cache
 
 _PREFIXES = {"": 1.0, "d": 1e-1, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
 _CONCENTRATION = re.compile(r"(?P<top>[munp]?)(?P<amount>g|mol)/(?P<bottom>[dmu]?)l")
@@ -50,6 +51,7 @@ class Conversion:
         return Conversion(1 / self.factor, -self.offset / self.factor)
 
 
+@cache
 def unit_key(unit: str) -> str:
     """One key for every spelling of a unit: ×10⁹/L, 10^9/l and K/µL share one."""
     key = unicodedata.normalize("NFKC", unit.replace("º", "°")).casefold()
