@@ -218,7 +218,7 @@ def test_an_absent_scheduler_is_named():
         ({"features": []}, "No list of features"),
         ({"features": ["age", "Age"]}, "would match one column"),
         ({"features": ["age", "death"]}, "would match one column"),
-        ({"features": ["age", "late"]}, 'Complete separation: feature "late"'),
+        ({"features": ["age", "late"]}, 'Complete separation.*feature "late"'),
         ({"features": ["pressure"], "matched_controls": True}, 'numeric feature named "age"'),
         ({"validate": "iecv"}, "go together"),
         ({"cluster": "one"}, "makes 1 clusters"),

@@ -41,13 +41,14 @@ def typical_value(feature: Feature, column: Floats) -> float:
 
 
 def _standardising(design: Design, values: Floats, fill: Floats) -> Preprocessing:
-    raw = design.inputs(values, design.unscaled(fill))
     # Measured from the first row, a constant column has a deviation of exactly zero, not a rounding error.
-    first = raw[0].copy()
-    raw -= first
-    mean = raw.mean(axis=0)
-    raw -= mean
-    deviation = np.sqrt(np.einsum("ij,ij->j", raw, raw) / len(raw))
+    first = design.inputs(values[:1], design.unscaled(fill))[0]
+    total, squares = np.zeros((2, design.width))
+    for _, block in design.blocks(values, Preprocessing(fill, first, np.ones(design.width))):
+        total += block.sum(axis=1)
+        squares += np.einsum("ij,ij->i", block, block)
+    mean = total / len(values)
+    deviation = np.sqrt(np.maximum(squares / len(values) - mean**2, 0))
     return Preprocessing(
         fill,
         np.where(design.numeric, first + mean, 0),

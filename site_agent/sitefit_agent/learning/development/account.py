@@ -105,7 +105,7 @@ def separator(cohort: Cohort) -> str:
         elif len(one_sided := np.setxor1d(events, others)):
             level = f'level "{feature.levels[int(one_sided[0])]}" of ' if feature.levels else ""
             return f'{level}feature "{feature.name}"'
-    return "a combination of the features"
+    return "some set of features"
 
 
 def refit_notes(refits: Refits) -> list[str]:
@@ -115,7 +115,8 @@ def refit_notes(refits: Refits) -> list[str]:
     ]
     if refits.stabilised:
         notes.append(
-            f"{refits.stabilised:,} of {refits.attempted:,} refits met partial separation, and used a weak prior."
+            f"{refits.stabilised:,} of {refits.attempted:,} refits met partial separation, "
+            "and were fitted with a weak prior."
         )
     if refits.reduced:
         notes.append(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.results.development import Cluster, Refits
-from sitefit.stats.estimate import Estimate
+from sitefit.stats.estimate import Estimate, Pooled
 from sitefit.stats.logistic import expit
 from sitefit.stats.pooling import pool_metric
 from sitefit.stats.summary import metrics
@@ -114,6 +114,7 @@ def internal_external(repeater: Repeater, clusters: Clusters) -> Validated:
         for place, (label, each) in enumerate(zip(clusters.labels, held_out, strict=True))
     )
     pooled = {key: pool_metric(key, [row.metrics[key] for row in rows]) for key in METRICS}
+    pooled["ici"] = Pooled(None, reason="it has no standard error to pool by, so each cluster's stands alone")
     notes = [f"Pooling: {note}." for note in [pooled["auroc"].note] if note]
     if missing := pooled["auroc"].sites_missing:
         notes.append(

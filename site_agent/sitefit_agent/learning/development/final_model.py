@@ -41,8 +41,8 @@ def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers, progress: P
         )
     if fit is Failure.SEPARATION:
         raise BadInput(
-            f"Complete separation: {separator(cohort)} predicts every patient's outcome, so there is no finite "
-            "fit. Check that each feature was known before the outcome; then use fewer, or --penalty ridge.",
+            "Complete separation: the features predict every patient's outcome, so no fit is finite. Check "
+            f"that {separator(cohort)} was known before the outcome; then use fewer, or --penalty ridge.",
             code=Code.FIT_FAILED,
         )
     if isinstance(fit, Failure):
