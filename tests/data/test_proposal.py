@@ -1,11 +1,15 @@
 import tomllib
 
 import numpy as np
+import pytest
 
+from sitefit.models.equation import build
 from sitefit.protocol.feature import Feature
 from sitefit.protocol.statement import Statement
 from sitefit_agent.data.proposal import propose, under
+from tests.support.agent import Agent
 from tests.support.command import sitefit, sitefit_json
+from tests.support.coordinator import Coordinator
 
 FEATURES = [
     Feature(name="haemoglobin", unit="g/L"),
@@ -40,15 +44,35 @@ def test_what_only_the_site_can_know_is_asked_and_not_set(read):
     assert propose(under(snapshot, proposal), proposal, FEATURES, {"death": None}) == proposal
 
 
-def test_the_command_writes_only_once_confirmed(tmp_path):
-    equation, model, data, out = (tmp_path / name for name in ("e.toml", "model", "x.csv", "dataset.toml"))
+@pytest.fixture
+def files(tmp_path):
+    """A model that expects creatinine in µmol/L, and an extract that has it in mg/dL."""
+    equation, model, data = (tmp_path / name for name in ("equation.toml", "model", "extract.csv"))
     equation.write_text(
         'name = "m"\noutcome = "death"\nintercept = -3\nthreshold = 0.1\n'
         '[features.creatinine]\nunit = "umol/L"\ncoefficient = 0.01\n'
     )
     data.write_text(EXTRACT)
-    sitefit("model", "build", equation, "--out", model)
+    build(equation).save(model)
+    return model, data
+
+
+def test_the_command_writes_only_once_confirmed(files, tmp_path):
+    (model, data), out = files, tmp_path / "dataset.toml"
     command = ["agent", "map", "--model", model, "--data", data, "--out", out]
     assert 'unit = "mg/dL"' in sitefit(*command, input="").stdout
     assert not out.exists()
     assert sitefit_json(*command, "--yes") == {"proposal": out.read_text(), "problems": [], "written": True}
+
+
+def test_a_site_maps_for_a_pending_study_and_the_doctor_is_then_content(files, tmp_path):
+    (model, data), plan = files, tmp_path / "plan.toml"
+    plan.write_text('name = "s"\nmodels = ["m"]\n[statement]\noutcome_horizon = "28 days"\n')
+    with Coordinator(tmp_path / "coordinator") as coordinator, coordinator.client() as client:
+        agent = Agent(tmp_path / "site", client.invite("north"), data, patient_id="MRN")
+        sitefit("model", "publish", model, env=coordinator.env)
+        sitefit("study", "submit", plan, env=coordinator.env)
+        assert agent.json("map", "--yes")["problems"] == []
+        assert "Serum Creat" in agent.command("doctor").stdout
+    mapping = tomllib.loads((agent.home / "dataset.toml").read_text())
+    assert mapping["outcomes"]["death"] == {"column": "Died", "statement": {"outcome_horizon": "28 days"}}

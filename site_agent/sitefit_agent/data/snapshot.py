@@ -90,7 +90,8 @@ class Snapshot:
         nor the spelling of one that is can change it. To pair two models, use `recode`.
         """
         outcomes = self.outcomes(outcome)
-        rows, events = np.flatnonzero(~np.isnan(outcomes)), outcomes == 1
+        rows: Indices = np.flatnonzero(~np.isnan(outcomes))
+        events = outcomes == 1
         del outcomes
         for feature in features:
             self.refuse_outcome_as_feature(feature, outcome)
