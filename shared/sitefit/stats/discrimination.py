@@ -86,16 +86,19 @@ def ranked_average_precision(ranking: Ranking, patient: Indices | None) -> Estim
     if ranking.y.all() or not ranking.y.any():
         return undefined(ONE_CLASS)
     events = int(ranking.events.sum())
-    flagged = len(ranking.y) - ranking.starts
-    precision = np.cumsum(ranking.events[::-1])[::-1] / flagged
+    precision = np.cumsum(ranking.events[::-1])[::-1] / (len(ranking.y) - ranking.starts)
     value = float(ranking.events @ precision) / events
     # A row enters the PPV of every event at or below it; an event also adds a term of its own.
-    share = ranking.events / flagged
-    influence = ranking.per_row(np.cumsum(share) + precision - value) * ranking.y
-    influence -= ranking.per_row(np.cumsum(share * precision))
-    return logit_interval(
-        value, influence_se(influence / events, ranking.align(patient)) if events > 1 else None
-    )
+    share = ranking.events / (len(ranking.y) - ranking.starts)
+    as_event = np.cumsum(share) + precision - value
+    share *= precision
+    del precision  # at millions of rows, these arrays set the peak of a whole evaluation
+    influence = ranking.per_row(as_event)
+    influence *= ranking.y
+    del as_event
+    influence -= ranking.per_row(np.cumsum(share, out=share))
+    influence /= events
+    return logit_interval(value, influence_se(influence, ranking.align(patient)) if events > 1 else None)
 
 
 def as_folds(fold: ArrayLike | None, rows: int) -> Indices | None:
@@ -139,7 +142,9 @@ def _deviations(placements: Floats, y: Flags, patient: Indices | None, overall: 
         else:
             # A fold's only event cannot vary about its own mean.
             centre[outcome] = overall * (len(y) - rows)
-    return np.where(y, (placements - centre[1]) * scale[1], (placements - centre[0]) * scale[0])
+    deviations = (placements - centre[0]) * scale[0]
+    deviations[y] = (placements[y] - centre[1]) * scale[1]
+    return deviations
 
 
 def _delong_se(influence: Floats, y: Flags, patient: Indices | None) -> float | None:

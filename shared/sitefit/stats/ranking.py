@@ -47,9 +47,11 @@ class Ranking:
 
     def placements(self) -> Floats:
         """For each sorted row, its pairs with the other class that are in the right order; ties count ½."""
-        non_events_below = np.cumsum(self.non_events) - self.non_events / 2
-        events_above = np.cumsum(self.events[::-1])[::-1] - self.events / 2
-        return np.where(self.y, self.per_row(non_events_below), self.per_row(events_above))
+        placed = self.per_row(np.cumsum(self.non_events) - self.non_events / 2)
+        events_above = np.cumsum(self.events[::-1], dtype=np.float64)[::-1]
+        events_above -= self.events / 2
+        np.copyto(placed, self.per_row(events_above), where=~self.y)
+        return placed
 
 
 def tie_starts(ascending: Floats) -> Indices:
