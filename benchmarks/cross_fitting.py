@@ -20,7 +20,7 @@ TUNING = FineTuning(epochs=15, learning_rate=0.01)
 
 
 def coverage(kind, method, rows, runs):
-    """The share of runs whose interval covers the truth: for AUROC, and its and Brier's difference from as_is."""
+    """The share of intervals that cover: AUROC, then the differences from as_is in AUROC and Brier."""
     model, population = true_model(kind), patients(POPULATION, 10**6, coefficients=COEFFICIENTS)
     values, outcome = population[NAMES].to_numpy(), population.y.to_numpy()
 

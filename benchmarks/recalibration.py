@@ -1,7 +1,7 @@
 """How far each method leaves O/E from 1 on unseen patients, in the International Stroke Trial (ist.csv).
 
-Each country with 90 or more deaths is halved at random, without stratifying. Methods are fitted on one half and
-scored on the other. The model is a network developed in the largest country or, for that one, in the next.
+Each country with 90 or more deaths is halved at random, without stratifying. Methods are fitted on one half
+and scored on the other. The model is a network developed in the largest country or, for it, in the next.
 """
 
 import os

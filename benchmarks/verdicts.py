@@ -23,9 +23,7 @@ def share_with(evidence, found):
 
 
 def main():
-    print(
-        f"Simulated sites, {RUNS} for each row, under the default methods. 600 patients give about 130 events."
-    )
+    print(f"{RUNS} simulated sites a row, under the default methods. 600 patients give about 130 events.")
     for kind, changed in (("logistic", "coefficients_differ"), ("mlp", "fine_tuning_gains")):
         for case, rows, evidence, fault in (
             ("true risks", 600, "calibration_holds", {}),

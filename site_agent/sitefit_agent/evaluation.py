@@ -17,7 +17,7 @@ from sitefit.results.sentences import DECLINED
 from sitefit.results.shapes import LearningPoint, Results
 from sitefit_agent.analysis.exact import exact_results
 from sitefit_agent.analysis.examination import Examiner
-from sitefit_agent.analysis.learning_curve import EVENTS, learning_curve
+from sitefit_agent.analysis.learning_curve import FEWEST_EVENTS, learning_curve
 from sitefit_agent.data import snapshot as snapshots
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
@@ -36,14 +36,14 @@ class Assessment:
     _decisions: Mapping[str, Decision]
 
     def adapted(self, name: str | None = None) -> Model:
-        """The verdict's method, refitted on the whole cohort. With several models, name one as `results` does."""
+        """The verdict's method, refitted on the whole cohort. With several models, name one."""
         names = list(self._decisions)
         if name not in names and (name or len(names) > 1):
             raise BadInput(f"Name the model to adapt: one of {', '.join(names)}.")
         if model := self._decisions[name or names[0]].adapted:
             return model
         raise BadInput(
-            "The chosen method could not be refitted on the whole cohort. Evaluate a simpler one, and save that.",
+            "The chosen method could not be refitted on the whole cohort. Save a simpler one.",
             code=Code.FIT_FAILED,
         )
 
@@ -90,9 +90,7 @@ def evaluate(
     if learning_curve:
         results = replace(results, learning_curve=tuple(_learning_curves(examiner, target)))
         if not results.learning_curve:
-            notes.append(
-                f"No learning curve: it needs about {EVENTS[0] * 3 // 2 + 2} events, and a method that can run."
-            )
+            notes.append(f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run.")
     decisions = {decision.model: decision for decision in examinations[0].decisions}
     return Assessment(results, tuple(dict.fromkeys(notes)), decisions)
 
@@ -117,22 +115,22 @@ def _shared_outcome(models: Mapping[str, Model], *, column: str | None) -> str:
     outcomes = {match_key(model.outcome): model.outcome for model in models.values()}
     if len(outcomes) > 1 and not column:
         raise BadInput(
-            f"The models predict different outcomes: {', '.join(outcomes.values())}. Evaluate them apart or, if "
-            "these are one outcome, name its column with --outcome."
+            f"The models predict different outcomes: {', '.join(outcomes.values())}. Evaluate them apart "
+            "or, if these are one outcome, name its column with --outcome."
         )
     return next(iter(outcomes.values()))
 
 
 def _require_an_answer(examination: Examination, source: str) -> None:
     """Part of an answer is given with reasons for the rest. None at all is an error."""
-    events, others = next(iter(examination.cohorts.values())).class_patients()
+    events, others = examination.cohort.class_patients()
     counted = (
         f"{source} has {events:,} patients with the outcome ({examination.outcome}) and {others:,} without"
     )
     if min(events, others) < 2:
         raise BadInput(
-            f"{counted}: too few events to evaluate a model, which needs 2 of each, and 100 for a verdict. Check "
-            "the outcome's column, or use more patients.",
+            f"{counted}: too few events to evaluate a model, which needs 2 of each, and 100 for a verdict. "
+            "Check the outcome's column, or use more patients.",
             code=Code.TOO_FEW_EVENTS,
         )
     if all(declined := [evaluation.declined for evaluation in examination.evaluations]):
@@ -145,8 +143,13 @@ def _require_an_answer(examination: Examination, source: str) -> None:
 def _notes(examination: Examination, analysis: Analysis) -> Iterator[str]:
     for cohort in examination.cohorts.values():
         yield from cohort.notes()
+        if gaps := [f"{tally.feature} {tally.missing:,}" for tally in cohort.tallies if tally.missing]:
+            yield f"Missing values, of {len(cohort):,} rows: {', '.join(gaps)}."
         if analysis.protocol == "temporal" and cohort.date is not None and np.isnat(cohort.date).any():
             yield f"The temporal protocol leaves out {np.isnat(cohort.date).sum():,} rows with no date."
+    features = {frozenset(cohort.features) for cohort in examination.cohorts.values()}
+    if analysis.protocol == "holdout" and len(features) > 1 and not examination.cohort.identified:
+        yield "Models with different features have different test rows, so are not paired. Give --patient-id."
     for name, group in examination.groups.items():
         labels = analysis.subgroups[name].labels
         if empty := [label for index, label in enumerate(labels[:-1]) if not (group == index).any()]:

@@ -22,8 +22,8 @@ class Predictions:
     """One model's output under one method, for `rows` of the cohort, in ascending order.
 
     `score` ranks patients, and is also their risk unless they were `recalibrated`, which keeps the ranking.
-    `logit` is None for a points score or a test, `flagged` is None without a threshold, and `fold` is None unless
-    each fold has its own ranking.
+    `logit` is None for a points score or a test, `flagged` is None without a threshold, and `fold` is None
+    unless each fold has its own ranking.
     """
 
     rows: NDArray[np.intp]
@@ -66,7 +66,7 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Contrast:
-    """Paired differences on the same rows, `first` minus `second`. `net_benefit` is at the first clinical threshold."""
+    """`first` minus `second`, on the same rows. `net_benefit` is at the first clinical threshold."""
 
     first: Evaluation
     second: Evaluation
@@ -93,8 +93,8 @@ class Decision:
 class Examination:
     """Every model under every method, on one population.
 
-    `cohorts` has one entry for each model, all with the same rows; a plan that only develops has one, under the
-    empty name. `groups` gives each row's index into the `labels` of each of the plan's groupings.
+    `cohorts` has one entry for each model, all with the same rows; a plan that only develops has one,
+    under the empty name. `groups` gives each row's index into the `labels` of each of the plan's groupings.
     """
 
     variant: Variant
@@ -124,7 +124,7 @@ class DevelopedModel:
 
 @dataclass(frozen=True, kw_only=True)
 class LocalResult:
-    """The primary examination comes first. `period` runs from its first day up to but not including its second."""
+    """The primary examination comes first. `period` includes its first day, but not its second."""
 
     snapshot: str
     examinations: tuple[Examination, ...]

@@ -1,4 +1,4 @@
-"""`predict`: each row's risk from a frozen model. Nothing is fitted, so a row's answer is the same in any batch."""
+"""`predict`: risks from a frozen model. Nothing is fitted, so a row's risk is the same in any batch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ def predicted(model: Model, snapshot: Snapshot) -> Predicted:
     routed = model.manifest.routes_missing
     has_fill = ~np.isnan(model.published.fill) & (not routed)
     # The input's own median would make one patient's risk depend on the others, so such a row gets none.
-    unscored = (absent & ~has_fill).any(axis=1) & (not routed)
+    unscored: Flags = np.asarray((absent & ~has_fill).any(axis=1)) & (not routed)
     score = np.full(len(values), np.nan)
     score[~unscored] = model.scores(values[~unscored] if unscored.any() else values)
     columns = _identifiers(snapshot) | {
@@ -67,8 +67,8 @@ def predicted(model: Model, snapshot: Snapshot) -> Predicted:
     notes = [*snapshot.table.notes, *(note for tally in tallies for note in tally.notes())]
     if unscored.any():
         notes.append(
-            f"{unscored.sum():,} of {len(values):,} rows have no risk: they lack an input, named under `missing`, "
-            "for which the model has no value of its own. To use your site's medians, run "
+            f"{unscored.sum():,} of {len(values):,} rows have no risk: they lack an input, named under "
+            "`missing`, for which the model has no value of its own. To use your site's medians, run "
             "`sitefit evaluate MODEL FILE --methods as_is --save ADAPTED_MODEL`, and predict with that."
         )
     return Predicted(pa.table(columns), tuple(notes))

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.simulated_site import COEFFICIENTS, FEATURES, INTERCEPT, NAMES, patients, true_model
+from sitefit.models import import_model
 from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.feature import Feature
@@ -14,6 +16,7 @@ from sitefit.stats.logistic import expit
 from sitefit_agent import evaluate, predict
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
+from sitefit_agent.learning.chained import completed
 from sitefit_agent.learning.protocols import divide
 from tests.analysis.support import EVERY_METHOD, QUICK, by_method, column_model, with_visits
 
@@ -129,6 +132,9 @@ def test_figures_owe_nothing_to_row_order_or_the_other_models(protocol):
     together = evaluate([other, true_model()], frame.sample(frac=1, random_state=0), **options).results
     assert together.results[-5:] == alone.results
     assert together.verdicts[1] == alone.verdicts[0]
+    if protocol == "holdout":
+        assert all(each.model == each.against_model for each in together.comparisons)
+        return
     [paired] = [each for each in together.comparisons if (each.against_model, each.method) == ("a", "as_is")]
     areas = [row.metrics["auroc"].value for row in together.results if row.method == "as_is"]
     assert paired.differences["auroc"].value == pytest.approx(areas[1] - areas[0])
@@ -175,6 +181,12 @@ def test_columns_get_the_methods_that_suit_them():
     assert score["rethreshold"].threshold == np.quantile(frame.points[frame.y == 1], 0.15, method="lower")
     assert score["recalibrate"].metrics["calibration_slope"].value == pytest.approx(1, abs=0.1)
     assert "no weights" in score["fine_tune"].metrics["auroc"].reason
+    specific = by_method(
+        column_model("points", "score"), frame, methods=["rethreshold"], target_specificity=0.8
+    )
+    assert (
+        specific["rethreshold"].threshold == np.quantile(frame.points[frame.y == 0], 0.8, method="higher") + 1
+    )
     test = by_method(column_model("swab", "test"), frame, methods=EVERY_METHOD)
     assert test["as_is"].metrics["sensitivity"].value == pytest.approx(frame.swab[frame.y == 1].mean())
     assert "yes/no test" in test["recalibrate"].metrics["auroc"].reason
@@ -243,3 +255,30 @@ def test_the_learning_curve_improves_with_events():
     }
     assert len(set(brier["as_is"])) == 1
     assert brier["site_specific"][-1] < min(brier["site_specific"][0], brier["as_is"][0]) - 0.005
+
+
+def test_trees_get_every_method_but_fine_tuning():
+    source, frame = patients(1500, 17), patients(1500, 18, shift=1)
+    source.loc[::7, "a"] = frame.loc[::7, "a"] = np.nan
+    trees = HistGradientBoostingClassifier(max_iter=20, max_depth=3).fit(source[NAMES], source.y)
+    found = evaluate(
+        import_model(trees, source[NAMES], name="trees", outcome="y", threshold=0.1),
+        frame,
+        methods=EVERY_METHOD,
+    )
+    areas = {row.method: row.metrics["auroc"].value for row in found.results.results}
+    assert areas["as_is"] == pytest.approx(roc_auc_score(frame.y, trees.predict_proba(frame[NAMES])[:, 1]))
+    assert [method for method, area in areas.items() if area is None] == ["fine_tune"]
+    assert predict(found.adapted(), frame).risk.mean() == pytest.approx(frame.y.mean(), abs=0.01)
+
+
+def test_imputed_levels_and_numbers_follow_the_other_features():
+    frame = patients(3000, 19).assign(band=lambda frame: np.digitize(frame.a + frame.b / 3, [-0.5, 0.5]))
+    features = (*FEATURES[:2], Feature(name="band", kind="categorical", levels=("0", "1", "2")))
+    cohort = Snapshot.of(frame).cohort(features, "y")
+    truth = cohort.values.copy()
+    cohort.values[:500, 2] = cohort.values[500:1000, 0] = np.nan
+    first, second = completed(cohort, 2, seed=0)
+    assert np.array_equal(first[1000:], truth[1000:]) and not np.array_equal(first, second)
+    assert (first[:500, 2] == truth[:500, 2]).mean() > 0.8
+    assert np.corrcoef(first[500:1000, 0], truth[500:1000, 0])[0, 1] > 0.7

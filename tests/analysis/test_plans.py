@@ -1,6 +1,7 @@
 """What a site computes for a study."""
 
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -122,4 +123,4 @@ def test_periods_have_ended_never_overlap_and_reach_the_floor(last_row, today, f
     while period := next_period(pinned, snapshot, released=released, today=today, floor=floor):
         released.append(period)
     edges = [date.fromisoformat(f"2024-{day}") for day in ["01-01", *ends]]
-    assert released == list(zip(edges, edges[1:], strict=False))
+    assert released == list(pairwise(edges))

@@ -23,7 +23,6 @@ Declined = Literal[
     "too_few_events",
     "not_trainable",
     "not_a_score",
-    "no_threshold",
     "reversed_ranking",
     "target_out_of_reach",
     "fit_failed",

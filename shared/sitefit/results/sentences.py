@@ -10,10 +10,9 @@ LOCAL_SCALING_NOTE = (
 )
 
 DECLINED: dict[Declined, str] = {
-    "too_few_events": "too few events: fitting needs 10 patients with the outcome and 10 without, besides those scored",
+    "too_few_events": "too few events: the fitting rows need 10 patients with the outcome and 10 without",
     "not_trainable": "the model has no weights that this method can train",
     "not_a_score": "a yes/no test gives no risk or score to recalibrate",
-    "no_threshold": "the model has no threshold",
     "reversed_ranking": "higher scores go with fewer events here, so check how the outcome is coded",
     "target_out_of_reach": "no threshold reaches the target on these patients with the confidence asked for",
     "fit_failed": "the fit did not converge",
@@ -73,7 +72,7 @@ def verdict_sentence(
 
 
 def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Estimate]) -> str | None:
-    """How the events compare with those needed for O/E within ±0.1 and AUROC within ±0.05 (Riley et al., 2021)."""
+    """How the events compare with those that precise estimates need (Riley et al., Stat Med 2021)."""
     from sitefit.stats.samplesize import events_needed
 
     if not n or not events or events >= n:
@@ -86,17 +85,17 @@ def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Esti
 
 
 def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
+    level = _side(metrics, "oe_ratio", "too high", "too low", "wrong")
+    spread = _side(metrics, "calibration_slope", "too extreme", "too alike", "wrongly spread")
     rates = _quoted(metrics, sensitivity="sensitivity", specificity="specificity")
     return {
         "calibration_holds": "the data show no need to update its risks"
         + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
-        "intercept_differs": f"its risks are {_side(metrics, 'oe_ratio', 'too high', 'too low', 'wrong')} on average"
-        + _quoted(metrics, oe_ratio="O/E"),
-        "slope_differs": f"its risks are {_side(metrics, 'calibration_slope', 'too extreme', 'too alike', 'wrongly spread')}"
-        + _quoted(metrics, calibration_slope="slope"),
+        "intercept_differs": f"its risks are {level} on average" + _quoted(metrics, oe_ratio="O/E"),
+        "slope_differs": f"its risks are {spread}" + _quoted(metrics, calibration_slope="slope"),
         "coefficients_differ": "its coefficients differ from those that fit these patients",
         "fine_tuning_gains": "fine-tuning predicts unseen patients better than recalibration does",
-        "threshold_holds": f"its threshold is consistent with the target{rates}",
+        "threshold_holds": f"its threshold is not shown to miss the target{rates}",
         "threshold_misses": f"its threshold does not meet the target{rates}",
     }[evidence]
 

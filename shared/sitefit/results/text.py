@@ -202,7 +202,7 @@ def _characteristic(each: Characteristic) -> Row:
 def _notes(results: Results) -> Iterable[str]:
     rows = [*results.results, *results.periods]
     if any(estimate.by_construction for row in rows for estimate in row.metrics.values()):
-        yield "* Fixed by the way that the method is fitted, so no evidence that it works. See the paired differences."
+        yield "* Fixed by how the method is fitted, so no evidence that it works: see the paired differences."
     several = len({row.model for row in rows}) > 1
     for row in results.results:
         model = row.model if several else None

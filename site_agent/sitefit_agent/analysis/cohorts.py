@@ -11,17 +11,16 @@ import numpy as np
 from sitefit.models.model import Model
 from sitefit.protocol.feature import Feature, match_key
 from sitefit.protocol.plan import Grouping, Protocol
+from sitefit.stats.inputs import Indices
 from sitefit_agent.analysis.periods import within
-from sitefit_agent.data.arrays import Hashes, Indices
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.data.identity import numbered
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.local_result import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
 class Cohorts:
-    """A model is adapted on its `own` cohort, whose order and splits owe nothing to the plan's other models."""
+    """A model is adapted on its `own` cohort, whose order and splits owe nothing to the other models."""
 
     snapshot: Snapshot
     own: dict[str, Cohort]
@@ -38,9 +37,6 @@ class Cohorts:
     ) -> Self:
         def read(features: tuple[Feature, ...]) -> Cohort:
             cohort = snapshot.cohort(features, outcome, dated=protocol == "temporal" or period is not None)
-            if protocol == "holdout" and not cohort.identified:
-                # Keys made from a model's own features would give each model different test rows.
-                cohort = replace(cohort, patient_key=_row_keys(snapshot)[cohort.rows])
             return within(cohort, period, snapshot, outcome) if period else cohort
 
         distinct = dict.fromkeys(model.features for model in models.values())
@@ -75,7 +71,7 @@ class Cohorts:
     def groups(self, name: str, grouping: Grouping) -> Indices:
         """Each shared row's index into the grouping's labels."""
         if grouping.levels:
-            return self.snapshot.groups(name, grouping.levels)[self.first.rows]
+            return self.snapshot.groups(name, grouping.levels)[self.first.rows].astype(np.intp)
         # A model's own feature has been converted to its unit, which is then the unit of the cut-points.
         features = (feature for cohort in self.own.values() for feature in cohort.features)
         numeric = (
@@ -90,11 +86,3 @@ class Cohorts:
         position = np.empty(len(self.snapshot), np.intp)
         position[self.first.rows] = np.arange(len(self.first))
         return position
-
-
-def _row_keys(snapshot: Snapshot) -> Hashes:
-    """A key for each row of the source, from all of its cells."""
-    keys = snapshot._row_hashes(slice(None))
-    order = np.argsort(keys, kind="stable")
-    keys[order] = numbered(keys[order])
-    return keys

@@ -18,6 +18,7 @@ from sitefit.stats.gaps import gaps
 from sitefit.stats.rates import Confusion, wald_rates
 from sitefit_agent.analysis.description import cohort_table, curves_of, flow
 from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.learning.fitted import class_patients
 from sitefit_agent.learning.measure import measure, unmeasured
 from sitefit_agent.local_result import Decision, Evaluation, Examination, LocalResult, Predictions
 
@@ -52,7 +53,7 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
         ),
         curves=tuple(drawn),
         cohort_table=cohort_table(primary.cohorts.values()) if analysis.cohort_table else (),
-        flow=(flow(next(iter(primary.cohorts.values())), simulated=result.simulated),),
+        flow=(flow(primary.cohort, simulated=result.simulated),),
         sensitivity_analyses=tuple(
             shapes.SensitivityAnalysis(
                 variant=each.variant, outcome=each.outcome, results=_results(each, analysis)
@@ -82,11 +83,13 @@ def _result(evaluation: Evaluation, cohort: Cohort, analysis: Analysis) -> shape
             metrics=unmeasured(DECLINED[evaluation.declined or "fit_failed"]),
         )
     row = shapes.Result(**_figures(evaluation, evaluation.predictions, evaluation.metrics, cohort, analysis))
+    # Repeat visits add little precision, so it is judged in patients.
+    events, others = class_patients(cohort, evaluation.predictions.rows)
     return replace(
         row,
         recalibration=evaluation.recalibration,
         paper_intervals=_paper(evaluation.predictions, row, cohort) if analysis.protocol == "holdout" else {},
-        precision=precision_note(row.n, row.events, row.metrics),
+        precision=precision_note(events + others, events, row.metrics),
         notes=tuple(_notes(evaluation, cohort)),
     )
 

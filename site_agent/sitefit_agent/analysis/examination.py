@@ -55,7 +55,8 @@ class Examiner:
         return Cohorts.of(self.snapshot, self.models, outcome, protocol=protocol, period=self.period)
 
     def _primary(self, outcome: str, cohorts: Cohorts) -> Examination:
-        evaluations, decisions = [], []
+        evaluations: list[Evaluation] = []
+        decisions = []
         total = sum(len(self._methods(name)) for name in self.models)
         for name, model in self.models.items():
             trial = self._trial(name, model, cohorts.own[name])
@@ -125,7 +126,10 @@ class Examiner:
             paired = first.model == second.model or (
                 first.method == second.method and second.model in references
             )
-            if paired and first.predictions and second.predictions:
+            if not (paired and first.predictions and second.predictions):
+                continue
+            # With no identifier, holdout draws each model's test rows from its own features.
+            if np.array_equal(first.predictions.rows, second.predictions.rows):
                 fitted = not {first.method, second.method} <= {"as_is", "rethreshold"}
                 found = differences(
                     first.predictions,
@@ -140,7 +144,7 @@ class Examiner:
 def _complete(cohort: Cohort) -> Cohort:
     """A feature that the site never records would leave no one, so it does not count."""
     recorded = [feature.name not in cohort.imputed_features for feature in cohort.features]
-    return cohort.take(~np.isnan(cohort.values)[:, recorded].any(axis=1))
+    return cohort.take(np.flatnonzero(~np.isnan(cohort.values)[:, recorded].any(axis=1)))
 
 
 def _has_scaler(model: Model) -> bool:

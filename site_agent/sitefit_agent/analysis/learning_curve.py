@@ -1,4 +1,4 @@
-"""How much local data is enough: each method's performance against the number of events that it is fitted on."""
+"""How much local data is enough: each method against the number of events that it is fitted on."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ import numpy as np
 from sitefit.protocol.plan import Method
 from sitefit.results.shapes import LearningPoint
 from sitefit.stats.estimate import Estimate, undefined
-from sitefit_agent.data.arrays import Indices
+from sitefit.stats.inputs import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.fitted import Decline, Fit, class_patients
@@ -21,6 +21,7 @@ from sitefit_agent.learning.splits import derive, shares
 from sitefit_agent.local_result import Predictions
 
 EVENTS = (15, 25, 50, 100, 200, 400, 800, 1600)
+FEWEST_EVENTS = 24  # two thirds of them are more than the smallest size
 DRAWS = 10
 METRICS = ("auroc", "sensitivity", "specificity", "oe_ratio", "calibration_slope", "ici", "brier")
 
@@ -28,7 +29,7 @@ METRICS = ("auroc", "sensitivity", "specificity", "oe_ratio", "calibration_slope
 def learning_curve(
     name: str, adaptation: Adaptation, progress: Progress = no_progress
 ) -> Iterator[LearningPoint]:
-    """A third of the patients are scored at every size. Each size is drawn afresh, ten times, from the rest."""
+    """A third of the patients are scored at every size. Each size is drawn ten times from the rest."""
     cohort, seed = adaptation.cohort, derive(adaptation.seed, "learning curve")
     held_out = shares(cohort.patient_key, cohort.outcome, (2, 1), seed=seed) == 1
     pool, scored = np.flatnonzero(~held_out), np.flatnonzero(held_out)

@@ -24,7 +24,7 @@ def run_plan(
     workers: Workers = ALONE,
     progress: Progress = no_progress,
 ) -> LocalResult:
-    """`models` has, for each pinned reference, the model to run here: under `adapted_in`, the site's adapted one."""
+    """`models` has the model to run for each pinned reference: under `adapted_in`, the site's own."""
     plan, outcome = pinned.plan, pinned.outcome
     result = LocalResult(
         snapshot=snapshot.digest, examinations=(), period=period, simulated=snapshot.dataset.simulated

@@ -49,10 +49,12 @@ def evaluate(
         list[str] | None,
         option(
             "GROUPS",
-            "Levels, as sex=female,male, or cut-points, as age:50,70. Gaps are from the first group. May be repeated.",
+            "Levels, as sex=female,male, or cut-points, as age:50,70. May be repeated.",
         ),
     ] = None,
-    reference: Annotated[list[str] | None, option("COLUMN=GROUP", "Measure gaps from this group.")] = None,
+    reference: Annotated[
+        list[str] | None, option("COLUMN=GROUP", "Measure gaps from this group, not the first.")
+    ] = None,
     epochs: Annotated[int | None, option("N", "For fine_tune. By default 50.")] = None,
     batch_size: Annotated[int | None, option("N", "For fine_tune. By default 128.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "For fine_tune. By default 0.0001.")] = None,
@@ -124,9 +126,7 @@ def evaluate(
         print_results(assessment.results)
     if save and adapted:
         adapted.save(save)
-        tell(
-            f"Saved {adapted.name}, adapted by {adapted.manifest.method}, to {save}. It is for this site only."
-        )
+        tell(f"Saved {adapted.name}, adapted by {adapted.manifest.method}, to {save}. It is for local use.")
 
 
 def _given(**settings: object) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.findings import Declined
 from sitefit.protocol.plan import Analysis, Method
 from sitefit.stats.calibration import slope_fit
+from sitefit.stats.inputs import Floats, Indices
 from sitefit.stats.recalibration import recalibrate
-from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.fitted import Decline, Fit, Output, require_events, set_threshold
 from sitefit_agent.learning.parallel import ALONE, Workers
@@ -25,7 +25,11 @@ from sitefit_agent.learning.retrain import retrain
 from sitefit_agent.local_result import Predictions
 
 TRAINED: tuple[Method, ...] = ("fine_tune", "site_specific")
-_UNSUITED: dict[Method, Declined] = {"recalibrate": "not_a_score"} | dict.fromkeys(TRAINED, "not_trainable")
+_UNSUITED: dict[Method, Declined] = {
+    "recalibrate": "not_a_score",
+    "fine_tune": "not_trainable",
+    "site_specific": "not_trainable",
+}
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class Adaptation:
             recalibration=fit.recalibration,
         )
         if fit.recalibration and self.model.manifest.recalibration:
-            # Two recalibrations are stored as one, which moves scores by a last bit, and the threshold is a score.
+            # Two recalibrations are stored as one. That moves the last bit of the threshold's own score.
             return model.revised(threshold=self._threshold(self._every_row, model.scores(self.cohort.values)))
         return model
 
@@ -158,7 +162,7 @@ class Adaptation:
 
     @cached_property
     def _own_scalers(self) -> list[Preprocessing | None]:
-        """Yang et al. impute and scale the test rows on themselves, so holdout does so under local scaling."""
+        """Under holdout and local scaling, test rows are imputed and scaled on themselves (Yang et al.)."""
         if self.analysis.protocol != "holdout" or self.model.manifest.scaling != "local":
             return [None] * len(self.splits)
         return [fit_preprocessing(self.model, self.cohort.values[split.scored]) for split in self.splits]

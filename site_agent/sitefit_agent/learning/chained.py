@@ -25,7 +25,7 @@ RIDGE = 0.1
 
 
 def completed(cohort: Cohort, copies: int, *, seed: int) -> Iterator[Floats]:
-    """The cohort's values with the gaps filled by random draws. A feature that is almost never seen stays missing."""
+    """The values, with gaps filled by random draws. A feature that is almost never seen stays missing."""
     missing = np.isnan(cohort.values)
     counts = missing.sum(axis=0)
     targets = np.flatnonzero((counts > 0) & (len(cohort) - counts >= FEWEST_SEEN))
@@ -56,14 +56,14 @@ def _draw(
 
 
 def _matched(known: Floats, seen: Floats, unknown: Floats, generator: np.random.Generator) -> Floats:
-    """Predictive mean matching: the value of one of the nearest patients, so that it is always a possible one."""
+    """Predictive mean matching: a near patient's value, so that it is always a possible one."""
     precision = known.T @ known + RIDGE * np.eye(known.shape[1])
     centred = seen - seen.mean()
     coefficients = np.linalg.solve(precision, known.T @ centred)
     fitted = known @ coefficients
     variance = ((centred - fitted) ** 2).sum() / generator.chisquare(max(len(seen) - known.shape[1], 1))
     drawn = coefficients + np.sqrt(variance) * _noise(precision, generator)
-    # Donors are a resample of the patients seen, so that each copy is also unsure of the donors' distribution.
+    # Donors are a resample of the patients seen, so that their distribution is uncertain too.
     donors = generator.integers(len(seen), size=len(seen))
     donors = donors[np.argsort(fitted[donors], kind="stable")]
     predicted, ladder = unknown @ drawn, fitted[donors]

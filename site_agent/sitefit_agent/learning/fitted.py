@@ -10,9 +10,9 @@ from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.findings import Declined
 from sitefit.protocol.plan import Analysis
+from sitefit.stats.inputs import Floats, Indices
 from sitefit.stats.logistic import expit
 from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
-from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.data.cohort import Cohort
 
 # Patients in each outcome class, below which nothing is fitted.
@@ -76,18 +76,23 @@ def set_threshold(analysis: Analysis, cohort: Cohort, rows: Indices, score: Floa
     members = cohort.outcome[rows] != by_specificity
     if not members.any():
         raise Decline("too_few_events")
-    score, confidence = score[members], analysis.sensitivity_confidence
+    counted, confidence = score[members], analysis.sensitivity_confidence
     if confidence and cohort.repeat_visits:
-        score = _worst_visits(score, cohort.patient[rows][members], highest=by_specificity)
+        counted = _worst_visits(counted, cohort.patient[rows][members], highest=by_specificity)
     rule = specificity_threshold if by_specificity else sensitivity_threshold
     target = analysis.target_specificity or analysis.target_sensitivity
     try:
-        return rule(np.full(len(score), not by_specificity), score, target=target, confidence=confidence)
+        threshold = rule(
+            np.full(len(counted), not by_specificity), counted, target=target, confidence=confidence
+        )
     except BadInput:
         raise Decline("target_out_of_reach") from None
+    # "Just above 7 points" would be read, and released, as 7. The next score flags the same rows.
+    flagged = score[score >= threshold]
+    return float(flagged.min()) if len(flagged) else threshold
 
 
 def _worst_visits(score: Floats, patient: Indices, *, highest: bool) -> Floats:
-    """A stated confidence counts independent scores, so each patient gives only the one nearest to an error."""
+    """A stated confidence counts independent scores, so each patient gives the one nearest an error."""
     order = np.argsort(-score if highest else score)
     return score[order][np.unique(patient[order], return_index=True)[1]]

@@ -9,12 +9,11 @@ from sitefit.stats.benefit import net_benefit_gain
 from sitefit.stats.casemix import case_mix
 from sitefit.stats.discrimination import as_folds, auroc_difference, ranked_auroc, ranked_average_precision
 from sitefit.stats.estimate import Estimate, undefined
-from sitefit.stats.inputs import as_patients
+from sitefit.stats.inputs import Flags, Indices, as_patients
 from sitefit.stats.intervals import difference
 from sitefit.stats.ranking import Ranking
 from sitefit.stats.rates import rates
 from sitefit.stats.summary import metrics
-from sitefit_agent.data.arrays import Flags, Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.local_result import Predictions
 
@@ -63,8 +62,9 @@ def differences(
     thresholds: Sequence[float] = (),
     cross_fitted: bool = False,
 ) -> dict[str, Estimate]:
-    """`first` minus `second`, which must have the same `rows`. `cross_fitted` says that one was fitted by folds.
+    """`first` minus `second`, which must have the same `rows`.
 
+    `cross_fitted` says that either was fitted by folds.
     `net_benefit` is at the first of the clinical thresholds, and each other one has its own key.
     """
     outcome, patient = _outcomes(cohort, first.rows)

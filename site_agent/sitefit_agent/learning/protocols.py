@@ -7,7 +7,7 @@ import numpy as np
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.plan import Protocol
-from sitefit_agent.data.arrays import Indices
+from sitefit.stats.inputs import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.splits import derive, folds, shares
 
@@ -17,7 +17,7 @@ EARLIER_SHARE = 2 / 3
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """Rows by their job. No patient who is `scored` has any other, and none who is `reserved` trains anything."""
+    """Rows by their job. No `scored` patient has another, and no `reserved` one trains anything."""
 
     fitting: Indices  # preprocessing and recalibration
     thresholding: Indices  # the threshold of a method that trains no weights

@@ -23,7 +23,7 @@ from sitefit_agent.local_result import Decision, Predictions
 # Patients in each class: the fewest for any verdict, and for one that rests on finding no fault.
 FEWEST = 20
 ENOUGH = 100
-# The closed test holds its design in memory, so a huge cohort gives it a random sample of about this many cells.
+# The closed test holds its design in memory, so a huge cohort gives it a sample of this many cells.
 MOST_CELLS = 5_000_000
 # With fewer events for each coefficient, the refit's likelihood ratio is far from chi-squared.
 EVENTS_PER_COEFFICIENT = 5
@@ -38,7 +38,7 @@ Finding = tuple[Choice, tuple[Evidence, ...]]
 def decide(
     name: str, adaptation: Adaptation, as_is: Mapping[str, Estimate], predicted: Predicted
 ) -> Decision:
-    """Judge the rows that the protocol scores. `predicted` gives a method's predictions, unless it is declined."""
+    """Judge the rows that the protocol scores. `predicted` runs a method, unless it is declined."""
     too_few = Decision(model=name, choice="too_few_events", events_needed=ENOUGH)
     area = as_is["auroc"]
     if (
@@ -85,7 +85,7 @@ def _update(adaptation: Adaptation, predicted: Predicted) -> Finding:
 def _new_coefficients(
     methods: Sequence[Method], beats: Callable[[Method, Sequence[Method], float], bool]
 ) -> Choice:
-    """The closed test calls for a refit. Where the plan trains weights, unseen patients have the last word."""
+    """The closed test calls for a refit. Where the plan trains weights, unseen patients decide."""
     if not set(methods) & set(TRAINED):
         return "site_specific"
     if "fine_tune" in methods and beats("fine_tune", _SIMPLER, 0):
@@ -139,7 +139,7 @@ def _refit(adaptation: Adaptation, sample: Predictions) -> Refit | None:
 
 
 def _orthonormal(inputs: Floats) -> Floats:
-    """An intercept and a basis of the columns, so that a constant or repeated one adds no degree of freedom."""
+    """An intercept and a basis of the columns, so that a repeated one adds no degree of freedom."""
     inputs -= inputs[0].copy()
     inputs -= inputs.mean(axis=0)
     covariance = inputs.T @ inputs / len(inputs)
