@@ -130,4 +130,5 @@ class LocalResult:
     examinations: tuple[Examination, ...]
     period: tuple[date, date] | None = None
     developed: DevelopedModel | None = None
+    ineligible: int | None = None  # excluded before the extract was made, if the site says
     simulated: bool = False
