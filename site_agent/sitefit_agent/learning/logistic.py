@@ -186,7 +186,7 @@ def _step(curvature: Floats, gradient: Floats, coefficients: Floats, lasso: Floa
             slope += curvature[:, column] * (shrunk - target[:, column])[:, None]
             target[:, column] = shrunk
         sweep, whole = (np.vecdot(diagonal, (target - origin) ** 2) for origin in (before, coefficients))
-        if (sweep <= 1e-6 * whole + 1e-20).all():
+        if (sweep <= 1e-4 * whole + 1e-20).all():
             break
     return target - coefficients
 

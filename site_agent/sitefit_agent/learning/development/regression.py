@@ -22,6 +22,8 @@ RIDGE_STRENGTHS = np.logspace(-1, 4, 11)
 LASSO_STRENGTHS = np.array([0.03, 0.1, 0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 8])
 # In deviance. A refit's last step is then under a hundredth of a standard error, and far less is left.
 REFIT_TOLERANCE = 1e-4
+# Tuning only ranks penalties, which differ by much more than this.
+TUNING_TOLERANCE = 0.1
 # Of a log odds ratio, for a level or for one deviation of a number.
 PRIOR_DEVIATION = 2.5
 CELLS_AT_ONCE = 250_000
@@ -46,9 +48,10 @@ class Regression(Pipeline):
         refitted = self.columns.refit(weights)
         mixing, scaler = refitted.mixing, self.columns.preprocessing
         training, offset, matching = self._matched(weights, seeds)
-        strengths = [self._strength(*each) for each in zip(training, offset, seeds, strict=True)]
+        strengths = self._strengths(training, offset, seeds)
+        tolerance = TOLERANCE if weights.min() == 1 else REFIT_TOLERANCE
         fits = self._solve(
-            training, offset, mixing, np.outer(strengths, self._slopes), self._start_for(mixing)
+            training, offset, mixing, np.outer(strengths, self._slopes), self._start_for(mixing), tolerance
         )
         stabilised = fits.separated & (self.recipe.penalty == "none")
         complete = [
@@ -75,7 +78,7 @@ class Regression(Pipeline):
                 cut_weights=weights[fit],
                 reduced=bool(fits.aliased[fit] or refitted.has_constant[fit]),
                 stabilised=bool(stabilised[fit]),
-                strength=strengths[fit] or None,
+                strength=float(strengths[fit]) or None,
                 matching=matching[fit],
             )
 
@@ -98,7 +101,15 @@ class Regression(Pipeline):
     def _start_for(self, mixing: Floats) -> Floats:
         return np.linalg.pinv(mixing[:, : self._width]) @ self._start
 
-    def _solve(self, weights: Floats, offset: Floats, mixing: Floats, penalty: Floats, start: Floats) -> Fits:
+    def _solve(
+        self,
+        weights: Floats,
+        offset: Floats,
+        mixing: Floats,
+        penalty: Floats,
+        start: Floats,
+        tolerance: float,
+    ) -> Fits:
         is_lasso = self.recipe.penalty == "lasso"
         return fit_logistic(
             self.columns.matrix,
@@ -109,7 +120,7 @@ class Regression(Pipeline):
             lasso=penalty if is_lasso else 0,
             mixing=mixing,
             start=start,
-            tolerance=TOLERANCE if weights.min() == 1 else REFIT_TOLERANCE,
+            tolerance=tolerance,
         )
 
     def _solve_with_prior(self, weights: Floats, offset: Floats, mixing: Floats) -> Fits:
@@ -118,26 +129,36 @@ class Regression(Pipeline):
         prior = (
             self._slopes * np.where([True, *self.columns.design.numeric], 1, per_unit) / PRIOR_DEVIATION**2
         )
-        return self._solve(weights, offset, mixing, prior, self._start_for(mixing))
+        return self._solve(weights, offset, mixing, prior, self._start_for(mixing), TOLERANCE)
 
     def _divides_every_row(self, coefficients: Floats, weights: Floats) -> bool:
         logits, outcome = self.columns.matrix[weights > 0] @ coefficients, self.cohort.outcome[weights > 0]
         return logits[outcome].min() > logits[~outcome].max()
 
-    def _strength(self, weights: Floats, offset: Floats, seed: int) -> float:
-        """The penalty with the lowest five-fold log loss within these rows."""
-        if self.recipe.penalty == "none" or self.recipe.penalty_strength:
-            return self.recipe.penalty_strength or 0.0
-        outcome = self.cohort.outcome
-        fold, rows = inner_folds(self.cohort, weights, seed=seed), np.flatnonzero(weights)
-        fitting = weights * (fold != np.arange(INNER_FOLDS)[:, None])
-        mixing = self.columns.refit(fitting).mixing
-        start, losses = self._start_for(mixing), []
-        events = weights @ outcome
-        score_error = np.sqrt(events * (1 - events / weights.sum()))
-        strengths = RIDGE_STRENGTHS if self.recipe.penalty == "ridge" else LASSO_STRENGTHS * score_error
-        for strength in strengths:
-            start = self._solve(fitting, offset, mixing, strength * self._slopes, start).coefficients
-            logits = (mixing @ start[..., None])[..., 0] @ self.columns.matrix.T + offset
-            losses.append(weights[rows] @ log_losses(outcome[rows], logits[fold[rows], rows]))
-        return float(strengths[np.argmin(losses)])
+    def _strengths(self, weights: Floats, offset: Floats, seeds: Sequence[int]) -> Floats:
+        """For each row of `weights`, the penalty with the lowest five-fold log loss within it."""
+        if not self.recipe.is_tuned:
+            return np.full(len(weights), self.recipe.penalty_strength or 0.0)
+        outcome, candidates = self.cohort.outcome, self._candidates(weights)
+        folds = np.array(
+            [inner_folds(self.cohort, row, seed=seed) for row, seed in zip(weights, seeds, strict=True)]
+        )
+        losses = np.zeros(candidates.shape)
+        for fold in range(INNER_FOLDS):
+            fitting, held_out = weights * (folds != fold), np.nonzero(folds == fold)
+            mixing = self.columns.refit(fitting).mixing
+            start = self._start_for(mixing)
+            for strengths, loss in zip(candidates, losses, strict=True):
+                penalty = np.outer(strengths, self._slopes)
+                start = self._solve(fitting, offset, mixing, penalty, start, TUNING_TOLERANCE).coefficients
+                logits = (mixing @ start[..., None])[..., 0] @ self.columns.matrix.T + offset
+                each = weights[held_out] * log_losses(outcome[held_out[1]], logits[held_out])
+                loss += np.bincount(held_out[0], each, minlength=len(weights))
+        return candidates[losses.argmin(axis=0), np.arange(len(weights))]
+
+    def _candidates(self, weights: Floats) -> Floats:
+        """Strengths × fits."""
+        if self.recipe.penalty == "ridge":
+            return np.outer(RIDGE_STRENGTHS, np.ones(len(weights)))
+        events = weights @ self.cohort.outcome
+        return np.outer(LASSO_STRENGTHS, np.sqrt(events * (1 - events / weights.sum(axis=1))))
