@@ -49,9 +49,7 @@ def seconds_to_pool(sites, **settings):
 
 def main():
     for key, (gated, exact) in pooled_both_ways(Path(sys.argv[1]) / "ist.csv").items():
-        print(
-            f"{key}: {gated.value:.3f} from {gated.sites} gated releases; {exact.value:.3f} from {exact.sites} exact"
-        )
+        print(f"{key}: {gated.value:.3f} ({gated.sites} releases), exactly {exact.value:.3f} ({exact.sites})")
     methods = ["as_is", "rethreshold", "recalibrate"]
     for subgroups in ({}, {"sex": ["female", "male"]}):
         seconds, rows = seconds_to_pool(200, methods=methods, subgroups=subgroups)

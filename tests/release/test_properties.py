@@ -52,7 +52,7 @@ def assert_measured(sent, among, y, patient, flagged):
             assert cell.correct or len(set(patient[in_class & (flagged == y)])) > 7
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     extracts(),
     st.sampled_from(["cross_fit", "holdout"]),

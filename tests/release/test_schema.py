@@ -14,6 +14,8 @@ from sitefit.protocol.codes import Code
 from sitefit.protocol.figures import Score, Totals
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import State
+from sitefit.results.export import to_plain
+from sitefit.results.study import study_results
 from sitefit_agent.release.status import gate_status
 from tests.support.releases import TASK, Site, logistic, patients, pin
 
@@ -74,6 +76,24 @@ def test_every_place_in_a_release_refuses_text_spare_digits_and_unknown_fields(s
             assert "MARKER" not in refusal(altered(fields, where, value), pinned)
             tried += 1
     assert tried > 500
+
+
+def test_no_release_that_is_accepted_can_break_the_results():
+    frame = patients(900, intercept=-0.5).assign(id=lambda frame: frame.index // 2)
+    site = Site()
+    fields = json.loads(site.release(frame, **SETTINGS | {"methods": ["as_is"]}).canonical())
+    genuine, accepted = read_release(spelled(fields), site.pinned, task=TASK), 0
+    extremes = {int: (10, 20, 10**8, "≤7"), float: (0.0, 1.0, 1e-9, 1000.0, -1000.0, 1e9)}
+    for path, node in places(fields):
+        for value in extremes.get(type(node), ()):
+            try:
+                release = read_release(spelled(altered(fields, path, value)), site.pinned, task=TASK)
+            except BadInput:
+                continue
+            results = study_results(site.pinned, {"a": [release], "b": [genuine]}, ["a", "b"])
+            json.dumps(to_plain(results), allow_nan=False)
+            accepted += 1
+    assert accepted > 200
 
 
 def test_only_the_canonical_spelling_is_accepted(sent):
@@ -160,7 +180,8 @@ def test_a_status_names_only_what_the_plan_names():
 
 
 def test_the_idle_agent_and_the_client_need_no_numpy():
-    modules = "sitefit_agent.release.status, sitefit_agent.release.policy, sitefit_agent.release.outcomes, sitefit.results.export"
+    site_side = (f"sitefit_agent.release.{name}" for name in ("status", "policy", "outcomes"))
+    modules = ", ".join([*site_side, "sitefit.results.export"])
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; assert 'numpy' not in sys.modules"], check=True
     )

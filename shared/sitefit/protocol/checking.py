@@ -10,13 +10,14 @@ from datetime import date
 from pydantic import ValidationError
 
 from sitefit.errors import BadInput
-from sitefit.protocol.figures import Difference, FineScore
+from sitefit.protocol.figures import Cells, Difference, FineScore
 from sitefit.protocol.findings import Variant
 from sitefit.protocol.plan import Develop, Method, Monitoring, PinnedPlan, Plan
 from sitefit.protocol.release import (
     BAND_EDGES,
     FEWEST_BANDS,
     FLOOR,
+    UNADAPTED,
     Breakdown,
     Developed,
     Measures,
@@ -61,7 +62,7 @@ def check_release(release: Release, pinned: PinnedPlan) -> None:
 
 
 def names_in(pinned: PinnedPlan) -> frozenset[str]:
-    """The features, outcomes and groupings that a plan names: all that a status may mention (release rule 7)."""
+    """A plan's features, outcomes and groupings: all that a status may mention (release rule 7)."""
     plan = pinned.plan
     developed = [feature.name for feature in plan.develop.features] if plan.develop else []
     used = [name for model in pinned.models for name in model.features]
@@ -120,7 +121,8 @@ def _check_performance(performance: Performance, plan: Plan, floor: int) -> None
         fitted = performance.threshold is not None or performance.recalibration
         _require(performance.declined or performance.withheld, "a missing result has no reason")
         _require(not (fitted or performance.bands or performance.breakdowns), "a missing result has figures")
-        _require(performance.mean_risk is None or performance.population, "a mean risk has no totals")
+        has_totals = performance.population and performance.method in UNADAPTED
+        _require(performance.mean_risk is None or has_totals, "a mean risk is not the model's own")
         return
     _require(not (performance.declined or performance.withheld), "a withheld result has figures")
     _require(performance.mean_risk is None, "a mean risk is sent only under the floor")
@@ -129,6 +131,8 @@ def _check_performance(performance: Performance, plan: Plan, floor: int) -> None
     )
     _once(performance.by_construction)
     _check_measures(performance.measures, performance.population, plan, floor)
+    for cells in _tables(performance.measures):
+        _require(cells.events and cells.non_events, "a table lacks one of its classes")
     if starts := [band.start for band in performance.bands]:
         fixed = starts[0] == 0 and starts[1:] == sorted(set(starts[1:]) & set(BAND_EDGES))
         _require(fixed and len(starts) >= FEWEST_BANDS, "its risk bands are not the fixed ones")
@@ -148,10 +152,14 @@ def _check_measures(measures: Measures, population: Population | None, plan: Pla
     for cut in measures.clinical:
         _require(cut.threshold in plan.clinical_thresholds, "a clinical threshold is not the plan's")
         _require(bool(cut.cells) != bool(cut.withheld), "a clinical threshold is neither sent nor withheld")
-    for cells in filter(None, (measures.cells, *(cut.cells for cut in measures.clinical))):
+    for cells in _tables(measures):
         for cell, total in ((cells.events, population.events), (cells.non_events, population.non_events)):
             fits = not cell or not cell.errors or count_range(cell.errors)[0] < count_range(total)[0]
             _require(fits, "a cell leaves too few for the rest of its class")
+
+
+def _tables(measures: Measures) -> list[Cells]:
+    return [cells for cells in (measures.cells, *(cut.cells for cut in measures.clinical)) if cells]
 
 
 def _check_auroc(score: FineScore | Difference | None, population: Population | None) -> None:
@@ -171,7 +179,7 @@ def _check_breakdown(breakdown: Breakdown, plan: Plan, floor: int) -> None:
     _require(len(breakdown.groups) > 1, "a breakdown has one group")
     for group in breakdown.groups:
         _check_measures(group.measures, group.population, plan, floor)
-        for cells in filter(None, (group.measures.cells, *(cut.cells for cut in group.measures.clinical))):
+        for cells in _tables(group.measures):
             hidden = any(cell and cell.is_hidden for cell in (cells.events, cells.non_events))
             _require(not hidden, "a subgroup has a hidden cell")
 

@@ -35,7 +35,7 @@ LARGEST_SCORE = 1000
 LARGEST_VALUE = 1e15
 SMALLEST_ERROR = 1e-9
 
-Rounded = Annotated[int, Field(strict=True, ge=2 * STEP, le=10**9, multiple_of=STEP)]
+Rounded = Annotated[int, Field(strict=True, ge=2 * STEP, le=10**8, multiple_of=STEP)]
 Count = Rounded | Literal["≤7"]
 TwoDecimals = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE), _places(2)]
 TwoFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(2)]

@@ -5,9 +5,9 @@ plan. The descriptions are what a governance officer reads.
 """
 
 from datetime import date
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sitefit.protocol.base import Closed, Digest, Identifier, Label, ModelReference, Probability, digest_of
 from sitefit.protocol.feature import MAX_FEATURES, MAX_LEVELS
@@ -31,6 +31,7 @@ from sitefit.protocol.figures import (
 )
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.protocol.plan import MAX_MODELS, Method
+from sitefit.protocol.rounding import midpoint
 from sitefit.protocol.task import Version
 
 FORMAT: Final = 1
@@ -38,6 +39,9 @@ FLOOR = 20
 FEWEST_BANDS = 4
 BAND_EDGES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_EVALUATIONS = 5 * MAX_MODELS
+
+# These methods keep the model's own risks, which owe nothing to the site's outcomes.
+UNADAPTED = ("as_is", "rethreshold")
 
 # Why a part of a release was left out.
 Withheld = Literal["under_floor", "similar_population", "one_group", "close_to_another"]
@@ -69,8 +73,16 @@ class Population(Totals):
     )
     design_effect: DesignEffect | None = Field(
         None,
-        description="How far repeat visits or imputation widen the variance of O/E, to 2 significant figures.",
+        description="How far repeat visits or imputation widen O/E's variance, to 2 significant figures.",
     )
+
+    @model_validator(mode="after")
+    def _no_more_patients_than_rows(self) -> Self:
+        patients = self.patients or self
+        pairs = ((patients.events, self.events), (patients.non_events, self.non_events))
+        if any(midpoint(people) > midpoint(rows) for people, rows in pairs):
+            raise ValueError("has more patients than rows")
+        return self
 
 
 class Scores(Closed):
@@ -218,7 +230,7 @@ class Variable(Closed):
     counts: tuple[Count, ...] = Field(
         (),
         max_length=MAX_LEVELS,
-        description='For a cohort table, how many are in each of the model\'s levels: to the nearest 5, or "≤7".',
+        description='For a cohort table, how many are in each level: to the nearest 5, or "≤7".',
     )
 
 
@@ -267,6 +279,9 @@ class Release(Closed):
         description="Fixed codes for each limit that the site loosened, and for an unconfirmed statement.",
     )
     simulated: bool = Field(False, description="Whether the site declares its data to be simulated.")
+    ineligible: Count | None = Field(
+        None, description='How many the site says it excluded before making its extract: rounded, or "≤7".'
+    )
     no_outcome: Count | None = Field(
         None, description='How many were left out for lack of an outcome: rounded, or "≤7".'
     )

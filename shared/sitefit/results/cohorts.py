@@ -30,10 +30,10 @@ def flow(site: str, releases: Sequence[Release]) -> Flow:
     """A monitored site's periods are added together."""
     cohorts = [cohort for release in releases if (cohort := release.sections[0].cohort)]
     stamps = {stamp for release in releases for stamp in release.stamps}
-    no_outcome = releases[-1].no_outcome
+    excluded = {"not eligible": releases[-1].ineligible, "no outcome": releases[-1].no_outcome}
     return Flow(
         site=site,
-        excluded={"no outcome": no_outcome} if no_outcome else {},
+        excluded={reason: count for reason, count in excluded.items() if count},
         events=_total([cohort.events for cohort in cohorts]),
         non_events=_total([cohort.non_events for cohort in cohorts]),
         stamps=tuple(words for stamp, words in STAMPS.items() if stamp in stamps),
@@ -104,11 +104,9 @@ def _expected_widths(events: int, non_events: int, plan: Plan) -> dict[str, floa
 
 def _outlook(events: int, needed: int, widths: Mapping[str, float]) -> str:
     if not widths:
-        return (
-            f"Under the floor: a metric needs {FLOOR} scored patients with the outcome and {FLOOR} without."
-        )
+        return f"Under the floor: a metric needs {FLOOR} scored patients of each outcome."
     expect = (
-        f"about {events:,} scored events would give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC of "
+        f"about {events:,} scored events give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC of "
         f"{ASSUMED_AUROC} within ±{widths['auroc'] / 2:.2f}"
     )
     if events >= needed:

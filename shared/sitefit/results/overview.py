@@ -1,4 +1,4 @@
-"""The finding on each model, in plain words: how well it ranks, whether its risks are right, and what to do."""
+"""The finding on each model in words: how well it ranks, whether its risks are right, and what to do."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -55,7 +55,8 @@ def _ranking(subject: str, auroc: Estimate | None, rows: Sequence[Result]) -> st
     if auroc.prediction_low is not None and auroc.prediction_high is not None:
         expect = f"; a new hospital can expect {auroc.prediction_low:.2f} to {auroc.prediction_high:.2f}"
     of = f" of {auroc.sites + auroc.sites_missing}" if auroc.sites_missing else ""
-    return f"Across {auroc.sites}{of} external sites, {subject} ranks patients with an AUROC of {_quoted(auroc)}{expect}."
+    where = f"Across {auroc.sites}{of} external sites"
+    return f"{where}, {subject} ranks patients with an AUROC of {_quoted(auroc)}{expect}."
 
 
 def _calibration(ratio: Estimate | None) -> str:

@@ -16,7 +16,7 @@ from sitefit.stats.gaps import gaps
 from sitefit.stats.rates import Confusion, wilson
 
 WITHHELD: dict[Withheld, str] = {
-    "under_floor": "too few patients with or without the outcome for the site's floor, which is 20 of each by default",
+    "under_floor": "too few patients with or without the outcome: by default a metric needs 20 of each",
     "similar_population": "withheld, since these patients are nearly the same as those behind another figure",
     "one_group": "withheld, since no two groups each have enough patients with and without the outcome",
     "close_to_another": estimates.TOO_CLOSE,
@@ -29,7 +29,7 @@ _SCORES = ("auroc", "oe_ratio", "calibration_intercept", "calibration_slope", "i
 
 @dataclass(frozen=True)
 class Figures:
-    """`poolable` is `shown`, but with a hidden cell taken as 3.5 in each of the metrics that are `assumed`."""
+    """`poolable` is `shown`, but with a hidden cell taken as 3.5 in each metric that is `assumed`."""
 
     shown: dict[str, Estimate]
     poolable: dict[str, Estimate] = field(default_factory=dict)

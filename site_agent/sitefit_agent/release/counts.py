@@ -64,7 +64,7 @@ def cells(sample: Sample, flagged: Flags) -> Cells:
 
 
 def _cell(sample: Sample, in_class: Flags, wrong: Flags) -> Cell:
-    """The errors, unless the correct cell is the small one: a large cell beside its total would give it away."""
+    """The errors, unless the correct cell is small: the errors and the total would then give it away."""
     if sample.count(in_class & ~wrong) == HIDDEN:
         return Cell(correct=HIDDEN)
     errors = sample.count(in_class & wrong)

@@ -5,7 +5,7 @@ from sitefit.protocol.release import Release
 from sitefit_agent.release.ledger import Ledger
 from sitefit_agent.release.outcomes import ApprovedTask
 
-# The settings that give a model and method new figures. Stepping through thresholds would trace a whole curve.
+# The settings that give a model and method new figures. A sweep of thresholds would trace a whole curve.
 _SETTINGS = {
     "protocol",
     "target_sensitivity",
@@ -19,7 +19,7 @@ _SETTINGS = {
 def evaluation_entries(
     task: ApprovedTask, release: Release, snapshot: str, ledger: Ledger
 ) -> dict[str, bytes]:
-    """A key for each model and method that sends a figure. The same evaluation has the same key in any study."""
+    """A key for each model and method that sends a figure, which is the same in any study."""
     plan = task.plan.plan
     digests = {model.reference: model.digest_at(task.site) for model in task.plan.models}
     keys = []

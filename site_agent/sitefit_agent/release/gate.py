@@ -1,6 +1,6 @@
 """The gate: the one function that decides what leaves a site.
 
-It reads nothing and writes nothing. It builds a new message from a closed schema, and never filters an old one.
+It reads and writes nothing. It builds a new message from a closed schema, and never filters an old one.
 
     rule 1, approved work   evaluations.py
     rule 2, the floor       sections.py, subgroups.py
@@ -16,7 +16,7 @@ It reads nothing and writes nothing. It builds a new message from a closed schem
 from sitefit.protocol.checking import check_release
 from sitefit.protocol.codes import Code
 from sitefit.protocol.release import FORMAT, Period, Release
-from sitefit.protocol.rounding import rounded_count
+from sitefit.protocol.rounding import Count, rounded_count
 from sitefit.version import __version__
 from sitefit_agent.local_result import LocalResult
 from sitefit_agent.release.counts import Sample
@@ -72,8 +72,8 @@ def _build(task: ApprovedTask, local: LocalResult, policy: Policy, populations: 
         period=Period(start=local.period[0], end=local.period[1]) if local.period else None,
         stamps=policy.loosened if task.confirmed else (*policy.loosened, "unconfirmed"),
         simulated=local.simulated,
-        # That count is of the whole snapshot, so from one period to the next it would move by a few patients.
-        no_outcome=None if local.period else rounded_count(main.cohort.no_outcome),
+        ineligible=_left_out(local.ineligible, local),
+        no_outcome=_left_out(main.cohort.no_outcome, local),
         sections=tuple(
             SectionBuilder(examination, task.plan.plan, policy, populations).build()
             for examination in local.examinations
@@ -81,3 +81,8 @@ def _build(task: ApprovedTask, local: LocalResult, policy: Policy, populations: 
         variables=variables(main, task.plan, policy.floor),
         developed=weights(local.developed) if local.developed else None,
     )
+
+
+def _left_out(count: int | None, local: LocalResult) -> Count | None:
+    """These counts are of the whole snapshot, so they say nothing of a period, and creep between periods."""
+    return None if count is None or local.period else rounded_count(count)

@@ -51,7 +51,7 @@ def pairing(
 
 
 def _between_tables(ours: Measures, theirs: Measures, exact: Metrics) -> dict[str, Estimate]:
-    """An exact difference from a finer model would undo a table's rounding, so subtract the released scores."""
+    """An exact difference from a finer model would undo a table's rounding, so subtract what is released."""
     differences = {}
     for key in ("auroc", "brier"):
         first, second = getattr(ours.scores, key), getattr(theirs.scores, key)

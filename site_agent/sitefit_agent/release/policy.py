@@ -44,7 +44,7 @@ class Policy(Closed):
     )
     min_population_difference: Limit = Field(
         20,
-        description="Hold a release whose patients differ from those of an earlier one, but by fewer than this.",
+        description="Hold a release whose patients differ from an earlier one's, but by fewer than this.",
     )
     patients_per_parameter: Limit = Field(
         3, description="A model developed here needs this many training patients for each of its parameters."
@@ -52,7 +52,7 @@ class Policy(Closed):
     max_task_minutes: Limit = Field(240, description="Stop a task that has run for this long.")
     max_training_passes: Limit = Field(
         200_000,
-        description="Refuse a plan that could take more passes over the data than this to train its networks.",
+        description="Refuse a plan that could take more passes over the data than this in training.",
     )
 
     @classmethod
@@ -61,7 +61,7 @@ class Policy(Closed):
         return read_toml(path, cls) if path.exists() else cls()
 
     def to_toml(self) -> str:
-        """The text of `policy.toml`, with every setting explained, and commented out where it is the default."""
+        """The text of `policy.toml`: every setting explained, and commented out if it is the default."""
         parts = [_HEADER]
         for name, field in type(self).model_fields.items():
             value = getattr(self, name)

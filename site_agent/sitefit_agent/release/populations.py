@@ -20,7 +20,7 @@ class Populations:
 
     def __init__(self, local: LocalResult, policy: Policy, ledger: Ledger) -> None:
         self._policy, self._ledger = policy, ledger
-        # Complete cases are some of the main analysis's rows, so the first examination of an outcome stands for it.
+        # An outcome's later examinations have none but the rows of its first.
         widest = {each.outcome: each for each in reversed(local.examinations)}
         self._cohorts = {outcome: each.cohort for outcome, each in widest.items()}
         self._fingerprints = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from sitefit.protocol.figures import LARGEST_SCORE
 from sitefit.protocol.plan import Plan
-from sitefit.protocol.release import Breakdown, Fitted, Measures, Performance, Section, Withheld
+from sitefit.protocol.release import UNADAPTED, Breakdown, Fitted, Measures, Performance, Section, Withheld
 from sitefit.protocol.rounding import to_decimals, to_figures
 from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.local_result import Evaluation, Examination, Predictions
@@ -20,9 +20,6 @@ from sitefit_agent.release.populations import Populations
 from sitefit_agent.release.rulings import ruling
 from sitefit_agent.release.scores import imputed_population
 from sitefit_agent.release.subgroups import groups, merged_levels
-
-# These methods leave the model's own risks, which owe nothing to the site's outcomes.
-UNADAPTED = ("as_is", "rethreshold")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Release rule 6: a description of each feature, for a plan that asks for a cohort table or for feasibility."""
+"""Release rule 6: a description of each feature, if the plan asks for a cohort table or feasibility."""
 
 import numpy as np
 
