@@ -36,6 +36,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
+        if error.errors()[0]["type"] == "json_invalid":
+            return problem(422, f"The request is not valid JSON: {error.errors()[0]['ctx']['error']}.")
         faults = ({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()[:10])
         return problem(422, "\n".join(map(describe, faults)))
 

@@ -16,7 +16,7 @@ def _about_meaning(pinned: PinnedPlan, models: Sequence[PublishedModel]) -> Iter
     for model in models:
         if match_key(model.outcome) != match_key(pinned.outcome):
             yield (
-                f'{model.reference} predicts "{model.outcome}" and will be scored against "{pinned.outcome}". '
+                f'{model.reference} predicts "{model.outcome}", but will be scored on "{pinned.outcome}". '
                 "Check that both mean the same event and horizon: no figure will show it if not."
             )
     if len(horizons := {model.card.statement.outcome_horizon for model in models} - {""}) > 1:

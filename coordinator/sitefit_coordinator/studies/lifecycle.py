@@ -55,7 +55,8 @@ def amend(tx: Transaction, caller: Caller, study: StudyRow, amendment: Amendment
     if plan.sites:
         development.await_sites(study, pinning.choose_sites(tx, plan.sites))
     _add_plan(tx, caller, working, pinning.development_stage(pinned), amendment.reason)
-    developers = _reassign(tx, caller, working, plan.develop and plan.develop.sites, amendment.reason)
+    names = plan.develop.sites if plan.develop else None
+    developers = _reassign(tx, caller, working, names, amendment.reason)
     pinning.check_room_for_models(pinned, len(developers))
 
 

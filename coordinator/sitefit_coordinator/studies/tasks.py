@@ -28,10 +28,8 @@ def check_in(database: Database, caller: Caller, poll: Poll) -> None:
     """Note that the site's agent is there, and refuse one that speaks another protocol."""
     with database.read() as tx:
         site = sites.calling(tx, caller)
-        is_fresh = (
-            site.version == poll.version and abs(tx.now - (site.last_seen or 0)) < sites.SEEN_EVERY_SECONDS
-        )
-    if not is_fresh:
+        unseen_for = abs(tx.now - (site.last_seen or 0))
+    if unseen_for >= sites.SEEN_EVERY_SECONDS or site.version != poll.version:
         with database.write() as tx:
             site = sites.calling(tx, caller)
             site.last_seen, site.version = tx.now, poll.version
@@ -71,14 +69,17 @@ def report(tx: Transaction, caller: Caller, task_id: str, status: Status) -> Non
     _check_status(task, status)
     if (task.state, task.code, task.feature) == (status.state, status.code, status.feature):
         return
-    was_open = task.state not in ENDED
-    if status.code is Code.WITHDRAWN:
-        _withdraw(tx, task)
-    elif was_open:
-        assignment.move(tx, task, status.state, status.code, status.feature)
-        task.attempts = 0
-    else:
+    withdraws = status.code is Code.WITHDRAWN
+    if task.state in ENDED and not withdraws:
         raise assignment.ended(task)
+    # A site withdraws from the study, not from one revision, and a lock does not stop it.
+    moving = _revisions(tx, task) if withdraws else [task]
+    was_open = any(each.state not in ENDED for each in moving)
+    for each in moving:
+        assignment.move(tx, each, status.state, status.code, status.feature)
+        each.attempts = 0
+    if withdraws:
+        assignment.results_changed(tx, task.study)
     tx.record(caller.actor, f"task.{status.state}", task.study.name, status.code or "")
     if was_open and status.state in ENDED:
         development.start_sequel_if_ready(tx, task.study)
@@ -162,12 +163,9 @@ def _check_status(task: TaskRow, status: Status) -> None:
         raise BadInput("A status may name only a feature that the plan names (release rule 7).")
 
 
-def _withdraw(tx: Transaction, task: TaskRow) -> None:
-    """A site withdraws from the study, not from one revision, and a lock does not stop it."""
-    revisions = select(TaskRow).where(TaskRow.study_id == task.study_id, TaskRow.site_id == task.site_id)
-    for each in tx.scalars(revisions).all():
-        assignment.move(tx, each, State.REFUSED, Code.WITHDRAWN)
-    assignment.results_changed(tx, task.study)
+def _revisions(tx: Transaction, task: TaskRow) -> list[TaskRow]:
+    same = (TaskRow.study_id == task.study_id, TaskRow.site_id == task.site_id)
+    return list(tx.scalars(select(TaskRow).where(*same)))
 
 
 def _store(tx: Transaction, caller: Caller, task: TaskRow, release: Release, content: bytes) -> ReleaseRow:

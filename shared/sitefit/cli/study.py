@@ -80,6 +80,8 @@ def results(
     with Client() as client:
         found = client.results(name, site=site, model=model, method=method, metric=metric, plan=plan)
         study_output.print_study_results(found, as_json=as_json, as_csv=as_csv)
+        if (site or model or method or metric) and not any(each.metrics for each in found.results):
+            tell("No site's result matches these filters. Leave them out to see what the study has.")
         if plan is None:
             study_output.tell_who_is_missing(client.status(name))
 

@@ -1,0 +1,39 @@
+import pytest
+
+from sitefit_coordinator.store.database import Database, database_url
+from sitefit_coordinator.store.upgrade import upgrade
+from tests.coordinator.scene import Clock, Scene
+from tests.support.coordinator import Coordinator
+from tests.support.releases import logistic
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    """An empty database of each kind."""
+    given = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    return database_url(tmp_path, given)
+
+
+@pytest.fixture
+def scene(url):
+    clock = Clock()
+    database = Database(url, clock=clock)
+    upgrade(database)
+    yield Scene(database, clock)
+    database.close()
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    """One real coordinator with the model `m`. Each test gives its own names to sites and studies."""
+    with Coordinator(tmp_path_factory.mktemp("served") / "home") as coordinator:
+        with coordinator.client() as admin:
+            admin.publish(logistic())
+        yield coordinator
+    assert "unexpected fault" not in coordinator.log.read_text()
+
+
+@pytest.fixture
+def admin(served):
+    with served.client() as client:
+        yield client

@@ -1,0 +1,188 @@
+"""Every route against every kind of caller. A new route fails here until `EXPECTED` says who may call it."""
+
+from types import SimpleNamespace
+from typing import Annotated
+
+import httpx
+import pytest
+from fastapi import APIRouter, Depends
+from fastapi.routing import iter_route_contexts
+
+from sitefit.client import Rejected
+from sitefit.protocol.base import digest_of
+from sitefit.protocol.task import Invitation, Status
+from sitefit_coordinator.access import Caller, Rule
+from sitefit_coordinator.api.guard import Guard, GuardedRoute
+from sitefit_coordinator.app import check_guarded, create_app
+from sitefit_coordinator.coordinator import Coordinator
+from sitefit_coordinator.store.database import Database, database_url
+from tests.coordinator.scene import HOLDER, POLL, answer
+from tests.support.releases import logistic
+
+# "lead" and "viewer" are members of the study, and "site" has a result in it. The others have no part in it.
+ADMIN = {"admin"}
+STUDY_LEADS = ADMIN | {"lead"}
+MEMBERS = STUDY_LEADS | {"viewer"}
+LEADS = STUDY_LEADS | {"other-lead"}
+PEOPLE = MEMBERS | LEADS | {"other-viewer"}
+SITES = {"site", "other-site"}
+EVERYONE = PEOPLE | SITES | {"invited", "no-token", "wrong-token", "revoked-site", "disabled-admin"}
+
+EXPECTED = {
+    "GET /healthz": EVERYONE,
+    "GET /readyz": EVERYONE,
+    "POST /api/v1/login": EVERYONE,
+    "POST /api/v1/agent/join": {"invited"},
+    "PUT /api/v1/agent/token": SITES,
+    "POST /api/v1/agent/poll": SITES,
+    "PUT /api/v1/agent/tasks/{task}/lease": SITES,
+    "PUT /api/v1/agent/tasks/{task}/status": SITES,
+    "PUT /api/v1/agent/tasks/{task}/releases/{digest}": SITES,
+    "GET /api/v1/agent/models/{digest}": SITES,
+    "POST /api/v1/studies": LEADS,
+    "POST /api/v1/plan-checks": LEADS,
+    "GET /api/v1/studies": PEOPLE,
+    "GET /api/v1/studies/{study}": MEMBERS,
+    "GET /api/v1/studies/{study}/status": MEMBERS,
+    "GET /api/v1/studies/{study}/results": MEMBERS | {"site"},
+    "GET /api/v1/studies/{study}/results.csv": MEMBERS | {"site"},
+    "GET /api/v1/studies/{study}/releases/{digest}": MEMBERS,
+    "GET /api/v1/studies/{study}/archive": MEMBERS,
+    "POST /api/v1/studies/{study}/cancel": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/retry": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/rerun": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/sites": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/amendments": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/proceed": STUDY_LEADS,
+    "POST /api/v1/studies/{study}/lock": STUDY_LEADS,
+    "GET /api/v1/studies/{study}/members": MEMBERS,
+    "PUT /api/v1/studies/{study}/members/{user}": STUDY_LEADS,
+    "DELETE /api/v1/studies/{study}/members/{user}": STUDY_LEADS,
+    "POST /api/v1/models": LEADS,
+    "GET /api/v1/models": PEOPLE,
+    "GET /api/v1/models/{model}": PEOPLE,
+    "GET /api/v1/models/{model}/file": PEOPLE,
+    "GET /api/v1/sites": PEOPLE,
+    "POST /api/v1/sites/invitations": ADMIN,
+    "POST /api/v1/sites/revocations": ADMIN,
+    "POST /api/v1/logout": PEOPLE,
+    "POST /api/v1/sign-in-links": PEOPLE,
+    "GET /api/v1/me": PEOPLE,
+    "PUT /api/v1/me/password": PEOPLE,
+    "GET /api/v1/users": ADMIN,
+    "POST /api/v1/users": ADMIN,
+    "PATCH /api/v1/users/{user}": ADMIN,
+    "GET /api/v1/tokens": PEOPLE,
+    "POST /api/v1/tokens": PEOPLE,
+    "POST /api/v1/tokens/{token}/rotation": PEOPLE,
+    "DELETE /api/v1/tokens/{token}": PEOPLE,
+    "GET /api/v1/openapi.json": PEOPLE,
+    "GET /api/v1/audit": ADMIN,
+    "GET /api/v1/webhook": ADMIN,
+    "PUT /api/v1/webhook": ADMIN,
+}
+
+
+@pytest.fixture
+def app(tmp_path):
+    return create_app(Coordinator(Database(database_url(tmp_path, None))))
+
+
+@pytest.fixture(scope="module")
+def world(served):
+    """The study `walk`, another lead's study `apart`, and a credential for each kind of caller."""
+    admin = served.client()
+    tokens = {"admin": served.token, "no-token": "", "wrong-token": "sitefit_wrong"}
+    for name in ("lead", "viewer", "other-lead", "other-viewer", "disabled-admin"):
+        admin.add_user(name, name.rpartition("-")[2])
+        tokens[name] = admin.create_token(user=name).secret
+    sites = {name: served.enrol(name) for name in ("site", "other-site", "revoked-site")}
+    tokens |= {name: client.token for name, client in sites.items()}
+    tokens["invited"] = Invitation.decode(admin.invite("invited")).secret
+    admin.change_user("disabled-admin", disabled=True)
+    admin.revoke_site("revoked-site")
+    model = admin.publish(logistic("walked"))
+    with served.client(tokens["lead"]) as lead, served.client(tokens["other-lead"]) as other:
+        lead.submit({"name": "walk", "models": ["walked"], "sites": ["site"], "methods": ["as_is"]})
+        lead.add_member("walk", "viewer")
+        other.submit({"name": "apart", "models": ["m"], "sites": ["other-site"], "methods": ["as_is"]})
+    release = answer(sites["site"], "site", "walk")
+    answer(sites["other-site"], "other-site", "apart")
+    task = sites["site"].poll(POLL).tasks[0].id
+    return SimpleNamespace(tokens=tokens, sites=sites, release=release, task=task, model=model.digest)
+
+
+def test_every_route_is_listed(app):
+    routes = {
+        f"{method} {route.path}" for route in iter_route_contexts(app.routes) for method in route.methods
+    }
+    assert routes == set(EXPECTED)
+
+
+@pytest.mark.parametrize("route", EXPECTED)
+def test_a_route_admits_exactly_those_expected(route, served, admin, world):
+    method, pattern = route.split()
+    path = pattern.format(
+        study="walk",
+        task=world.task,
+        digest=digest_of(world.release),
+        user="nobody",
+        model="m",
+        token="0" * 32,
+    )
+    admitted = set()
+    with httpx.Client(base_url=served.url, trust_env=False, verify=False) as http:
+        for caller in EVERYONE:
+            spends_token = path.endswith("logout") and caller in PEOPLE
+            token = admin.create_token(user=caller).secret if spends_token else world.tokens[caller]
+            reply = http.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
+            assert reply.status_code < 500
+            if reply.status_code not in (401, 403) and "no study named" not in reply.text:
+                admitted.add(caller)
+    assert admitted == EXPECTED[route]
+
+
+def test_a_site_cannot_touch_anothers_task_or_model(world):
+    other = world.sites["other-site"]
+    assert [task.study for task in other.poll(POLL).tasks] == ["apart"]
+    for call in (
+        lambda: other.lease(world.task, HOLDER),
+        lambda: other.report(world.task, Status(state="refused", code="withdrawn")),
+        lambda: other.upload(world.task, world.release),
+        lambda: other.model(world.model),
+    ):
+        with pytest.raises(Rejected) as refusal:
+            call()
+        assert refusal.value.status == 404
+
+
+def test_a_lead_cannot_reach_anothers_study_or_token_through_their_own(served, world):
+    with served.client(world.tokens["other-lead"]) as other, served.client(world.tokens["lead"]) as lead:
+        assert [study.name for study in other.studies()] == ["apart"]
+        assert other.studies(model="walked") == [] and len(lead.studies(model="walked")) == 1
+        assert {token.user for token in other.tokens()} == {"other-lead"}
+        for call in (
+            lambda: other.release("apart", digest_of(world.release)),
+            lambda: other.check({"name": "x", "models": ["m"], "adapted_in": "walk"}),
+            lambda: other.revoke_token(lead.tokens()[0].id),
+            lambda: other.rotate_token(lead.tokens()[0].id),
+            lambda: other.create_token(user="admin"),
+            lambda: other.sign_in_link(user="admin"),
+        ):
+            with pytest.raises(Rejected) as refusal:
+                call()
+            assert refusal.value.status in (403, 404)
+
+
+def test_a_route_with_no_rule_cannot_be_served(app):
+    def by_any_person(caller: Annotated[Caller, Depends(Guard(Rule.PERSON))]):
+        pass
+
+    router = APIRouter(route_class=GuardedRoute)
+    with pytest.raises(TypeError, match="exactly one access rule"):
+        router.get("/new")(lambda: None)
+    with pytest.raises(TypeError, match="a study's access rule"):
+        router.get("/studies/{study}/new")(by_any_person)
+    app.get("/new")(lambda: None)
+    with pytest.raises(TypeError, match="/new declares no access rule"):
+        check_guarded(app)
