@@ -79,14 +79,19 @@ class SectionBuilder:
 
     def _uniform(self, evaluation: Evaluation) -> Evaluation:
         """Under the floor a declined method sends what `as_is` does, since even its reason is a finding."""
-        if evaluation.declined:
-            for other in self.examination.evaluations:
-                if (other.model, other.method) == (evaluation.model, "as_is") and (
-                    scored := other.predictions
-                ):
-                    is_under_floor = not self._sample.take(scored.rows).has_each_class(self.policy.floor)
-                    return replace(evaluation, predictions=scored) if is_under_floor else evaluation
+        as_is = self._predictions(evaluation.model, "as_is")
+        if evaluation.declined and as_is and not self._meets_floor(as_is):
+            return replace(evaluation, predictions=as_is)
         return evaluation
+
+    def _predictions(self, model: str, method: str) -> Predictions | None:
+        found = (
+            each for each in self.examination.evaluations if (each.model, each.method) == (model, method)
+        )
+        return next((each.predictions for each in found), None)
+
+    def _meets_floor(self, predictions: Predictions) -> bool:
+        return self._sample.take(predictions.rows).has_each_class(self.policy.floor)
 
     def _reason_against(self, evaluation: Evaluation) -> Withheld | None:
         if (predictions := evaluation.predictions) is None:
@@ -96,7 +101,7 @@ class SectionBuilder:
         sample = self._sample.take(predictions.rows)
         if sample.patients() >= self.policy.floor and not self._admit(predictions.rows):
             return "similar_population"
-        return None if sample.has_each_class(self.policy.floor) else "under_floor"
+        return None if self._meets_floor(predictions) else "under_floor"
 
     def _performance(self, evaluation: Evaluation, withheld: Withheld | None) -> Performance:
         model, method, predictions = evaluation.model, evaluation.method, evaluation.predictions
@@ -114,17 +119,16 @@ class SectionBuilder:
             )
         if withheld:
             return Performance(model=model, method=method, withheld=withheld)
-        scored = Scored(sample, predictions, self._unadapted(model, predictions))
-        whole = measures(
-            scored, () if self._is_imputed else self.plan.clinical_thresholds, evaluation.metrics
-        )
+        return self._measured(evaluation, Scored(sample, predictions, self._unadapted(model, predictions)))
+
+    def _measured(self, evaluation: Evaluation, scored: Scored) -> Performance:
+        sample, exact, is_imputed = scored.sample, evaluation.metrics, self._is_imputed
+        whole = measures(scored, () if is_imputed else self.plan.clinical_thresholds, exact)
         groupings = self.plan.subgroups if self._is_main else {}
         return Performance(
-            model=model,
-            method=method,
-            population=imputed_population(sample, evaluation.metrics)
-            if self._is_imputed
-            else population(sample),
+            model=evaluation.model,
+            method=evaluation.method,
+            population=imputed_population(sample, exact) if is_imputed else population(sample),
             measures=whole,
             by_construction=_fixed_by_fitting(evaluation),
             scaled_locally=evaluation.scaled_locally,
@@ -137,9 +141,9 @@ class SectionBuilder:
     def _unadapted(self, model: str, predictions: Predictions) -> Floats | None:
         """The model's own scores for the same rows, if some method ranks by them."""
         scores = np.full(len(self.examination.cohort), np.nan)
-        for other in self.examination.evaluations:
-            if other.model == model and other.method in (*UNADAPTED, "recalibrate") and other.predictions:
-                scores[other.predictions.rows] = other.predictions.score
+        for method in (*UNADAPTED, "recalibrate"):
+            if other := self._predictions(model, method):
+                scores[other.rows] = other.score
         scores = scores[predictions.rows]
         return None if np.isnan(scores).any() else scores
 
