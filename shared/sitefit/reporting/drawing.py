@@ -74,11 +74,23 @@ def pdf(image: str) -> bytes:
     return vl_convert.svg_to_pdf(image)
 
 
-def mark(kind: str, items: list[Spec], **shared: Any) -> Spec:
-    """One mark for each item, whose keys are Vega's channels. Every item has the same keys."""
-    channels = {name: {"value": value} for name, value in shared.items()}
-    channels |= {name: {"field": name} for name in (items[0] if items else ())}
+def mark(kind: str, items: list[Spec], *, scaled: str = "", **shared: Any) -> Spec:
+    """One mark for each item, whose keys are Vega's channels. Those along a `scaled` axis are in its units."""
+    channels: Spec = {name: {"value": value} for name, value in shared.items()}
+    for name in items[0] if items else ():
+        along = name.removesuffix("2")
+        channels[name] = {"field": name} | ({"scale": along} if along in set(scaled) else {})
     return {"type": kind, "aria": False, "items": items, "encode": {"enter": channels}}
+
+
+def placed(x: float, y: float, width: float, height: float) -> Spec:
+    box = {"x": x, "y": y, "width": width, "height": height}
+    return {"enter": {name: {"value": value} for name, value in box.items()}}
+
+
+def text_width(text: str) -> int:
+    """Generous for 13-pixel type. Vega cuts short whatever still does not fit."""
+    return round(7.2 * len(text))
 
 
 def group(marks: list[Spec], **rest: Any) -> Spec:

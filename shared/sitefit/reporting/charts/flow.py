@@ -1,0 +1,48 @@
+"""A flow diagram: those considered, those left out, those analysed, and how they divide."""
+
+from dataclasses import dataclass
+
+from sitefit.reporting.drawing import MUTED, NARROW, WASH, Spec, mark
+
+Box = tuple[str, str]
+
+_HEIGHT, _STEP = 46, 62
+
+
+@dataclass(frozen=True)
+class FlowDiagram:
+    """Each box has a count, and words under it."""
+
+    considered: Box
+    excluded: Box
+    analysed: Box
+    outcomes: tuple[Box, Box]
+
+    def size(self, narrow: bool) -> tuple[int, int]:
+        return NARROW if narrow else 480, 3 * _STEP + _HEIGHT + 14
+
+    def marks(self, narrow: bool) -> list[Spec]:
+        width, _ = self.size(narrow)
+        half, middle, last = width / 2 - 20, width / 2, 3 * _STEP + 10
+        left, right = 1 + half / 2, width - 1 - half / 2
+        boxes = [
+            (middle, 1, self.considered),
+            (right, _STEP, self.excluded),
+            (middle, 2 * _STEP, self.analysed),
+            (left, last, self.outcomes[0]),
+            (right, last, self.outcomes[1]),
+        ]
+        lines = [
+            (middle, _HEIGHT, middle, last - 12),
+            (middle, _STEP + _HEIGHT / 2, right, _STEP + _HEIGHT / 2),
+            (left, last - 12, right, last - 12),
+            (left, last - 12, left, last),
+            (right, last - 12, right, last),
+        ]
+        corners = [{"x": x - half / 2, "y": y} for x, y, _ in boxes]
+        return [
+            mark("rule", [dict(zip(("x", "y", "x2", "y2"), line, strict=True)) for line in lines], stroke=MUTED),
+            mark("rect", corners, width=half, height=_HEIGHT, fill=WASH, stroke=MUTED),
+            mark("text", [{"x": x, "y": y + 15, "text": box[0]} for x, y, box in boxes], align="center", fontWeight="bold"),
+            mark("text", [{"x": x, "y": y + 32, "text": box[1]} for x, y, box in boxes], align="center", fontSize=12),
+        ]

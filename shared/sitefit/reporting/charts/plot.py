@@ -1,0 +1,89 @@
+"""Points and lines on two axes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.legend import Legend, Look, legend_height, legend_marks, symbols
+from sitefit.reporting.drawing import NARROW, Spec, group, mark, placed
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 16, 10, 46
+
+
+class Point(NamedTuple):
+    """With no `y`, its line breaks there, and its limits are drawn as a bar."""
+
+    x: float
+    y: float | None
+    low: float | None = None
+    high: float | None = None
+    hollow: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    """One with no name stays out of the legend."""
+
+    name: str
+    points: tuple[Point, ...]
+    look: Look
+    joined: bool = True
+    marked: bool = True
+
+
+@dataclass(frozen=True)
+class Plot:
+    series: tuple[Series, ...]
+    x: Axis
+    y: Axis
+
+    @property
+    def legend(self) -> Legend:
+        return tuple({each.name: each.look for each in self.series if each.name}.items())
+
+    def size(self, narrow: bool) -> tuple[int, int]:
+        width = NARROW if narrow else 480
+        return width, legend_height(self.legend, width) + _TOP + (240 if narrow else 310) + _BOTTOM
+
+    def marks(self, narrow: bool) -> list[Spec]:
+        width, height = self.size(narrow)
+        top = legend_height(self.legend, width) + _TOP
+        across, up = width - _LEFT - _RIGHT, height - top - _BOTTOM
+        frame = placed(0, 0, across, up)
+        plot = group(
+            [group(list(self._lines()), encode=frame, clip=True), *self._points()],
+            encode=placed(_LEFT, top, across, up),
+            signals=[{"name": "width", "value": across}, {"name": "height", "value": up}],
+            scales=[self.x.vega_scale("x", 0, across), self.y.vega_scale("y", up, 0)],
+            axes=[self.x.vega_axis("x", across), self.y.vega_axis("y", up * 1.3)],
+        )
+        return [*legend_marks(self.legend, width), plot]
+
+    def _lines(self) -> Iterator[Spec]:
+        """Series that look alike are one mark, with a break between them: 200 sites then cost little more than 4."""
+        paths: dict[Look, list[Spec]] = {}
+        for each in self.series:
+            if each.joined and each.points:
+                steps = [{"x": point.x, "y": point.y, "defined": point.y is not None} for point in each.points]
+                paths.setdefault(each.look, []).extend([*steps, steps[-1] | {"defined": False}])
+        for look, path in paths.items():
+            yield mark("line", path, scaled="xy", **look.stroke())
+
+    def _points(self) -> Iterator[Spec]:
+        shown = [
+            (point, each.look) for each in self.series for point in each.points if self.x.holds(point.x) and each.marked
+        ]
+        bars = [
+            {"x": point.x, "y": self.y.bounded(point.low), "y2": self.y.bounded(point.high)}
+            | Look(look.colour, None, width=8 if point.y is None else 1, opacity=0.5 * look.opacity).stroke()
+            for point, look in shown
+            if point.low is not None and point.high is not None
+        ]
+        yield mark("rule", bars, scaled="xy")
+        dots = [
+            {"x": point.x, "y": point.y, "size": 36 if look.width else 220, **look.symbol(hollow=point.hollow)}
+            for point, look in shown
+            if look.shape and point.y is not None and self.y.holds(point.y)
+        ]
+        yield symbols(dots, scaled="xy")

@@ -1,0 +1,1 @@
+"""The figures and tables that are made from results."""

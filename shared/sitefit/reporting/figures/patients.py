@@ -1,0 +1,98 @@
+"""Who was analysed: the flow of patients, the cohort table and feasibility."""
+
+from collections.abc import Iterable, Sequence
+
+from sitefit.protocol.rounding import HIDDEN, LARGEST_HIDDEN, Count
+from sitefit.reporting.charts.flow import FlowDiagram
+from sitefit.reporting.document import Figure, Table, Withheld
+from sitefit.reporting.labels import counted
+from sitefit.reporting.view import View, site_cell, table
+from sitefit.results.shapes import Characteristic
+
+_SITES_IN_A_TABLE = 5
+
+
+def flow(view: View) -> Figure | None:
+    flows = [each for each in view.results.flow if view.site in (None, each.site)]
+    if not flows:
+        return None
+    events, others = [each.events for each in flows], [each.non_events for each in flows]
+    excluded = [count for each in flows for count in each.excluded.values()]
+    reasons = list(dict.fromkeys(reason for each in flows for reason in each.excluded))
+    chart = FlowDiagram(
+        considered=(_total([*events, *others, *excluded]), "in the extract" if len(flows) == 1 else f"at {len(flows)} sites"),
+        excluded=(_total(excluded), f"left out: {reasons[0]}" if len(reasons) == 1 else "left out"),
+        analysed=(_total([*events, *others]), "analysed"),
+        outcomes=((_total(events), "with the outcome"), (_total(others), "without it")),
+    )
+    return view.figure(
+        "flow",
+        f"Flow of patients{view.place}",
+        chart,
+        (
+            site_cell(each.site)
+            | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
+            | {f"Left out: {reason}": counted(each.excluded.get(reason, 0)) for reason in reasons}
+            for each in flows
+        ),
+        reading="Counts are of rows."
+        + ("" if view.is_local else " Sites round each to the nearest 5, and a total that holds a hidden count is a range."),
+        shows=f"Flow diagram: {chart.analysed[0]} analysed, {_total(events)} of them with the outcome.",
+    )
+
+
+def cohort_table(view: View) -> Table:
+    """A few sites are columns. More are rows."""
+    rows = [each for each in view.results.cohort_table if view.site in (None, each.site)]
+    sites = list(dict.fromkeys(each.site for each in rows))
+    note = "Median (quartiles) for a number, and counts for the rest."
+    if len(sites) <= _SITES_IN_A_TABLE:
+        lines: dict[str, dict[str, str]] = {}
+        for each in rows:
+            for name, cell in _lines(each):
+                lines.setdefault(name, {"Characteristic ": name})[each.site or "These patients"] = cell
+        return table("The patients", lines.values(), note)
+    ordered = sorted(rows, key=lambda each: each.name)
+    return table("The patients", ({"Characteristic": _name(each)} | site_cell(each.site) | _summary(each) for each in ordered), note)
+
+
+def feasibility(view: View) -> Table:
+    def most_missing(shares: dict[str, float | None]) -> str:
+        known = sorted(((share, name) for name, share in shares.items() if share), reverse=True)
+        return ", ".join(f"{name} {share:g}%" for share, name in known[:3]) or "7 patients or fewer"
+
+    rows = (
+        site_cell(each.site)
+        | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
+        | {"Most often missing": most_missing(each.missing_percent), "What to expect": each.sentence}
+        for each in view.results.feasibility
+    )
+    return table("Is each site large enough?", rows)
+
+
+def _total(counts: Sequence[Count]) -> str:
+    known = sum(count for count in counts if isinstance(count, int))
+    hidden = counts.count(HIDDEN)
+    return f"{known:,} to {known + hidden * LARGEST_HIDDEN:,}" if hidden else f"{known:,}"
+
+
+def _name(each: Characteristic) -> str:
+    return f"{each.name} ({each.unit})" if each.unit else each.name
+
+
+def _quartiles(each: Characteristic) -> str:
+    return "{1:g} ({0:g} to {2:g})".format(*each.quartiles) if each.quartiles else Withheld("not given")
+
+
+def _missing(each: Characteristic) -> str:
+    return counted(each.missing) if each.missing_percent is None else f"{each.missing_percent:.3g}%"
+
+
+def _lines(each: Characteristic) -> Iterable[tuple[str, str]]:
+    levels = [(f"{each.name}: {level}", counted(count)) for level, count in each.counts.items()]
+    return [*(levels or [(_name(each), _quartiles(each))]), (f"{each.name}, missing", _missing(each))]
+
+
+def _summary(each: Characteristic) -> dict[str, str]:
+    counts = "; ".join(f"{level} {counted(count)}" for level, count in each.counts.items())
+    return {"Summary": counts or _quartiles(each), "Missing": _missing(each)}

@@ -1,0 +1,174 @@
+"""How a model does: at each site, under each method, and beside the other models."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from sitefit.protocol.plan import Method
+from sitefit.reporting.charts.forest import Row
+from sitefit.reporting.charts.grid import Cell, Grid
+from sitefit.reporting.document import Figure
+from sitefit.reporting.figures import forests
+from sitefit.reporting.labels import METHOD_LOOKS, METHODS, METRICS, NO_ESTIMATE, cells, counted, figure_of
+from sitefit.reporting.view import View, site_cell
+from sitefit.results.shapes import Result
+from sitefit.stats.estimate import Estimate
+
+MOST_COMPARED = 8
+
+ByPlace = dict[str, dict[Method, Estimate]]
+
+
+def site_forest(view: View, key: str) -> Figure | None:
+    results, metric = view.of_method(view.results.results), METRICS[key]
+    if view.is_local or not results:
+        return None
+    # A model trained from scratch owes nothing to where the original was developed, so every site is pooled.
+    apart = [each for each in results if each.development_site and view.method != "site_specific"]
+    external = {str(each.site): _estimate(each, key) for each in results if each not in apart}
+    pooled = forests.summary(view.pooled(view.method).get(key), metric, "site")
+    rows = [*forests.members(external, metric, "site"), *pooled]
+    if apart:
+        rows.append(Row("Developed here, so not pooled", role="heading"))
+        at_home = {str(each.site): _estimate(each, key) for each in apart}
+        rows += forests.members(at_home, metric, "development site", apart=True)
+    listed = [
+        site_cell(each.site, developed=each in apart)
+        | {"Patients": counted(each.n), "Events": counted(each.events)}
+        | cells(each.metrics, [key])
+        for each in results
+    ]
+    return view.figure(
+        f"forest-{key}",
+        f"{metric.name} at each site: {view.subject}",
+        forests.forest(rows, metric),
+        [*listed, *forests.tabled(pooled, "Site", metric)],
+        reading=forests.reading(rows, metric),
+        shows=f"Forest plot. {forests.described(rows, metric)}",
+    )
+
+
+def method_comparison(view: View, key: str) -> Figure | None:
+    """Past a few sites, only the pooled estimates and the chosen site are drawn. The table has them all."""
+    results = view.of_model(view.results.results)
+    if len(view.methods) < 2:
+        return None
+    places: ByPlace = {}
+    for each in results:
+        label = f"{each.site} †" if each.development_site else each.site or ""
+        places.setdefault(label, {})[each.method] = _estimate(each, key)
+    pooled = {method: view.pooled(method).get(key, NO_ESTIMATE) for method in view.methods}
+    summary: ByPlace = {"Pooled": pooled} if any(each.value is not None for each in pooled.values()) else {}
+    few = len(places) <= MOST_COMPARED or not summary
+    drawn = {name: each for name, each in places.items() if few or name.removesuffix(" †") == view.site}
+    dagger = " † Developed here." if any(name.endswith(" †") for name in drawn) else ""
+    title = f"{METRICS[key].name} under each method: {view.model}"
+    shown = [*list(drawn.items())[:MOST_COMPARED], *summary.items()]
+    return _by_method(view, f"methods-{key}", title, key, shown, [*places.items(), *summary.items()], dagger)
+
+
+def source_mean_comparison(view: View, key: str) -> Figure | None:
+    """Figure 2 of Yang et al.: at each site, each method's mean over the models from other sites."""
+    places: ByPlace = {}
+    for each in view.results.source_means:
+        if key in each.metrics:
+            places.setdefault(each.site or "", {})[each.method] = each.metrics[key]
+    if not places or len(view.models) < 2:
+        return None
+    shown = [item for item in places.items() if view.site in (None, item[0])][:MOST_COMPARED]
+    title = f"{METRICS[key].name} under each method: the mean over source models"
+    note = f" Here a line spans the models' intervals. {len(shown)} of {len(places)} sites are drawn."
+    return _by_method(view, f"source-means-{key}", title, key, shown, list(places.items()), note)
+
+
+def model_matrix(view: View) -> Figure | None:
+    if len(view.models) < 2 or view.is_local:
+        return None
+    metric, sites = METRICS[view.metric], list(filter(None, view.sites))
+    found = {(each.site, each.model): each for each in view.results.results if each.method == view.method}
+    lines = [(site, [found.get((site, model)) for model in view.models]) for site in sites]
+    grid = [(site, tuple(_cell(each, view.metric) for each in line)) for site, line in lines]
+    pooled = [view.pooled(view.method, model).get(view.metric, NO_ESTIMATE) for model in view.models]
+    grid.append(("Pooled", tuple(_shaded(each, view.metric) for each in pooled)))
+    rows = [
+        {"Hospital site": site} | {model: _listed(each, view.metric) for model, each in zip(view.models, line, strict=True)}
+        for site, line in lines
+    ]
+    totals = {model: figure_of(each, metric.digits) for model, each in zip(view.models, pooled, strict=True)}
+    return view.figure(
+        "matrix",
+        f"{metric.name} of each model at each site, {METHODS[view.method].lower()}",
+        Grid(tuple(view.models), tuple(grid)),
+        [*rows, {"Hospital site": "Pooled"} | totals],
+        reading="Each row is a site and each column a model. Darker is better, a dashed outline marks where a "
+        "model was developed, and a white cell has no estimate.",
+        shows=f"Grid of {len(view.models)} models by {len(sites)} sites. Pooled {metric.name}: "
+        + "; ".join(f"{model} {words}" for model, words in totals.items()),
+    )
+
+
+def _by_method(
+    view: View,
+    name: str,
+    title: str,
+    key: str,
+    shown: Sequence[tuple[str, Mapping[Method, Estimate]]],
+    listed: Sequence[tuple[str, Mapping[Method, Estimate]]],
+    note: str,
+) -> Figure:
+    metric = METRICS[key]
+    methods = [method for method in METHODS if any(method in each for _, each in listed)]
+    legend = tuple((METHODS[method], METHOD_LOOKS[method]) for method in methods)
+    rows = list(_method_rows(shown, methods))
+    return view.figure(
+        name,
+        title,
+        forests.forest(rows, metric, legend if len(shown) > 1 else ()),
+        (
+            site_cell(place) | {METHODS[method]: figure_of(each.get(method), metric.digits) for method in methods}
+            for place, each in listed
+        ),
+        reading=forests.reading(rows, metric) + note + (" Pooled over sites." if shown[0][0] == "Pooled" else ""),
+        shows=f"Dot plot of {len(methods)} methods. {forests.described(rows, metric)}",
+    )
+
+
+def _method_rows(places: Sequence[tuple[str, Mapping[Method, Estimate]]], methods: Sequence[Method]) -> Iterator[Row]:
+    for place, estimates in places:
+        lanes = tuple((estimates.get(method, NO_ESTIMATE), METHOD_LOOKS[method]) for method in methods)
+        if len(places) > 1:
+            yield Row(place, lanes)
+        else:
+            yield from (Row(METHODS[method], (lane,)) for method, lane in zip(methods, lanes, strict=True))
+
+
+def _estimate(result: Result, key: str) -> Estimate:
+    return result.metrics.get(key, NO_ESTIMATE)
+
+
+def _listed(result: Result | None, key: str) -> str:
+    return figure_of(_estimate(result, key), METRICS[key].digits) if result else "not run"
+
+
+def _cell(result: Result | None, key: str) -> Cell:
+    if result is None:
+        return Cell("not run")
+    return _shaded(_estimate(result, key), key)._replace(apart=result.development_site)
+
+
+def _shaded(estimate: Estimate, key: str) -> Cell:
+    if estimate.value is None:
+        return Cell("not given" if estimate.low is None else "a range")
+    text = f"{estimate.value:z.{METRICS[key].digits}f}".replace("-", "−")
+    if estimate.by_construction:
+        return Cell(f"{text}*")
+    return Cell(text, min(max(_merit(estimate.value, key), 0), 1))
+
+
+def _merit(value: float, key: str) -> float:
+    """On a fixed scale from useless to perfect, so that a small difference looks small."""
+    metric = METRICS[key]
+    if metric.is_ratio:
+        return 1 - abs(math.log(value, 3)) if value > 0 else 0
+    if metric.ideal is not None:
+        return 1 - abs(value - metric.ideal)
+    return {"auroc": 2 * value - 1, "brier": 1 - 4 * value, "ici": 1 - 5 * value}.get(key, value)

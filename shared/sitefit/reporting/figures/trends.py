@@ -1,0 +1,88 @@
+"""Performance over calendar time, and against the number of local events."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.legend import ALERT, CROWD, GUIDE, LOOKS
+from sitefit.reporting.charts.plot import Plot, Point, Series
+from sitefit.reporting.document import Figure
+from sitefit.reporting.labels import METHOD_LOOKS, METHODS, METRICS, NO_ESTIMATE, Metric, cells, counted
+from sitefit.reporting.view import View, site_cell
+from sitefit.results.shapes import PeriodResult
+from sitefit.stats.estimate import Estimate
+
+_DAY = 86_400_000
+
+
+def trend(view: View, key: str) -> Figure | None:
+    periods, metric = view.here(view.of_method(view.results.periods)), METRICS[key]
+    if not periods:
+        return None
+    by_site: dict[str | None, list[Point]] = {}
+    for each in periods:
+        by_site.setdefault(each.site, []).append(_period_point(each, key))
+    few = len(by_site) <= len(LOOKS)
+    series = [
+        Series(site or "", tuple(points), LOOKS[at]) if few else Series(f"Each of {len(by_site)} sites", tuple(points), CROWD, marked=False)
+        for at, (site, points) in enumerate(by_site.items())
+    ]
+    raised = {(each.site, each.end) for each in view.of_method(view.results.alerts) if each.metric == key}
+    alerts = [Point(*_period_point(each, key)[:2]) for each in periods if (each.site, each.end) in raised]
+    if alerts:
+        series.append(Series("Alert", tuple(alerts), ALERT, joined=False))
+    x = Axis("Period", _instant(min(p.start for p in periods)), _instant(max(p.end for p in periods)), "utc", "%b %Y")
+    return view.figure(
+        f"trend-{key}",
+        f"{metric.name} over time{view.place}: {view.subject}",
+        Plot((*_ideal(metric, x), *series), x, metric.axis(each.metrics.get(key, NO_ESTIMATE) for each in periods)),
+        (
+            site_cell(each.site)
+            | {"Period": f"{each.start} to {each.end - timedelta(days=1)}", "Events": counted(each.events)}
+            | cells(each.metrics, [key])
+            | {"Alert": "yes" if (each.site, each.end) in raised else "no"}
+            for each in periods
+        ),
+        reading="Each point is a period, with its 95% interval. A cross marks drift beyond sampling error.",
+        shows=f"Trend of {metric.name} over {len(periods)} site periods. Alerts raised: {len(alerts)}.",
+    )
+
+
+def learning_curve(view: View, key: str) -> Figure | None:
+    points = [each for each in view.of_model(view.results.learning_curve) if key in each.metrics]
+    if not points:
+        return None
+    metric = METRICS[key]
+    series = [
+        Series(name, drawn, METHOD_LOOKS[method])
+        for method, name in METHODS.items()
+        if (drawn := tuple(_point(each.events, each.metrics[key]) for each in points if each.method == method))
+    ]
+    events = [each.events for each in points]
+    x = Axis.fitting("Local events used for fitting (log scale)", events, scale="log", format=",d")
+    return view.figure(
+        f"learning-{key}",
+        f"{metric.name} against local events: {view.model}",
+        Plot((*_ideal(metric, x), *series), x, metric.axis(each.metrics[key] for each in points)),
+        ({"Method": METHODS[each.method], "Local events": f"{each.events:,}"} | cells(each.metrics, [key]) for each in points),
+        reading="Points are means on unseen patients, and lines span the draws. Where they level off, more data add little.",
+        shows=f"Learning curves of {metric.name} for {len(series)} methods, from {min(events)} to {max(events)} events.",
+    )
+
+
+def _point(x: float, estimate: Estimate) -> Point:
+    return Point(x, estimate.value, estimate.low, estimate.high, estimate.by_construction)
+
+
+def _period_point(period: PeriodResult, key: str) -> Point:
+    return _point((_instant(period.start) + _instant(period.end)) / 2, period.metrics.get(key, NO_ESTIMATE))
+
+
+def _instant(day: date) -> int:
+    return (day - date(1970, 1, 1)).days * _DAY
+
+
+def _ideal(metric: Metric, x: Axis) -> Sequence[Series]:
+    if metric.ideal is None:
+        return ()
+    return (Series("", (Point(x.low, metric.ideal), Point(x.high, metric.ideal)), GUIDE),)

@@ -1,0 +1,105 @@
+"""The words in which pages and reports name methods, metrics and verdicts, and print estimates."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sitefit.protocol.findings import Choice
+from sitefit.protocol.plan import Method
+from sitefit.protocol.rounding import Count
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.legend import LOOKS
+from sitefit.reporting.document import Withheld
+from sitefit.results.sentences import interval
+from sitefit.stats.estimate import Estimate, Pooled
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`ideal` is marked on charts. A chart's axis stays `within` these limits."""
+
+    name: str
+    meaning: str
+    digits: int = 2
+    ideal: float | None = None
+    within: tuple[float, float] = (0, 1)
+    is_ratio: bool = False
+
+    def axis(self, estimates: Iterable[Estimate]) -> Axis:
+        values = [value for each in estimates for value in (each.value, each.low, each.high)]
+        title = f"{self.name} (log scale)" if self.is_ratio else self.name
+        scale = "log" if self.is_ratio else "linear"
+        return Axis.fitting(title, [*values, self.ideal], scale=scale, within=self.within)
+
+
+METRICS = {
+    "auroc": Metric("AUROC", "0.5 ranks patients by chance, and 1 ranks them perfectly.", 3),
+    "oe_ratio": Metric("O/E", "Above 1 the risks are too low, and under 1 too high.", 2, 1, (0.05, 20), True),
+    "calibration_slope": Metric("Calibration slope", "Under 1 the risks are too extreme.", 2, 1, (-2, 4)),
+    "calibration_intercept": Metric("Calibration intercept", "Above 0 the risks are too low.", 2, 0, (-6, 6)),
+    "sensitivity": Metric("Sensitivity", "It is the share of patients with the outcome who are flagged."),
+    "specificity": Metric("Specificity", "It is the share of the other patients who are not flagged."),
+    "ppv": Metric("PPV", "It is the share of flagged patients who have the outcome."),
+    "npv": Metric("NPV", "It is the share of patients not flagged who lack the outcome.", 3),
+    "brier": Metric("Brier score", "Lower is better.", 3),
+    "ici": Metric("ICI", "It is the mean gap between predicted and observed risk, so lower is better.", 3),
+}
+HEADLINE = ("auroc", "oe_ratio", "sensitivity", "specificity")
+
+METHODS: dict[Method, str] = {
+    "as_is": "As it is",
+    "rethreshold": "Local threshold",
+    "recalibrate": "Recalibrated",
+    "fine_tune": "Fine-tuned",
+    "site_specific": "Trained locally",
+}
+METHOD_LOOKS = dict(zip(METHODS, LOOKS, strict=False))
+
+VERDICTS: dict[Choice, tuple[str, str]] = {
+    "as_is": ("Keep as it is", "good"),
+    "rethreshold": ("Set a local threshold", "info"),
+    "recalibrate": ("Recalibrate", "info"),
+    "fine_tune": ("Fine-tune", "warn"),
+    "site_specific": ("Refit locally", "warn"),
+    "no_discrimination": ("Do not use", "bad"),
+    "too_few_events": ("Too few events", ""),
+}
+
+NO_ESTIMATE = Estimate(None)
+
+_KEY = {
+    "not given": "“Not given” is never zero: the figure was withheld or cannot be worked out.",
+    "between": "“Between” gives a range, where a count of 7 or fewer is hidden.",
+    "*": "* Fixed by the way that the method is fitted, so no evidence that it works.",
+    "≤7": "“≤7” stands for a count from 0 to 7.",
+}
+
+
+def figure_of(estimate: Estimate | None, digits: int, *, sign: str = "") -> str:
+    if estimate is None or (estimate.value is None and None in (estimate.low, estimate.high)):
+        return Withheld("not given")
+    words = interval(estimate, digits, sign=sign).replace("-", "−")
+    if estimate.value is None:
+        return Withheld(f"between {words.replace(' to ', ' and ')}")
+    return Withheld(f"{words}*") if estimate.by_construction else words
+
+
+def cells(metrics: Mapping[str, Estimate], keys: Iterable[str]) -> dict[str, str]:
+    return {METRICS[key].name: figure_of(metrics.get(key), METRICS[key].digits) for key in keys}
+
+
+def counted(count: Count | None) -> str:
+    return f"{count:,}" if isinstance(count, int) else Withheld(count or "not given")
+
+
+def prediction(pooled: Pooled) -> Estimate:
+    return Estimate(None, pooled.prediction_low, pooled.prediction_high)
+
+
+def key_to(rows: Iterable[Mapping[str, str]]) -> str:
+    """Explains each kind of withheld cell that the rows have."""
+    withheld = {cell for row in rows for cell in row.values() if isinstance(cell, Withheld)}
+    return " ".join(words for sign, words in _KEY.items() if any(sign in cell for cell in withheld))
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
