@@ -65,6 +65,15 @@ def test_a_rare_level_leaves_no_trace_in_the_curvature(count, hidden):
     assert (developed.coefficients[-2:] == pytest.approx(0, abs=1e-9)) == hidden
 
 
+def test_the_threshold_follows_the_plans_target():
+    cohort = cohort_of(patients(1000))
+    pinned = plan_for(cohort.features)
+    pinned = pinned.model_copy(update={"plan": pinned.plan.model_copy(update={"target_specificity": 0.9})})
+    model = develop_at_site(cohort, pinned, seed=0).model
+    predicted = model.risks(cohort.values, fit_preprocessing(model, cohort.values))
+    assert np.mean(predicted[~cohort.outcome] < model.threshold) == pytest.approx(0.9, abs=0.01)
+
+
 def test_a_number_that_few_patients_have_is_not_used():
     cohort = cohort_of(patients(100))
     values = cohort.values.copy()

@@ -12,12 +12,14 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
+from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats, Layer
 from sitefit.models.preprocessing import Preprocessing
+from sitefit.protocol.codes import Code
 from sitefit.results.development import GridPoint, Matching
-from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.recipe import Recipe
+from sitefit_agent.learning.fitted import Decline, set_threshold
 from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
 from sitefit_agent.learning.splits import derive, folds
 
@@ -85,16 +87,16 @@ class Pipeline(ABC):
 
     def cut(self, scores: Floats, weights: Floats) -> float:
         """The threshold at which the weighted rows reach the target."""
-        target, outcome = self.recipe.target, self.cohort.outcome
-        rule = specificity_threshold if target.target_specificity else sensitivity_threshold
-        rows = np.flatnonzero(outcome != bool(target.target_specificity))
+        target = self.recipe.target
+        rows = np.flatnonzero(self.cohort.outcome | bool(target.target_specificity))
         rows = rows[repeated_rows(weights[rows])]
-        return rule(
-            outcome[rows],
-            scores[rows],
-            target=target.target_specificity or target.target_sensitivity,
-            confidence=target.sensitivity_confidence,
-        )
+        try:
+            return set_threshold(target, self.cohort, rows, scores[rows])
+        except Decline:
+            raise BadInput(
+                "Too few patients set the threshold to reach its target with that confidence. Ask for less.",
+                code=Code.TOO_FEW_EVENTS,
+            ) from None
 
     @abstractmethod
     def _fit(
