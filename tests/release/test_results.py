@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
@@ -14,8 +15,10 @@ from sitefit.results.study import study_results
 from sitefit.stats.pooling import pool_metric
 from sitefit.stats.rates import wilson
 from sitefit.stats.summary import metrics
+from sitefit_agent.release.gate import gate
+from sitefit_agent.release.outcomes import ApprovedTask
 from sitefit_agent.release.policy import Policy
-from tests.support.releases import Site, logistic, patients, pin, run_study, table
+from tests.support.releases import TASK, Site, logistic, patients, pin, run_study, table
 
 FRAMES = {
     "north": patients(3000, seed=1),
@@ -143,6 +146,7 @@ def test_the_finding_and_verdicts_are_in_plain_words(results):
     assert finding.startswith(
         f"Across 3 of 5 external sites, m@1 ranks patients with an AUROC of {auroc.value:.2f}"
     )
+    assert "too high at 1 site and too low at 1 site" in finding
     assert finding.endswith("1 of 5 sites sent no result.")
     assert row(results.verdicts, site="south").sentence.startswith("Recalibrate")
     assert "needs 100" in row(results.verdicts, site="=tiny").sentence
@@ -178,6 +182,15 @@ def test_flow_and_cohort_table():
         ("≤7", None),
         (100, 10),
     ]
+
+
+def test_declared_exclusions_leave_as_one_rounded_count():
+    site = Site()
+    site.release(patients(300))
+    task = ApprovedTask(id=TASK, site="here", plan=site.pinned, standing=True)
+    release = gate(task, replace(site.local, ineligible=123), site.policy, site.ledger).release
+    (flow,) = study_results(site.pinned, {"here": [release]}, ["here"]).flow
+    assert flow.excluded == {"not eligible": 125, "no outcome": "≤7"}
 
 
 def test_feasibility_foretells_the_precision_of_the_real_study(results):

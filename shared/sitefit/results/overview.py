@@ -31,6 +31,7 @@ def finding(model: str, results: Results, *, sites: int, reported: int) -> str:
     sentences = (
         _ranking(subject, _summary("auroc", pooled, rows), rows),
         _calibration(_summary("oe_ratio", pooled, rows)),
+        _miscalibrated_sites([each.metrics["oe_ratio"] for each in rows]),
         _verdicts(Counter(each.choice for each in results.verdicts if each.model == model)),
         f"{sites - reported} of {count_of(sites, 'site')} sent no result." if reported < sites else "",
     )
@@ -73,6 +74,14 @@ def _calibration(ratio: Estimate | None) -> str:
     if isinstance(ratio, Pooled) and ratio.tau2 and ratio.prediction_low and ratio.prediction_high:
         spread = f", and a new hospital can expect {ratio.prediction_low:.2f} to {ratio.prediction_high:.2f}"
     return f"On average its risks are {side}: O/E is {_quoted(ratio)}{spread}."
+
+
+def _miscalibrated_sites(ratios: Sequence[Estimate]) -> str:
+    """An average near 1 can hide sites that err in opposite directions."""
+    limits = [(each.low, each.high) for each in ratios if each.low and each.high and not each.by_construction]
+    sides = {"too high": sum(high < 1 for _, high in limits), "too low": sum(low > 1 for low, _ in limits)}
+    said = [f"{side} at {count_of(sites, 'site')}" for side, sites in sides.items() if sites]
+    return f"Site by site, they are {' and '.join(said)}." if said and len(limits) > 1 else ""
 
 
 def _verdicts(choices: Counter[Choice]) -> str:
