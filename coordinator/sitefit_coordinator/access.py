@@ -70,8 +70,13 @@ _ROLES: dict[Rule, set[CallerRole]] = {
 STUDY_RULES = frozenset({Rule.STUDY_MEMBER, Rule.STUDY_LEAD, Rule.STUDY_RESULTS})
 
 
+def allows(caller: Caller, rule: Rule) -> bool:
+    """By role alone: a study's rules also need membership, which `authorise` checks."""
+    return caller.role in _ROLES[rule]
+
+
 def authorise(tx: Transaction, caller: Caller, rule: Rule, study: str = "") -> None:
-    if caller.role not in _ROLES[rule]:
+    if not allows(caller, rule):
         if caller.role != "anonymous":
             raise Forbidden(f"Only {rule} may do this. Ask the coordinator's admin.")
         raise Unauthenticated(_NOT_ACCEPTED.get(rule, _NOT_ACCEPTED[Rule.PERSON]))

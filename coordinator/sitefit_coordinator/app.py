@@ -13,6 +13,7 @@ from sitefit_coordinator.api import agent, models, operations, people, problems,
 from sitefit_coordinator.api.envelope import Envelope
 from sitefit_coordinator.api.guard import GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
+from sitefit_coordinator.dashboard.mounting import mount
 
 
 def create_app(coordinator: Coordinator) -> FastAPI:
@@ -48,6 +49,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
     ):
         app.include_router(router)
     app.include_router(operations.health)
+    mount(app)
     check_guarded(app)
     return app
 

@@ -35,3 +35,7 @@ class Incompatible(Refusal):
 
 class TooManyAttempts(Refusal):
     status = 429
+
+
+def status_of(error: BadInput) -> int:
+    return error.status if isinstance(error, Refusal) else 422

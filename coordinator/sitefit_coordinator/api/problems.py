@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from sitefit.errors import BadInput
 from sitefit.files import describe
 from sitefit.protocol.problem import PROBLEM_JSON, Problem
-from sitefit_coordinator.refusals import Refusal
+from sitefit_coordinator.refusals import status_of
 from sitefit_coordinator.sign_in import WINDOW_SECONDS
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(WINDOW_SECONDS)}}
@@ -32,7 +32,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def install(app: FastAPI) -> None:
     @app.exception_handler(BadInput)
     async def refused(request: Request, error: BadInput) -> Response:
-        return problem(error.status if isinstance(error, Refusal) else 422, str(error))
+        return problem(status_of(error), str(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -1,0 +1,1 @@
+"""The pages. They call the same rules as the API, and keep no state of their own."""

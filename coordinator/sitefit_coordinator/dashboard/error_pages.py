@@ -1,0 +1,65 @@
+"""Shows a problem as a page when a person, and not a program, met it."""
+
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sitefit.protocol.problem import PROBLEM_JSON, Problem
+from sitefit_coordinator.dashboard.routing import PageRoute
+from sitefit_coordinator.dashboard.visit import Visit
+
+_TITLES = {
+    403: "You cannot do that",
+    404: "Page not found",
+    409: "That is not possible now",
+    413: "That is too large",
+    422: "There is a problem",
+    500: "Something went wrong",
+}
+
+
+class ErrorPages:
+    """The outermost layer, so that it also sees the answer to an unexpected fault."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        withheld: Headers | None = None
+
+        async def send_as_page(message: Message) -> None:
+            nonlocal withheld
+            if withheld is not None:
+                page = _page(Visit(Request(scope)), Problem.model_validate_json(message["body"]))
+                for name, value in withheld.items():
+                    page.headers.setdefault(name, value)
+                await page(scope, receive, send)
+            elif message["type"] == "http.response.start" and _is_for_a_person(scope, message):
+                withheld = Headers(raw=message["headers"])
+            else:
+                await send(message)
+
+        await self._app(scope, receive, send_as_page)
+
+
+def _is_for_a_person(scope: Scope, start: Message) -> bool:
+    if start["status"] < 400 or Headers(raw=start["headers"]).get("Content-Type") != PROBLEM_JSON:
+        return False
+    if route := scope.get("route"):
+        return isinstance(route, PageRoute)
+    return "text/html" in Headers(scope=scope).get("Accept", "")
+
+
+def _page(visit: Visit, problem: Problem) -> Response:
+    request = visit.request
+    if problem.status == HTTPStatus.UNAUTHORIZED:
+        wanted = f"{request.scope['path'].removeprefix(visit.root)}?{request.url.query}".rstrip("?")
+        return visit.redirect("/sign-in", next=wanted if request.method == "GET" and wanted != "/" else "")
+    return visit.page(
+        "error.html",
+        status=problem.status,
+        title=_TITLES.get(problem.status, problem.title),
+        detail=problem.detail if "route" in request.scope else "There is no page here. Check the address.",
+    )

@@ -1,0 +1,85 @@
+// Every page works without this script. It saves clicks: live progress, checks as one types, and copying.
+
+const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
+
+// Browsers allow few connections to one host, so a hidden tab gives up its long poll.
+async function visible() {
+  while (document.hidden) {
+    await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+  }
+}
+
+async function follow(region) {
+  const lost = document.querySelector("[data-lost]");
+  let shown = "";
+  while (region.querySelector("[data-poll]")) {
+    await visible();
+    try {
+      const answer = await fetch(region.querySelector("[data-poll]").dataset.poll);
+      if (answer.redirected || answer.status === 404) return location.reload();
+      if (!answer.ok) throw new Error(answer.statusText);
+      const fragment = await answer.text();
+      if (fragment !== shown) replace(region, (shown = fragment));
+      lost.hidden = true;
+    } catch {
+      lost.hidden = false;
+      await pause(5);
+    }
+    // Nothing is being read yet, so the first results can take the page's place.
+    if (region.querySelector("[data-fresh]") && document.querySelector("[data-no-results]")) return location.reload();
+    await pause(0.5);
+  }
+}
+
+function replace(region, fragment) {
+  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  region.innerHTML = fragment;
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  const said = region.querySelector("[data-say]")?.textContent ?? "";
+  const announcer = document.querySelector("[data-announcer]");
+  if (announcer.textContent !== said) announcer.textContent = said;
+}
+
+function checkAsItGoes(form) {
+  const panel = form.querySelector("[data-checks]");
+  let timer, latest;
+  async function check() {
+    const request = (latest = fetch(form.dataset.check, { method: "POST", body: new URLSearchParams(new FormData(form)) }));
+    const answer = await request.catch(() => null);
+    const fragment = answer?.ok && !answer.redirected && (await answer.text());
+    if (request !== latest) return;
+    if (fragment) panel.innerHTML = fragment;
+    else panel.textContent = "The plan could not be checked just now. It is checked again when you submit it.";
+  }
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(check, 300);
+  });
+}
+
+// A switch changes the address, and the reader stays at the section that they were reading.
+function switchInPlace(form) {
+  form.addEventListener("submit", () => {
+    const passed = [...document.querySelectorAll(".evidence > section[id]")].filter(
+      (section) => section.getBoundingClientRect().top < innerHeight / 3,
+    );
+    form.action = `${location.pathname}#${passed.at(-1)?.id ?? "evidence"}`;
+  });
+}
+
+function offerCopy(button) {
+  button.hidden = !navigator.clipboard;
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(document.getElementById(button.dataset.copy).textContent);
+    button.textContent = "Copied";
+  });
+}
+
+document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("form[data-check]").forEach(checkAsItGoes);
+document.querySelectorAll("form[data-switch]").forEach(switchInPlace);
+document.querySelectorAll("[data-copy]").forEach(offerCopy);
+document.querySelector("[data-problem]")?.focus();
+
+// A chart that was never scrolled to would otherwise be missing from the paper.
+addEventListener("beforeprint", () => document.querySelectorAll("img").forEach((image) => (image.loading = "eager")));
