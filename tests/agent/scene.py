@@ -81,8 +81,8 @@ def hand_over(site, name="study", *, chosen=None, revision=1, **settings):
     return task
 
 
-def work(site, task):
+def work(site, task, announce=lambda: None):
     """Do the worker's part, and return the task as it then stands."""
-    answer = attempt(site, task.id, LastSnapshot())
+    answer = attempt(site, task.id, LastSnapshot(), announce)
     assert not answer.note, tasks.by_id(site, task.id).cause
     return tasks.by_id(site, task.id)

@@ -66,7 +66,7 @@ def test_a_full_disk_postpones_the_task_and_stores_nothing(site):
     task = scene.hand_over(site)
     site.policy()
     site.state.run(f"PRAGMA max_page_count = {site.state.value('PRAGMA page_count') + 2}")
-    answer = attempt(site, task.id, LastSnapshot())
+    answer = attempt(site, task.id, LastSnapshot(), announce=lambda: None)
     assert answer.postponed and "full" in answer.note
     assert not list(outbox.unsent(site)) and not outbox.LedgerEntries(site)
     site.state.run("PRAGMA max_page_count = 1000000")
@@ -153,3 +153,22 @@ def test_a_later_study_runs_the_adapted_model_that_the_site_kept(site):
     scene.work(site, scene.hand_over(site, "c", chosen=wrong, adapted_in="b"))
     assert kept.results(site, "b").results[0].metrics["oe_ratio"].value > 3
     assert kept.results(site, "c").results[0].metrics["oe_ratio"].value == pytest.approx(1, abs=0.05)
+
+
+def die():
+    raise SystemExit
+
+
+@pytest.mark.parametrize("data_change", [False, True])
+def test_a_death_after_the_release_loses_no_adapted_model(site, extract, data_change):
+    task = scene.hand_over(site, methods=("as_is", "recalibrate"))
+    with pytest.raises(SystemExit):
+        scene.work(site, task, announce=die)
+    released = list(outbox.unsent(site))
+    assert len(released) == 1 and kept.is_adapting(site, "study")
+    if data_change:
+        scene.write_rows(extract, scene.patients(seed=1))
+    after = scene.work(site, task)
+    assert (after.status, after.owes_models, list(outbox.unsent(site))) == (tasks.DONE, False, released)
+    assert len(kept.adapted_models(site, "study")) == (not data_change)
+    assert ("No adapted model" in after.cause) == data_change

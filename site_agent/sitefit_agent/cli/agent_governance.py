@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, tell
-from sitefit.errors import BadInput
 from sitefit_agent.cli.agent_options import HomeOption
-from sitefit_agent.cli.agent_text import print_wrapped
+from sitefit_agent.cli.agent_text import print_blocks
 
 
 def console(
@@ -36,33 +35,25 @@ def console(
 
 def governance_pack(
     home: HomeOption,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write it as one web page.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as one HTML page.")] = None,
     json: JsonFlag = False,
 ) -> None:
     """List every field that can leave, the connections, what is stored where, and what is not protected."""
     from sitefit.files import write_atomically
-    from sitefit_agent.console.rendering import standalone
+    from sitefit.reporting.pages import to_html
     from sitefit_agent.runtime import governance
     from sitefit_agent.runtime.site import open_site
 
-    if out and out.suffix.lower() != ".html":
-        raise BadInput(f"{out}: the pack is a web page. End its name with .html, and print that for a PDF.")
     with open_site(home) as site:
         pack = governance.governance_pack(site)
     if out:
-        write_atomically(out, standalone("governance.html", site=pack.site, pack=pack).encode())
+        write_atomically(out, to_html(pack).encode())
         tell(f"Wrote {out}.")
     if json:
         print_json(pack)
     elif not out:
-        print(f"Governance pack of {pack.site}, made by sitefit {pack.version} at {pack.made_at}")
-        for part in pack.parts:
-            print(f"\n{part.title}")
-            for paragraph in part.paragraphs:
-                print_wrapped(paragraph)
-            for first, *rest in part.rows:
-                labelled = [f"{label}: {cell}" for label, cell in zip(part.header[1:-1], rest, strict=False)]
-                print_wrapped(" | ".join([first, *labelled, *rest[-1:]]), lead="  - ")
+        print(f"{pack.title}\n{pack.subtitle}")
+        print_blocks((*pack.opening, *pack.sections))
 
 
 COMMANDS = (console, governance_pack)

@@ -1,5 +1,6 @@
 """The `sitefit agent` commands that show what the site knows and keeps."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -109,9 +110,12 @@ def save_model(
     from sitefit_agent.runtime import approvals, kept
     from sitefit_agent.runtime.site import open_site
 
-    with open_site(home) as site, site.state.transaction():
-        chosen, content = kept.take_model(site, study, model, actor=approvals.signature(name).name)
-        write_atomically(out, content)
+    with open_site(home) as site:
+        while kept.is_adapting(site, study) and site.home.is_running() and not site.paused:
+            time.sleep(0.2)
+        with site.state.transaction():
+            chosen, content = kept.take_model(site, study, model, actor=approvals.signature(name).name)
+            write_atomically(out, content)
     tell(f"Wrote {out}: {chosen.model}, under {chosen.method}. It is for this site alone.")
 
 

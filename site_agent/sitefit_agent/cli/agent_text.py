@@ -1,12 +1,12 @@
 """Studies and held releases as the terminal shows them."""
 
-import json
 import shutil
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sitefit.reporting.document import Block
     from sitefit_agent.runtime.holds import HeldRelease
     from sitefit_agent.runtime.summary import Summary
 
@@ -49,4 +49,24 @@ def print_holds(holds: Sequence["HeldRelease"]) -> None:
         )
         print_section("Why it is held", [code.meaning for code in held.codes])
         print(f"\nThe {len(held.content):,} bytes that would leave, with only spaces and line breaks added")
-        print(json.dumps(json.loads(held.content), indent=1))
+        print(held.spaced)
+
+
+def print_blocks(blocks: Iterable["Block"]) -> None:
+    """The words, lists and tables of a document. A table's row becomes a line that wraps."""
+    from sitefit.reporting.document import Bullets, Section, Table
+
+    for block in blocks:
+        match block:
+            case Section():
+                print(f"\n{block.title}\n{'=' * len(block.title)}")
+                print_blocks(block.blocks)
+            case Table():
+                print_section(f"{block.title} ({' | '.join(block.header)})", map(" | ".join, block.rows))
+                print_blocks(filter(None, [block.note]))
+            case Bullets():
+                for point in block.points:
+                    print_wrapped(point, lead="  - ")
+            case str():
+                print()
+                print_wrapped(block, lead="")

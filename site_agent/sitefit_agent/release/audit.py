@@ -32,6 +32,7 @@ Event = Literal[
 ]
 
 AGENT = "agent"
+_ROWS = "SELECT number, CAST(entry AS BLOB), hash FROM audit ORDER BY number"
 
 
 class Entry(Closed):
@@ -90,7 +91,7 @@ def record(state: State, event: Event, *, actor: str = AGENT, study: str = "", *
 
 def entries(state: State) -> list[Entry]:
     """Every entry that can be read. `verify` reports the others."""
-    parsed = (_parse(row["entry"]) for row in state.run("SELECT entry FROM audit ORDER BY number"))
+    parsed = (_parse(content) for _, content, _ in state.run(_ROWS))
     return [entry for entry in parsed if entry]
 
 
@@ -106,11 +107,11 @@ def verify(state: State, *, known_head: str | None = None) -> Verification:
 
 def _broken_links(state: State) -> Iterator[str]:
     expected, previous = 1, ""
-    for number, text, digest in state.run("SELECT number, entry, hash FROM audit ORDER BY number"):
-        entry = _parse(text)
+    for number, content, digest in state.run(_ROWS):
+        entry = _parse(content)
         if number != expected:
             yield _removed(expected, number - 1)
-        if entry is None or digest_of(text.encode()) != digest or entry.number != number:
+        if entry is None or digest_of(content) != digest or entry.number != number:
             yield f"Entry {number} was edited."
         elif number == expected and entry.previous != previous:
             yield f"Entry {number} does not follow from the one before: the log was altered there."
@@ -129,8 +130,10 @@ def _broken_head(state: State) -> Iterator[str]:
 
 
 def _unrecorded_releases(state: State) -> Iterator[str]:
-    recorded = {entry.details.get("content") for entry in entries(state) if entry.event == "released"}
-    for digest, content in state.run("SELECT digest, CAST(content AS TEXT) FROM outbox"):
+    recorded = {
+        entry.details.get("content", "").encode() for entry in entries(state) if entry.event == "released"
+    }
+    for digest, content in state.run("SELECT digest, CAST(content AS BLOB) FROM outbox"):
         if content not in recorded:
             yield f"Release {digest[:12]} in the outbox matches no entry."
 
@@ -139,9 +142,9 @@ def _removed(first: int, last: int) -> str:
     return f"Entry {first} was removed." if first == last else f"Entries {first} to {last} were removed."
 
 
-def _parse(text: str) -> Entry | None:
+def _parse(content: bytes) -> Entry | None:
     try:
-        return Entry.model_validate_json(text)
+        return Entry.model_validate_json(content)
     except ValueError:
         return None
 

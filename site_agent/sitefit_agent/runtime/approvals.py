@@ -75,6 +75,15 @@ def consent(site: Site, task: LocalTask, policy: Policy, *, today: date) -> Cons
     """The site's consent to run a task now, or else the status in which the task waits."""
     if site.paused:
         return Status(state=State.QUEUED, code=Code.PAUSED)
+    return _approval(site, task, policy, today)
+
+
+def is_needed(site: Site, task: LocalTask, policy: Policy, *, today: date) -> bool:
+    """Whether a task waits for a person's approval, or would if the site were not paused."""
+    return task.has_work and isinstance(_approval(site, task, policy, today), Status)
+
+
+def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> Consent | Status:
     waiting = Status(state=State.AWAITING_APPROVAL)
     made = decisions(site, task.study)
     for decision in made:

@@ -3,7 +3,7 @@
 import logging
 from http import HTTPStatus
 
-from sitefit.client import Rejected, SiteClient
+from sitefit.client import Rejected, SiteClient, Unreachable
 from sitefit.errors import SitefitError
 from sitefit.protocol.codes import Code
 from sitefit.protocol.task import PROTOCOL_VERSION, Poll, State
@@ -29,13 +29,11 @@ def fetch_tasks(site: Site, client: SiteClient) -> None:
         tasks.take_in(site, task)
 
 
-def deliver(site: Site, client: SiteClient, *, busy_with: str | None = None) -> None:
+def deliver(site: Site, client: SiteClient) -> None:
     """Send what the coordinator lacks: releases first, then statuses."""
     for item in outbox.unsent(site):
         _upload(site, client, item)
     for task, status in outbox.unreported(site):
-        if task.id == busy_with:
-            continue
         try:
             client.report(task.id, status)
         except Rejected as refusal:
@@ -63,7 +61,7 @@ def set_aside(site: Site, task_id: str, refusal: Rejected) -> None:
     """Leave a task alone until the next inbox says where it stands."""
     if refusal.status in _ABOUT_THE_SITE:
         raise refusal
-    log.warning("%s: %s", tasks.by_id(site, task_id).study, refusal)
+    log.warning("%s: %s", tasks.by_id(site, task_id).study, " ".join(str(refusal).split()))
     tasks.set_reported(site, task_id, None)
 
 
@@ -76,5 +74,7 @@ def _upload(site: Site, client: SiteClient, item: outbox.Item) -> None:
         else:
             tasks.set_status(site, item.task, tasks.failed(Code.RELEASE_REJECTED), cause=str(refusal))
     else:
+        if receipt.release != item.digest:
+            raise Unreachable("The coordinator's receipt is for another release. Tell its admin.")
         outbox.acknowledge(site, item, receipt)
         log.info("%s: release %s received by the coordinator", item.study, item.digest[:12])

@@ -35,6 +35,12 @@ def join(
     if home.state_path.exists():
         _enrol(home, home.state_path, invitation, actor)
         return
+    described = home.dataset_path()
+    if described.exists() and Dataset.load(described.absolute()) != dataset:
+        raise BadInput(
+            f"{described} exists, and says otherwise than these options. Put all of the settings in it and "
+            "give it as --data, or move it away."
+        )
     # The state takes its real name last, so that a home has either joined or not.
     pending = home.state_path.with_suffix(".joining")
     files = {
@@ -44,7 +50,7 @@ def join(
     with _undone_if_refused(home, pending):
         _enrol(home, pending, invitation, actor)
     for path, text in files.items():
-        if path != home.policy_path or not path.exists():
+        if not path.exists():
             write_atomically(path, text.encode())
     pending.replace(home.state_path)
 
@@ -117,4 +123,4 @@ def finish_rotation(site: Site, client: SiteClient) -> None:
     """Complete a rotation, also one whose answer was lost."""
     if token := site.state.setting("next_token"):
         client.rotate(token)
-        site.state.set(token=token, next_token="")
+        site.state.set(token=token, next_token="", invitation="", invited_token="")

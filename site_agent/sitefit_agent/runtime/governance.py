@@ -4,7 +4,6 @@ The fields and settings are read from the schemas and files in force, so the pac
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -13,6 +12,7 @@ from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import Credential, LeaseRequest, Poll, Status
+from sitefit.reporting.document import Bullets, Document, Section, Table
 from sitefit.version import __version__
 from sitefit_agent.release import audit
 from sitefit_agent.release.policy import Policy
@@ -29,55 +29,37 @@ _MESSAGES: dict[type[BaseModel], str] = {
     Status: "When a task's state changes",
 }
 
-_NOT_PROTECTED = (
-    "A model crafted to single out a patient, if the site approves it or has given standing approval.",
-    "A reader who already knows nearly every other patient's record.",
-    "Inferring who was in the data from the weights of a model that the site signs off.",
-    "Narrowing a hidden count by combining several releases.",
-    "What a refusal or a failure code reveals, such as that the site has few patients.",
-    "Copies that others made of a result before the site withdrew.",
-    "Anyone who controls this machine or the agent's user account. They can also rewrite the audit log, "
-    "unless its last hash is kept elsewhere.",
-    "Files at rest: sitefit does not encrypt them, so use an encrypted disk.",
+_NOT_PROTECTED = Bullets(
+    (
+        "A model crafted to single out a patient, if the site approves it or has given standing approval.",
+        "A reader who already knows nearly every other patient's record.",
+        "Inferring who was in the data from the weights of a model that the site signs off.",
+        "Narrowing a hidden count by combining several releases.",
+        "What a refusal or a failure code reveals, such as that the site has few patients.",
+        "Copies that others made of a result before the site withdrew.",
+        "Anyone who controls this machine or the agent's user account. They can also rewrite the audit log, "
+        "unless its last hash is kept elsewhere.",
+        "Files at rest: sitefit does not encrypt them, so use an encrypted disk.",
+    )
 )
 
 
-@dataclass(frozen=True)
-class Part:
-    title: str
-    paragraphs: tuple[str, ...] = ()
-    header: Row = ()
-    rows: tuple[Row, ...] = ()
-
-
-@dataclass(frozen=True)
-class Pack:
-    site: str
-    version: str
-    made_at: str
-    parts: tuple[Part, ...]
-
-
-def governance_pack(site: Site) -> Pack:
-    parts = (
-        _promise(site),
-        _policy(site.policy()),
-        _connections(site),
-        _stored(site),
-        Part(
-            "What is not protected",
-            ("sitefit does not claim that a release is anonymous.",),
-            ("Risk",),
-            tuple((risk,) for risk in _NOT_PROTECTED),
+def governance_pack(site: Site) -> Document:
+    return Document(
+        title=f"What can leave {site.name}",
+        subtitle=f"Governance pack, made by sitefit {__version__} at {audit.now()}",
+        opening=_promise(site),
+        sections=(
+            _policy(site.policy()),
+            _connections(site),
+            _stored(site),
+            Section("What is not protected", ("sitefit does not claim anonymity.", _NOT_PROTECTED), "limits"),
+            _fields(),
         ),
-        _messages(),
-        _release(),
-        _codes(),
     )
-    return Pack(site.name, __version__, audit.now(), parts)
 
 
-def _promise(site: Site) -> Part:
+def _promise(site: Site) -> tuple[str, ...]:
     verified = audit.verify(site.state)
     log = "is intact" if verified.intact else "HAS BEEN ALTERED"
     approval = (
@@ -85,56 +67,50 @@ def _promise(site: Site) -> Part:
         if site.policy().standing_approval
         else "A study runs only after a named person here approves its plan."
     )
-    return Part(
-        "In short",
-        (
-            "No patient record leaves this site. Only rounded aggregates do, in the fields listed below. "
-            "The weights of a model developed here leave only after a separate sign-off.",
-            f"{approval} Plans and models are data: no one else's code, query or row filter is run.",
-            f"The audit log {log}. Entry {verified.entries:,}, its last, has the hash {verified.head}.",
-        ),
+    return (
+        "No patient record leaves this site. Only rounded aggregates do, in the fields listed below. "
+        "The weights of a model developed here leave only after a separate sign-off.",
+        f"{approval} Plans and models are data: no one else's code, query or row filter is run.",
+        f"The audit log {log}. The last of its {verified.entries:,} entries has the hash {verified.head}.",
     )
 
 
-def _policy(policy: Policy) -> Part:
+def _policy(policy: Policy) -> Section:
     rows = tuple(
         (name, str(getattr(policy, name)).lower(), str(field.default).lower(), field.description or "")
         for name, field in Policy.model_fields.items()
     )
     words = f"It loosens: {', '.join(policy.loosened)}." if policy.loosened else "It loosens no release rule."
-    return Part(
-        "This site's policy",
-        (f"No plan can change policy.toml. {words}",),
-        ("Setting", "Here", "Default", "Meaning"),
-        rows,
-    )
+    table = Table("The settings in policy.toml", ("Setting", "Here", "Default", "Meaning"), rows)
+    return Section("This site's policy", (f"No plan can change it. {words}", table), "policy")
 
 
-def _connections(site: Site) -> Part:
-    rows = [
+def _connections(site: Site) -> Section:
+    rows = (
         ("Outbound", site.url, f"The coordinator. Each call carries the site's token. {route(site.url)}"),
         ("Inbound", "None", "The agent opens no port."),
-        ("This machine only", "127.0.0.1", "The console, while someone runs `sitefit agent console`."),
-    ]
-    return Part(
-        "Network connections",
-        ("A dataset that is a query also connects to its own database.",),
-        ("Direction", "Address", "Purpose"),
-        tuple(rows),
+        ("This machine only", "127.0.0.1", "The console, while someone has it open."),
     )
+    note = "A dataset that is a query also connects to its own database."
+    table = Table("Connections", ("Direction", "Address", "Purpose"), rows, note)
+    return Section("The network", (table,), "network")
 
 
-def _stored(site: Site) -> Part:
-    rows = [(str(site.home.dataset_path(name)), _source(site, name)) for name in site.home.dataset_names()]
-    rows.append((str(site.home.policy_path), "The policy above."))
-    rows += [(f"{site.home.state_path.name}: {table}", holds) for table, holds in TABLES.items()]
-    paragraphs = (
-        f"The agent's files are in {site.home.path}, which only its own user can open. It makes no "
-        "copy of the data on disk, and its log holds no cell.",
+def _stored(site: Site) -> Section:
+    home = site.home
+    rows = (
+        *((home.dataset_path(name).name, _source(site, name)) for name in home.dataset_names()),
+        (home.policy_path.name, "The policy above."),
+        *((f"{home.state_path.name}: {table}", holds) for table, holds in TABLES.items()),
+    )
+    blocks = (
+        f"The agent's files are in {home.path}, which only its own user can open. It makes no copy of the "
+        "data on disk, and its log holds no cell.",
+        Table("The agent's files", ("Place", "Holds"), rows),
         "The coordinator stores each release as it was received, each task's state, the agent's version, "
         "when it last called, and the digest of its token.",
     )
-    return Part("What is stored where", paragraphs, ("Place", "Holds"), tuple(rows))
+    return Section("What is stored where", blocks, "stored")
 
 
 def _source(site: Site, name: str | None) -> str:
@@ -145,20 +121,20 @@ def _source(site: Site, name: str | None) -> str:
     return f"Where a dataset is ({dataset.file or 'a database query'}), and what its columns mean."
 
 
-def _messages() -> Part:
-    rows = tuple(
-        (when, name, field.description or "")
+def _fields() -> Section:
+    routine = tuple(
+        (name, when, field.description or "")
         for schema, when in _MESSAGES.items()
         for name, field in schema.model_fields.items()
     )
-    return Part("Every field of the routine messages", (), ("Sent", "Field", "Meaning"), rows)
-
-
-def _release() -> Part:
-    words = (
-        "A release can hold these fields and no others. A number that is not rounded as stated is refused."
+    blocks = (
+        "A site can send these fields and no others. A number that is not rounded as stated is refused.",
+        Table("Routine messages", ("Field", "Sent", "Meaning"), routine),
+        Table("A release", ("Field", "Meaning"), tuple(fields(Release, "", {}))),
+        "A failure, a refusal or a hold is reported as a fixed code, and never in free text.",
+        Table("The codes", ("Code", "Meaning"), tuple((code.value, code.meaning) for code in Code)),
     )
-    return Part("Every field of a release", (words,), ("Field", "Meaning"), tuple(fields(Release, "", {})))
+    return Section("Every field that can leave", blocks, "fields")
 
 
 def fields(schema: type[BaseModel], prefix: str, listed: dict[type[BaseModel], str]) -> Iterator[Row]:
@@ -178,10 +154,3 @@ def _schema_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_schema_in, get_args(annotation))), None)
-
-
-def _codes() -> Part:
-    words = "A failure, a refusal or a hold is reported as one of these, and never in free text."
-    return Part(
-        "Every code", (words,), ("Code", "Meaning"), tuple((code.value, code.meaning) for code in Code)
-    )

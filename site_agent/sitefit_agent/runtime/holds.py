@@ -1,5 +1,6 @@
 """Releases that wait for a named person, and their sign-off."""
 
+import json
 from collections.abc import Collection
 from datetime import date
 
@@ -27,6 +28,11 @@ class HeldRelease(Closed):
     @property
     def digest(self) -> str:
         return digest_of(self.content)
+
+    @property
+    def spaced(self) -> str:
+        """The content, with only spaces and line breaks added."""
+        return json.dumps(json.loads(self.content), indent=1, ensure_ascii=self.content.isascii())
 
     @property
     def release(self) -> Release:

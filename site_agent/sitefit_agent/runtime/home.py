@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from sitefit.errors import BadInput, SitefitError
+from sitefit.errors import BadInput
 from sitefit.protocol.base import NAME_PATTERN
 
 PRIVATE_FOLDER = 0o700
@@ -61,11 +61,13 @@ class Home:
 
 
 def make_private_folder(path: Path) -> None:
+    """A folder with other files in it may be shared, and is left so. Each file is private anyway."""
     try:
         path.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
-        path.chmod(PRIVATE_FOLDER)
+        if not any(path.iterdir()):
+            path.chmod(PRIVATE_FOLDER)
     except OSError as error:
-        raise SitefitError(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
+        raise BadInput(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
 
 
 class Fingerprint(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from sitefit.errors import SitefitError
 from sitefit.models.model import Model
 from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.task import State, Status
@@ -17,6 +18,7 @@ from sitefit_agent.release import outbox
 from sitefit_agent.release.gate import gate
 from sitefit_agent.release.ledger import Ledger
 from sitefit_agent.release.outcomes import ApprovedTask, Cleared, Hold, Refusal
+from sitefit_agent.release.status import gate_status
 from sitefit_agent.runtime import approvals, holds, kept, models, tasks
 from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.tasks import LocalTask
@@ -28,9 +30,12 @@ class ConsentLapsed(Exception):
 
 @dataclass
 class Job:
+    """`announce` is called as soon as there is something to send."""
+
     site: Site
     task: LocalTask
     read: Callable[[Dataset], Snapshot]
+    announce: Callable[[], None]
     today: Callable[[], date] = date.today
 
     def run(self) -> None:
@@ -38,9 +43,16 @@ class Job:
         if self._approved().standing:
             approvals.log_standing(self.site, self.task)
         if monitoring := self.task.pinned.plan.monitoring:
-            self._monitor(monitoring)
-        elif refusal := self._release(self._analyse(None)):
-            tasks.set_status(self.site, self.task.id, Status(state=State.REFUSED, code=refusal.code))
+            return self._monitor(monitoring)
+        if self.task.adapting and self.task.adapting != self._snapshot.digest:
+            raise SitefitError("The agent was stopped while adapting, and the data have changed since.")
+        result = self._analyse(None)
+        if not self.task.adapting:
+            self._release(result)
+        if tasks.by_id(self.site, self.task.id).adapting:
+            adapted = {each.model: each.adapted for each in result.examinations[0].decisions if each.adapted}
+            kept.store_models(self.site, self.task, adapted)
+        return None
 
     @cached_property
     def _models(self) -> dict[str, Model]:
@@ -53,7 +65,7 @@ class Job:
     def _approved(self) -> ApprovedTask:
         task = tasks.by_id(self.site, self.task.id)
         consent = approvals.consent(self.site, task, self.site.policy(), today=self.today())
-        if isinstance(consent, Status) or not task.has_work:
+        if isinstance(consent, Status) or not (task.owes_models if self.task.adapting else task.has_work):
             raise ConsentLapsed
         return ApprovedTask(
             id=task.id,
@@ -82,26 +94,30 @@ class Job:
             self.task.pinned, self._snapshot, released=[covered], today=self.today(), floor=floor
         )
 
-    def _release(self, result: LocalResult) -> Refusal | None:
-        """Store the exact results, the adapted models and what the gate allows, all or nothing."""
+    def _release(self, result: LocalResult) -> None:
+        """Store the exact results and what the gate allows, all or nothing."""
         exact = to_json(exact_results(result, self.task.pinned.plan))
-        adapted = {each.model: each.adapted for each in result.examinations[0].decisions if each.adapted}
         # The gate is slow beside a transaction, so it runs outside one, and again only if its inputs moved.
         grounds = self._grounds()
         outcome = self._gate(result)
         with self.site.state.transaction():
             if self._grounds() != grounds:
                 outcome = self._gate(result)
-            kept.store(self.site, self.task, result.period, exact, adapted)
-            if isinstance(outcome, Refusal):
-                return outcome
-            if isinstance(outcome, Hold):
-                holds.add(self.site, self.task, outcome)
-            else:
-                outbox.add(self.site, self.task, outcome)
-            if not result.period:
-                holds.settle(self.site, self.task)
-        return None
+            kept.store_results(self.site, self.task, result, exact)
+            self._store(outcome)
+        self.announce()
+
+    def _store(self, outcome: Cleared | Hold | Refusal) -> None:
+        if isinstance(outcome, Cleared):
+            outbox.add(self.site, self.task, outcome)
+        elif isinstance(outcome, Hold):
+            holds.add(self.site, self.task, outcome)
+        if self.task.pinned.plan.monitoring:
+            return
+        if isinstance(outcome, Refusal):
+            tasks.set_status(self.site, self.task.id, gate_status(State.REFUSED, outcome.code))
+        else:
+            holds.settle(self.site, self.task)
 
     def _grounds(self) -> object:
         return self._approved(), self.site.policy(), len(outbox.LedgerEntries(self.site))

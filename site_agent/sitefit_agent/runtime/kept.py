@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import TYPE_CHECKING
 
 from sitefit.errors import BadInput
@@ -14,6 +13,7 @@ from sitefit_agent.runtime.tasks import LocalTask
 if TYPE_CHECKING:
     from sitefit.models.model import Model
     from sitefit.results.shapes import Results
+    from sitefit_agent.local_result import LocalResult
 
 
 @dataclass(frozen=True)
@@ -22,22 +22,28 @@ class KeptModel:
     method: str
 
 
-def store(
-    site: Site,
-    task: LocalTask,
-    period: tuple[date, date] | None,
-    exact: bytes,
-    adapted: Mapping[str, "Model"],
-) -> None:
-    start = period[0].isoformat() if period else ""
+def store_results(site: Site, task: LocalTask, result: "LocalResult", exact: bytes) -> None:
+    start = result.period[0].isoformat() if result.period else ""
     site.state.run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", task.id, start, exact)
     # A correction may reach no verdict, and then the model from the mistaken data must not stay in use.
     site.state.run("DELETE FROM adapted_models WHERE study = ?", task.study)
-    for reference, model in adapted.items():
-        site.state.run(
-            "INSERT INTO adapted_models VALUES (?, ?, ?, ?)",
-            *(task.study, reference, model.manifest.method or "as_is", model.to_bytes()),
-        )
+    site.state.run("UPDATE tasks SET adapting = '' WHERE study = ?", task.study)
+    if not result.period and any(decision.refit for decision in result.examinations[0].decisions):
+        site.state.run("UPDATE tasks SET adapting = ? WHERE id = ?", result.snapshot, task.id)
+
+
+def store_models(site: Site, task: LocalTask, adapted: Mapping[str, "Model"]) -> None:
+    with site.state.transaction():
+        for reference, model in adapted.items():
+            site.state.run(
+                "INSERT OR REPLACE INTO adapted_models VALUES (?, ?, ?, ?)",
+                *(task.study, reference, model.manifest.method or "as_is", model.to_bytes()),
+            )
+        site.state.run("UPDATE tasks SET adapting = '' WHERE id = ?", task.id)
+
+
+def is_adapting(site: Site, study: str) -> bool:
+    return any(task.owes_models for task in tasks.of_study(site, study))
 
 
 def has_results(site: Site, study: str) -> bool:
@@ -64,11 +70,13 @@ def adapted_models(site: Site, study: str) -> list[KeptModel]:
 def take_model(site: Site, study: str, model: str | None, *, actor: str) -> tuple[KeptModel, bytes]:
     """An adapted model's file, for local use. `model` may be left out if there is only one."""
     study = tasks.of_study(site, study)[-1].study
+    if is_adapting(site, study):
+        raise BadInput(
+            f"The adapted models of {study} are still to be made. Leave the agent running until then."
+        )
     available = adapted_models(site, study)
     if not available:
-        raise BadInput(
-            f"This site has kept no adapted model from {study}. See `sitefit agent results {study}`."
-        )
+        raise BadInput(f"This site has kept no adapted model from {study}. See `sitefit agent show {study}`.")
     matching = [kept for kept in available if model in (None, kept.model, kept.model.partition("@")[0])]
     if len(matching) != 1:
         raise BadInput(f"Choose one with --model: {', '.join(kept.model for kept in available)}.")

@@ -69,9 +69,8 @@ def wanted(site: Site, dataset: str | None) -> list[tuple[PinnedPlan, dict[str, 
 
 def discard_unused(site: Site) -> None:
     with site.state.transaction():
-        used = {
-            each for task in tasks.all_tasks(site) if task.is_open for each in _digests(site, task.pinned)
-        }
+        needed = [task for task in tasks.all_tasks(site) if task.is_open or task.owes_models]
+        used = {digest for task in needed for digest in _digests(site, task.pinned)}
         for (digest,) in site.state.run("SELECT digest FROM models"):
             if digest not in used:
                 site.state.run("DELETE FROM models WHERE digest = ?", digest)

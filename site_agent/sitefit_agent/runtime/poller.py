@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from sitefit.client import SiteClient
-from sitefit.errors import SitefitError
 from sitefit.protocol.task import Inbox
 from sitefit_agent.runtime.courier import poll_request
 
@@ -29,7 +28,7 @@ class Backoff:
         """The seconds to wait, spread so that sites do not all return at once."""
         if str(error) != self._fault:
             self._fault = str(error)
-            log.warning("%s The agent will keep trying.", error)
+            log.warning("%s The agent will keep trying.", " ".join(self._fault.split()))
         self._delay = min(self._delay * 1.5, LONGEST_DELAY)
         return self._delay * random.uniform(0.5, 1)
 
@@ -46,7 +45,7 @@ def poll_for_ever(client: SiteClient, hear: Callable[[Inbox], None]) -> NoReturn
         began = time.monotonic()
         try:
             inbox = client.poll(poll_request(cursor=previous.cursor if previous else None, wait=WAIT_SECONDS))
-        except SitefitError as error:
+        except Exception as error:  # were this thread to end, the agent would look well and hear nothing
             previous = None
             time.sleep(backoff.failed(error))
             continue

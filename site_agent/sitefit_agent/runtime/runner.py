@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from sitefit.client import Rejected, SiteClient, Unreachable
-from sitefit.errors import BadInput, SitefitError
+from sitefit.errors import SitefitError
 from sitefit.protocol.codes import Code
-from sitefit.protocol.task import State
 from sitefit_agent.release.policy import Policy
 from sitefit_agent.runtime import courier, models, tasks
 from sitefit_agent.runtime.home import Fingerprint, fingerprint
 from sitefit_agent.runtime.poller import Backoff
 from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.state import StateUnavailable
 from sitefit_agent.runtime.tasks import LocalTask
 from sitefit_agent.runtime.worker_process import Answer, Heard, WorkerProcess
 
@@ -81,31 +81,23 @@ class Runner:
     def start(self, task: LocalTask, policy: Policy) -> None:
         """Hand a task to the worker, or else fail it or set it aside."""
         if task.starts >= MAX_STARTS:
-            return tasks.set_status(self._site, task.id, tasks.failed(Code.TOO_MANY_ATTEMPTS))
-        try:
-            policy.check_cost(task.pinned)
-        except SitefitError as error:
-            return self._fail(task, error.code, error)
+            self._fail(task, Code.TOO_MANY_ATTEMPTS)
+            return
         # The worker loads its libraries while the lease and the models are fetched.
         worker, sources = self._warm_worker(task), self._sources(task)
-        try:
-            renew_at = self._lease(task)
-            models.fetch(self._site, self._client, task.pinned)
-        except Rejected as refusal:
-            if refusal.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-                return self._fail(task, Code.BAD_MODEL, refusal)
-            return courier.set_aside(self._site, task.id, refusal)
-        except BadInput as error:
-            return self._fail(task, error.code, error)
+        renew_at = math.inf if task.adapting else self._prepare(task, policy)
+        if renew_at is None:
+            return
         with self._site.state.transaction():
-            tasks.set_status(self._site, task.id, tasks.RUNNING)
             tasks.set_starts(self._site, task.id, task.starts + 1)
+            if not task.adapting:
+                tasks.set_status(self._site, task.id, tasks.RUNNING)
         self._rests.pop(task.id, None)
         self._run = _Run(task, sources, time.monotonic() + policy.max_task_minutes * 60, renew_at)
-        return worker.assign(task.id)
+        worker.assign(task.id)
 
     def hear(self, heard: Heard) -> None:
-        if heard.worker is not self._worker:
+        if heard.worker is not self._worker or (heard.answer and not heard.answer.finished):
             return
         run, self._run = self._run, None
         self._cool_at = time.monotonic() + self._warm_seconds
@@ -124,16 +116,16 @@ class Runner:
             models.discard_unused(self._site)
         elif run and now >= run.deadline:
             self.stop()
-            tasks.set_status(self._site, run.task.id, tasks.failed(Code.PLAN_TOO_COSTLY))
+            self._fail(run.task, Code.PLAN_TOO_COSTLY, "It ran past max_task_minutes in policy.toml.")
         elif run and now >= run.renew_at:
             self._renew(run)
 
     def stop_if_unwanted(self) -> None:
-        """A worker that has already stored its release is left to stay warm."""
+        """A worker that has stored its release may go on to adapt, and stay warm."""
         if self._run:
             task = tasks.by_id(self._site, self._run.task.id)
-            ended = task.standing.state in (State.CANCELLED, State.REFUSED)
-            if self._site.paused or ended or (task.status == tasks.RUNNING and not task.is_open):
+            cut_short = task.status == tasks.RUNNING and not task.is_open
+            if self._site.paused or cut_short or task.status in (tasks.DECLINED, tasks.WITHDRAWN):
                 self.stop()
 
     def stop(self) -> None:
@@ -154,8 +146,27 @@ class Runner:
             # On all but large data, starting and waking threads costs more than they save.
             large = any(source and source.size > LARGE_DATA_BYTES for source in self._sources(task))
             self._worker = WorkerProcess(self._site.home.path, self._hear, one_thread=not large)
-            self._cool_at = time.monotonic() + self._warm_seconds
+        self._cool_at = time.monotonic() + self._warm_seconds
         return self._worker
+
+    def _prepare(self, task: LocalTask, policy: Policy) -> float | None:
+        """Take the lease and fetch the models. If the task can then run, say when to renew the lease."""
+        try:
+            policy.check_cost(task.pinned)
+            renew_at = self._lease(task)
+            models.fetch(self._site, self._client, task.pinned)
+        except (Unreachable, StateUnavailable):
+            raise
+        except Rejected as refusal:
+            if refusal.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                self._fail(task, Code.BAD_MODEL, str(refusal))
+            else:
+                courier.set_aside(self._site, task.id, refusal)
+        except SitefitError as error:
+            self._fail(task, error.code, str(error))
+        else:
+            return renew_at
+        return None
 
     def _lease(self, task: LocalTask) -> float:
         """Take or renew the lease, and say when to renew it."""
@@ -165,6 +176,8 @@ class Runner:
     def _renew(self, run: _Run) -> None:
         """The work goes on while the coordinator is away: a release needs no lease."""
         run.renew_at = time.monotonic() + LEASE_RETRY_SECONDS
+        if tasks.by_id(self._site, run.task.id).status != tasks.RUNNING:
+            return
         try:
             with suppress(Unreachable):
                 run.renew_at = self._lease(run.task)
@@ -190,7 +203,7 @@ class Runner:
         self._crashes[task.id] += 1
         if self._crashes[task.id] >= MAX_CRASHES:
             code = Code.OUT_OF_MEMORY if exit_status in _KILLED_FOR_MEMORY else Code.TOO_MANY_ATTEMPTS
-            tasks.set_status(self._site, task.id, tasks.failed(code))
+            self._fail(task, code)
 
-    def _fail(self, task: LocalTask, code: Code, error: SitefitError) -> None:
-        tasks.set_status(self._site, task.id, tasks.failed(code), cause=str(error))
+    def _fail(self, task: LocalTask, code: Code, cause: str = "") -> None:
+        tasks.give_up(self._site, task.id, tasks.failed(code), cause=cause)

@@ -17,7 +17,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE tasks (
             id TEXT PRIMARY KEY, study TEXT NOT NULL, revision INTEGER NOT NULL, reason TEXT NOT NULL,
             plan BLOB, status TEXT NOT NULL, reported TEXT, cause TEXT NOT NULL DEFAULT '',
-            starts INTEGER NOT NULL DEFAULT 0, standing_logged INTEGER NOT NULL DEFAULT 0)""",
+            starts INTEGER NOT NULL DEFAULT 0, standing_logged INTEGER NOT NULL DEFAULT 0,
+            adapting TEXT NOT NULL DEFAULT '')""",
         "CREATE TABLE decisions (study TEXT NOT NULL, decision BLOB NOT NULL)",
         "CREATE INDEX decisions_by_study ON decisions (study)",
         "CREATE TABLE models (digest TEXT PRIMARY KEY, content BLOB NOT NULL)",

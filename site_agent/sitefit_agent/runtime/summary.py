@@ -18,14 +18,14 @@ STATEMENT_PARTS = {
     "predictor_timing": "When predictors are measured",
 }
 _METHODS: dict[Method, str] = {
-    "as_is": "run unchanged",
-    "rethreshold": "given a local threshold",
+    "as_is": "unchanged",
+    "rethreshold": "with a local threshold",
     "recalibrate": "recalibrated",
     "fine_tune": "fine-tuned",
     "site_specific": "trained again from scratch",
 }
 _PROTOCOLS: dict[Protocol, str] = {
-    "cross_fit": "Every patient is scored, by a model fitted without them.",
+    "cross_fit": "Every patient is scored, by a version fitted without them.",
     "holdout": "A random fifth of the patients are held out and scored.",
     "temporal": "Earlier patients are used for fitting, and later ones are scored.",
 }
@@ -92,9 +92,9 @@ def _work(pinned: PinnedPlan) -> str:
     if pinned.stage == "develop" and plan.develop:
         kind = "logistic model" if plan.develop.kind == "logistic" else "neural network"
         return f"Train a {kind} here, on {', '.join(feature.name for feature in plan.develop.features)}."
-    methods = ", then ".join(_METHODS[method] for method in plan.methods)
+    methods = "; ".join(_METHODS[method] for method in plan.methods)
     fitted = "" if plan.methods == ("as_is",) else f" {_PROTOCOLS[plan.protocol]}"
-    return f"Each model is {methods}.{fitted}"
+    return f"Score each model in these ways: {methods}.{fitted}"
 
 
 def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:

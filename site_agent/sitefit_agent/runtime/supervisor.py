@@ -14,15 +14,17 @@ from datetime import date
 from pathlib import Path
 from typing import NoReturn
 
-from sitefit.client import SiteClient
+from sitefit.client import SiteClient, Unreachable
 from sitefit.errors import SitefitError
 from sitefit.protocol.codes import Code
 from sitefit.protocol.task import Inbox, State, Status
+from sitefit_agent.release.policy import Policy
 from sitefit_agent.runtime import approvals, courier, enrolment, tasks
 from sitefit_agent.runtime.home import fingerprint
 from sitefit_agent.runtime.poller import Backoff, poll_for_ever
 from sitefit_agent.runtime.runner import Runner
 from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.tasks import LocalTask
 from sitefit_agent.runtime.worker_process import Heard
 
 log = logging.getLogger("sitefit.agent")
@@ -80,7 +82,7 @@ class Supervisor:
                 self._runner.hear(event)
             self._step()
             self._backoff.succeeded()
-        except SitefitError as error:
+        except (SitefitError, OSError) as error:
             self._retry_at = time.monotonic() + self._backoff.failed(error)
 
     def _step(self) -> None:
@@ -96,11 +98,11 @@ class Supervisor:
         finally:
             # A task that cannot start must not hold up what is ready to leave.
             self._log_changes()
-            courier.deliver(self._site, self._client, busy_with=self._runner.busy_with)
+            courier.deliver(self._site, self._client)
 
     def _sort_tasks(self) -> None:
         """Start one task that has the site's consent, and give each other the status in which it waits."""
-        still_open = [task for task in tasks.all_tasks(self._site) if task.is_open]
+        still_open = [task for task in tasks.all_tasks(self._site) if task.is_open or task.owes_models]
         datasets = dict.fromkeys(task.pinned.plan.dataset for task in still_open)
         self._watched = [
             self._site.home.policy_path,
@@ -108,18 +110,27 @@ class Supervisor:
         ]
         self._tick = ATTENTIVE_SECONDS if still_open else IDLE_SECONDS
         policy = self._site.policy()
-        # Tasks that have been cut short go last, so that one which keeps crashing delays no other.
-        for task in sorted(still_open, key=lambda task: task.starts):
-            if not task.has_work or task.id == self._runner.busy_with:
-                continue
-            consent = approvals.consent(self._site, task, policy, today=date.today())
-            if isinstance(consent, Status):
-                if task.status.state != State.HELD:
-                    tasks.set_status(self._site, task.id, consent)
-            elif self._runner.can_start(task):
-                self._runner.start(task, policy)
-            elif task.status.state == State.AWAITING_APPROVAL or task.status.code == Code.PAUSED:
-                tasks.set_status(self._site, task.id, tasks.QUEUED)
+        faults = []
+        # Adapted models come first, as a later study may need them. A task that keeps crashing comes last.
+        for task in sorted(still_open, key=lambda task: (not task.owes_models, task.starts)):
+            try:
+                self._attend_to(task, policy)
+            except Unreachable as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+
+    def _attend_to(self, task: LocalTask, policy: Policy) -> None:
+        if not (task.has_work or task.owes_models) or task.id == self._runner.busy_with:
+            return
+        consent = approvals.consent(self._site, task, policy, today=date.today())
+        if isinstance(consent, Status):
+            if task.status.state != State.HELD:
+                tasks.set_status(self._site, task.id, consent)
+        elif self._runner.can_start(task):
+            self._runner.start(task, policy)
+        elif task.status.state == State.AWAITING_APPROVAL or task.status.code == Code.PAUSED:
+            tasks.set_status(self._site, task.id, tasks.QUEUED)
 
     def _log_changes(self) -> None:
         for task in tasks.all_tasks(self._site):

@@ -25,6 +25,7 @@ class LocalTask:
     """`status` is how far the site has got, and `reported` what the coordinator holds, if it knows the task.
 
     `cause` explains a failure. It may quote the site's data, so it is shown to people here and never logged.
+    `adapting` is the digest of the snapshot from which adapted models are still to be made.
     """
 
     id: str
@@ -37,6 +38,7 @@ class LocalTask:
     cause: str
     starts: int
     standing_logged: bool
+    adapting: str
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> Self:
@@ -55,6 +57,11 @@ class LocalTask:
     def has_work(self) -> bool:
         """Monitoring goes on while earlier periods are held."""
         return self.is_open and (self.status.state != State.HELD or self.pinned.plan.monitoring is not None)
+
+    @property
+    def owes_models(self) -> bool:
+        """Adapting can take longer than all the rest, so it comes after the release."""
+        return bool(self.adapting) and self.standing.state in (State.DONE, State.HELD)
 
     @property
     def standing(self) -> Status:
@@ -98,6 +105,16 @@ def set_status(site: Site, task_id: str, status: Status, *, cause: str = "") -> 
             site.state.run(
                 "UPDATE tasks SET status = ?, cause = ? WHERE id = ?", status.canonical(), cause, task_id
             )
+
+
+def give_up(site: Site, task_id: str, status: Status, *, cause: str = "") -> None:
+    """Stop a task with this status. If its release is already made, only its adapted models are given up."""
+    with site.state.transaction():
+        if by_id(site, task_id).adapting:
+            why = f"No adapted model was kept. {cause or (status.code.meaning if status.code else '')}"
+            site.state.run("UPDATE tasks SET adapting = '', cause = ? WHERE id = ?", why, task_id)
+        else:
+            set_status(site, task_id, status, cause=cause)
 
 
 def set_reported(site: Site, task_id: str, status: Status | None) -> None:

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -63,32 +64,29 @@ class LastSnapshot:
         return snapshot
 
 
-def attempt(site: Site, task_id: str, last: LastSnapshot) -> Answer:
+def attempt(site: Site, task_id: str, last: LastSnapshot, announce: Callable[[], None]) -> Answer:
     try:
-        return _run(site, tasks.by_id(site, task_id), last)
+        return _run(Job(site, tasks.by_id(site, task_id), last.read, announce))
     except _PASSING as error:
         return Answer(postponed=True, note=str(error))
 
 
-def _run(site: Site, task: LocalTask, last: LastSnapshot) -> Answer:
+def _run(job: Job) -> Answer:
+    site, task = job.site, job.task
     try:
-        Job(site, task, last.read).run()
+        job.run()
     except ConsentLapsed:
         pass
     except _PASSING:
         raise
     except SitefitError as error:
         _fail(site, task, error.code, str(error), error.feature)
-    except MemoryError:
-        _fail(
-            site,
-            task,
-            Code.OUT_OF_MEMORY,
-            "The worker ran out of memory. Give it more, or narrow the extract.",
-        )
     except Exception as error:
-        _fail(site, task, Code.INTERNAL_ERROR, f"{_place(error)}: {error}")
-        return Answer(note=_place(error))
+        # torch reports a failed allocation as a RuntimeError.
+        if not (isinstance(error, MemoryError) or "allocate memory" in str(error)):
+            _fail(site, task, Code.INTERNAL_ERROR, f"{_place(error)}: {error}")
+            return Answer(note=_place(error))
+        _fail(site, task, Code.OUT_OF_MEMORY, "Memory ran out. Give the agent more, or narrow the extract.")
     return Answer()
 
 
@@ -97,7 +95,7 @@ def _fail(site: Site, task: LocalTask, code: Code, cause: str, feature: str | No
         state = State.QUEUED
     else:
         state = State.REFUSED if code in (Code.TOO_FEW_PATIENTS, Code.TOO_FEW_EVENTS) else State.FAILED
-    tasks.set_status(site, task.id, gate_status(state, code, feature, task.pinned), cause=cause)
+    tasks.give_up(site, task.id, gate_status(state, code, feature, task.pinned), cause=cause)
 
 
 def _place(error: Exception) -> str:
@@ -126,9 +124,13 @@ def main(home: Path) -> NoReturn:
     orders: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_take_orders, args=(incoming, orders), daemon=True).start()
     last = LastSnapshot()
+
+    def say(answer: Answer) -> None:
+        os.write(outgoing, b"\n%b\n" % answer.canonical())
+
     with open_site(home) as site:
         while True:
-            os.write(outgoing, attempt(site, orders.get(), last).canonical() + b"\n")
+            say(attempt(site, orders.get(), last, lambda: say(Answer(finished=False))))
 
 
 if __name__ == "__main__":

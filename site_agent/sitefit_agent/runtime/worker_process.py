@@ -15,11 +15,12 @@ _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 class Answer(Closed):
-    """The worker has stored all that came of a task, unless it says that the task was `postponed`.
+    """The worker has stored all that came of a task, unless it is not `finished` or it `postponed` it.
 
     `note` is for the log, so it never holds an exception's message.
     """
 
+    finished: bool = True
     postponed: bool = False
     note: str = ""
 
@@ -68,5 +69,7 @@ class WorkerProcess:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                hear(Heard(self, Answer.model_validate_json(line)))
+                # A library may print as it loads, before the worker has moved its pipes aside.
+                with contextlib.suppress(ValueError):
+                    hear(Heard(self, Answer.model_validate_json(line)))
         hear(Heard(self, None))

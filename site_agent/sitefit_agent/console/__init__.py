@@ -1,0 +1,1 @@
+"""The site's own pages, served on loopback: approvals, held releases, exact results and the audit log."""

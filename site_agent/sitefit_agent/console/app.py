@@ -1,0 +1,104 @@
+"""The console as a web application: its guards, its sign-in, and how it shows a fault."""
+
+import socket
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import Annotated
+
+import uvicorn
+from fastapi import FastAPI, Form, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from starlette.exceptions import HTTPException
+
+from sitefit.errors import BadInput, SitefitError
+from sitefit.reporting.pages import stylesheet
+from sitefit_agent.console import actions, pages
+from sitefit_agent.console.access import COOKIE, HEADERS, MAX_FORM_BYTES, Access
+from sitefit_agent.console.rendering import render
+from sitefit_agent.console.visit import NotSignedIn
+from sitefit_agent.runtime.approvals import signature
+
+LOOPBACK = "127.0.0.1"
+
+
+def create_app(home: Path, access: Access, *, port: int) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.home, app.state.access = home, access
+    hosts = {f"{LOOPBACK}:{port}", f"localhost:{port}"}
+
+    @app.middleware("http")
+    async def guard(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, hosts) or await call_next(request)
+        response.headers.update(HEADERS)
+        return response
+
+    app.get("/")(_sign_in_page)
+    app.post("/")(_sign_in)
+    app.get("/style.css")(_style)
+    app.include_router(pages.router, prefix=access.root)
+    app.include_router(actions.router, prefix=access.root)
+    for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError):
+        app.add_exception_handler(fault, _fault_page)
+    return app
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError:
+        raise BadInput(f"Port {port} is busy, or closed to this user. Choose another with --port.") from None
+
+
+def serve(home: Path, access: Access, listener: socket.socket) -> None:
+    app = create_app(home, access, port=listener.getsockname()[1])
+    # An unexpected fault's traceback could quote the site's data, so the server logs none.
+    config = uvicorn.Config(app, log_level="critical", server_header=False, proxy_headers=False)
+    uvicorn.Server(config).run([listener])
+
+
+def _refusal(request: Request, hosts: set[str]) -> Response | None:
+    """Another site can point its own name at this machine, or post a form to it. Neither gets in."""
+    host = request.headers.get("host", "")
+    if host not in hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        return PlainTextResponse("Open the address that the console printed.", HTTPStatus.FORBIDDEN)
+    length = request.headers.get("content-length", "")
+    if request.method == "POST" and not (length.isdecimal() and int(length) <= MAX_FORM_BYTES):
+        return PlainTextResponse("The form is too large.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+    return None
+
+
+def _style() -> Response:
+    return Response(stylesheet(), media_type="text/css")
+
+
+def _sign_in_page() -> Response:
+    return render("sign_in.html", name="", wrong=False)
+
+
+def _sign_in(request: Request, name: Annotated[str, Form()], passcode: Annotated[str, Form()]) -> Response:
+    access: Access = request.app.state.access
+    cookie = access.sign_in(signature(name).name, passcode)
+    if cookie is None:
+        return render("sign_in.html", status=HTTPStatus.UNAUTHORIZED, name=name, wrong=True)
+    response = RedirectResponse(f"{access.root}/", HTTPStatus.SEE_OTHER)
+    response.set_cookie(COOKIE, cookie, path=access.root, httponly=True, samesite="strict")
+    return response
+
+
+def _fault_page(request: Request, error: Exception) -> Response:
+    match error:
+        case NotSignedIn():
+            return RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        case HTTPException():
+            status, message = error.status_code, error.detail
+        case RequestValidationError():
+            status, message = HTTPStatus.BAD_REQUEST, "Fill in each required field."
+        case BadInput():
+            status, message = HTTPStatus.BAD_REQUEST, str(error)
+        case _:
+            status, message = HTTPStatus.SERVICE_UNAVAILABLE, str(error)
+    access: Access = request.app.state.access
+    start = f"{access.root}/" if access.session(request.cookies.get(COOKIE, "")) else "/"
+    return render("fault.html", status=status, message=message, start=start)

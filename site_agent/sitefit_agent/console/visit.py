@@ -1,0 +1,58 @@
+"""One request by a person who has signed in. Every page and action starts from one."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Form, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from sitefit_agent.console.access import COOKIE, Access, Session, same
+from sitefit_agent.console.rendering import render
+from sitefit_agent.runtime.site import Site, open_site
+
+
+class NotSignedIn(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Visit:
+    home: Path
+    access: Access
+    cookie: str
+    session: Session
+
+    def open_site(self) -> AbstractContextManager[Site]:
+        return open_site(self.home)
+
+    def page(self, site: Site, template: str, **context: object) -> Response:
+        notice, self.session.notice = self.session.notice, ""
+        frame = {"root": self.access.root, "session": self.session, "site": site.name, "paused": site.paused}
+        return render(template, status=HTTPStatus.OK, notice=notice, **frame, **context)
+
+    def go_to(self, path: str, notice: str) -> Response:
+        self.session.notice = notice
+        return RedirectResponse(self.access.root + path, HTTPStatus.SEE_OTHER)
+
+
+def _signed_in(request: Request) -> Visit:
+    access: Access = request.app.state.access
+    cookie = request.cookies.get(COOKIE, "")
+    if (session := access.session(cookie)) is None:
+        raise NotSignedIn
+    return Visit(request.app.state.home, access, cookie, session)
+
+
+Reader = Annotated[Visit, Depends(_signed_in)]
+
+
+def _from_own_form(visit: Reader, csrf: Annotated[str, Form()] = "") -> Visit:
+    if not same(csrf, visit.session.csrf):
+        raise HTTPException(HTTPStatus.FORBIDDEN, "This form has expired. Load its page again.")
+    return visit
+
+
+Actor = Annotated[Visit, Depends(_from_own_form)]
