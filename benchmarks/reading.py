@@ -78,7 +78,9 @@ CASES = {"sitefit": with_sitefit, "pandas": with_pandas, "evaluate": with_evalua
 
 def run(*arguments):
     command = [sys.executable, "-m", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def peak_mib():

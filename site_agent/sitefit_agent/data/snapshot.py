@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sitefit.errors import BadInput
@@ -308,6 +309,8 @@ def _bare(name: str) -> Feature:
 
 
 def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
+    # Arrow still holds what reading used, and this is the largest array that a task makes.
+    pa.default_memory_pool().release_unused()
     values = np.empty((len(rows), len(coded)), order="F")
 
     def fill(position: int) -> None:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sitefit.errors import BadInput
@@ -88,9 +87,7 @@ def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ..
                 raise too_large(f'{source}, column "{part.name}",', f"{MAX_CELL_BYTES:,} bytes in a cell")
             parts[position].append(part)
     # Popping frees each column's parts as soon as they are joined.
-    columns = tuple(threaded(Column.join, (parts.pop(0) for _ in range(len(parts)))))
-    pa.default_memory_pool().release_unused()
-    return columns
+    return tuple(threaded(Column.join, (parts.pop(0) for _ in range(len(parts)))))
 
 
 def _longest(column: Column) -> int:
