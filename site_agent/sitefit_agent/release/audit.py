@@ -53,7 +53,9 @@ class Entry(Closed):
         }
         if self.event == "released":
             shown["content"] = f"{len(shown.get('content', '').encode()):,} bytes"
-        return "; ".join(f"{name} {value}" for name, value in shown.items() if name != "plan")
+        return "; ".join(
+            f"{name.replace('_', ' ')}: {value}" for name, value in shown.items() if name != "plan"
+        )
 
 
 class Verification(Closed):

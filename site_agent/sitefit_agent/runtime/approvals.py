@@ -182,10 +182,14 @@ def refuse(site: Site, study: str, signed: Signature) -> None:
 
 
 def withdraw(site: Site, study: str, signed: Signature) -> None:
-    """Leave a study, and have the coordinator remove the site's results from it."""
+    """Leave a study, and its first stage if it had one. The coordinator then removes the site's results."""
     with site.state.transaction():
         revisions = tasks.of_study(site, study)
-        _decide(site, revisions[-1], "withdrawn", signed)
+        latest = revisions[-1]
+        if latest.plan and latest.pinned.plan.develop:
+            revisions += [task for task in tasks.all_tasks(site) if task.study == f"{latest.study}-develop"]
+        for task in {task.study: task for task in revisions}.values():
+            _decide(site, task, "withdrawn", signed)
         _end(site, revisions, tasks.WITHDRAWN)
 
 

@@ -104,8 +104,8 @@ def _stored(site: Site) -> Section:
         *((f"{home.state_path.name}: {table}", holds) for table, holds in TABLES.items()),
     )
     blocks = (
-        f"The agent's files are in {home.path}, which only its own user can open. It makes no copy of the "
-        "data on disk, and its log holds no cell.",
+        f"The agent's files are in {home.path}, and only its own user can open them. It makes no copy of "
+        "the data on disk, and its log holds no cell.",
         Table("The agent's files", ("Place", "Holds"), rows),
         "The coordinator stores each release as it was received, each task's state, the agent's version, "
         "when it last called, and the digest of its token.",

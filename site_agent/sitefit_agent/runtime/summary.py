@@ -55,7 +55,7 @@ def summarise(site: Site, task: LocalTask) -> Summary:
         revision=task.revision,
         digest=pinned.digest,
         request={label: words for label, words in _request(task) if words},
-        models={model.reference: f"Reads {', '.join(model.features)}." for model in pinned.models},
+        models={f"Model {model.reference}": f"Reads {', '.join(model.features)}." for model in pinned.models},
         statement={STATEMENT_PARTS[part]: words for part, words in pinned.plan.statement if words},
         leaves=tuple(_leaves(pinned, site.policy())),
         stays=(
@@ -92,14 +92,18 @@ def _work(pinned: PinnedPlan) -> str:
     if pinned.stage == "develop" and plan.develop:
         kind = "logistic model" if plan.develop.kind == "logistic" else "neural network"
         return f"Train a {kind} here, on {', '.join(feature.name for feature in plan.develop.features)}."
-    methods = "; ".join(_METHODS[method] for method in plan.methods)
+    *others, last = (_METHODS[method] for method in plan.methods)
+    methods = f"{', '.join(others)} and {last}" if others else last
     fitted = "" if plan.methods == ("as_is",) else f" {_PROTOCOLS[plan.protocol]}"
-    return f"Score each model in these ways: {methods}.{fitted}"
+    return f"Test each model on this site's patients, {methods}.{fitted}"
 
 
 def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:
     plan = pinned.plan
-    yield 'How many patients had the outcome, did not, or lack it: to the nearest 5, or "≤7".'
+    yield (
+        "How many patients had the outcome, how many did not, and how many were left out: to the nearest 5, "
+        'or "≤7" for 0 to 7.'
+    )
     if pinned.stage == "feasibility":
         yield "How many lack each feature, rounded in the same way."
     if pinned.stage == "evaluate":
@@ -107,6 +111,7 @@ def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:
             "For each model and method: rounded scores, error counts, risk bands, its threshold and a "
             f"verdict, if at least {policy.floor} patients had the outcome and {policy.floor} did not."
         )
+        yield "With fewer than that, only each model's rounded mean risk."
         yield from _extras(plan)
     if plan.cohort_table:
         yield "A cohort table: each feature's rounded quartiles or counts, and how many lack it."
