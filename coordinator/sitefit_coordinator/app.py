@@ -14,9 +14,10 @@ from sitefit_coordinator.api.envelope import Envelope
 from sitefit_coordinator.api.guard import GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
 from sitefit_coordinator.dashboard.mounting import mount
+from sitefit_coordinator.dashboard.oidc import Provider
 
 
-def create_app(coordinator: Coordinator) -> FastAPI:
+def create_app(coordinator: Coordinator, provider: Provider | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         database, changes = coordinator.database, coordinator.changes
@@ -49,7 +50,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
     ):
         app.include_router(router)
     app.include_router(operations.health)
-    mount(app)
+    mount(app, provider)
     check_guarded(app)
     return app
 

@@ -7,9 +7,11 @@ from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import AuditRow, moment
 
 
-def listing(tx: Transaction, limit: int, offset: int, subject: str | None = None) -> Page[AuditEntry]:
-    """Oldest first, so that a new entry moves no page."""
-    query = select(AuditRow).order_by(AuditRow.number)
+def listing(
+    tx: Transaction, limit: int, offset: int, subject: str | None = None, *, newest_first: bool = False
+) -> Page[AuditEntry]:
+    """By default oldest first, so that a new entry moves no page."""
+    query = select(AuditRow).order_by(AuditRow.number.desc() if newest_first else AuditRow.number)
     return tx.page(query.where(AuditRow.subject == subject) if subject else query, _describe, limit, offset)
 
 

@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from sitefit.models.model import Model
 from sitefit.protocol.people import Page
-from sitefit.protocol.registry import PublishedModel, check_publishable
+from sitefit.protocol.registry import ModelSummary, PublishedModel, check_publishable
 from sitefit_coordinator.refusals import NotFound
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import FileRow, ModelRow, moment
@@ -13,22 +13,12 @@ from sitefit_coordinator.store.tables import FileRow, ModelRow, moment
 def publish(tx: Transaction, actor: str, model: Model) -> PublishedModel:
     """Give the model the next version of its name. The same bytes keep the version that they have."""
     check_publishable(model)
-    if row := tx.scalar(select(ModelRow).where(ModelRow.digest == model.digest)):
-        return _describe(row)
+    if known := with_digest(tx, model.digest):
+        return known
     version = latest_version(tx, model.name) + 1
-    published = PublishedModel(
-        name=model.name,
-        version=version,
-        reference=f"{model.name}@{version}",
-        digest=keep_file(tx, model),
-        kind=model.manifest.kind,
-        outcome=model.outcome,
-        threshold=model.threshold,
-        features=model.features,
-        card=model.manifest.card,
-        published_by=actor,
-        published_at=moment(tx.now),
-    )
+    keep_file(tx, model)
+    summary = dict(ModelSummary.of(model, version))
+    published = PublishedModel(**summary, published_by=actor, published_at=moment(tx.now))
     tx.add(ModelRow(name=model.name, version=version, digest=model.digest, description=published.canonical()))
     tx.record(actor, "model.publish", published.reference, model.digest)
     return published
@@ -59,6 +49,11 @@ def find(tx: Transaction, reference: str) -> PublishedModel:
     raise NotFound(
         f'There is no model named "{name}". See `sitefit model list`, or run `sitefit model publish`.'
     )
+
+
+def with_digest(tx: Transaction, digest: str) -> PublishedModel | None:
+    row = tx.scalar(select(ModelRow).where(ModelRow.digest == digest))
+    return _describe(row) if row else None
 
 
 def listing(tx: Transaction, limit: int, offset: int) -> Page[PublishedModel]:

@@ -14,6 +14,7 @@ from sitefit.client import checked_url, is_loopback
 from sitefit.errors import BadInput
 from sitefit_coordinator.app import create_app
 from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, Coordinator, open_database
+from sitefit_coordinator.dashboard.oidc import Provider
 
 # Longer than a load balancer's usual 60 s, so that it never reuses a connection just as we close it.
 KEEP_ALIVE_SECONDS = 75
@@ -23,7 +24,7 @@ SHUTDOWN_SECONDS = 10
 class _Server(uvicorn.Server):
     def __init__(self, coordinator: Coordinator, greeting: str) -> None:
         config = uvicorn.Config(
-            create_app(coordinator),
+            create_app(coordinator, Provider.from_environment(os.environ)),
             log_config=None,
             access_log=False,
             server_header=False,

@@ -82,9 +82,13 @@ def revoke(tx: Transaction, caller: Caller, token_id: str) -> SecretRow:
     return row
 
 
+def current(tx: Transaction, caller: Caller) -> str | None:
+    """The id of the token or the session with which the caller signed in."""
+    return tx.scalar(select(SecretRow.id).where(SecretRow.digest == caller.secret))
+
+
 def revoke_current(tx: Transaction, caller: Caller) -> None:
-    """End the token or the session with which the caller signed in."""
-    if token_id := tx.scalar(select(SecretRow.id).where(SecretRow.digest == caller.secret)):
+    if token_id := current(tx, caller):
         revoke(tx, caller, token_id)
 
 

@@ -3,10 +3,10 @@
 from argon2 import PasswordHasher
 from sqlalchemy import delete, select
 
-from sitefit.protocol.people import Page, Role, User
+from sitefit.protocol.people import Page, Role, User, UserChange
 from sitefit_coordinator.access import Caller
 from sitefit_coordinator.refusals import Conflict, NotFound
-from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.database import Database, Transaction
 from sitefit_coordinator.store.tables import SecretRow, UserRow, moment
 
 # OWASP's Argon2id setting for 19 MiB: many sign-ins at once cannot exhaust a small server's memory.
@@ -50,6 +50,19 @@ def add(tx: Transaction, caller: Caller, name: str, role: Role, password_hash: s
     tx.record(caller.actor, "user.add", user.name, role)
     tx.flush()
     return user
+
+
+def change(database: Database, caller: Caller, name: str, wanted: UserChange) -> User:
+    password_hash = hashed(wanted.password)
+    with database.write() as tx:
+        user = find(tx, name)
+        if wanted.role:
+            set_role(tx, caller, user, wanted.role)
+        if wanted.disabled is not None:
+            set_disabled(tx, caller, user, wanted.disabled)
+        if password_hash:
+            set_password(tx, caller, user, password_hash)
+        return describe(user)
 
 
 def set_role(tx: Transaction, caller: Caller, user: UserRow, role: Role) -> None:

@@ -83,16 +83,7 @@ def add_user(caller: Admin, database: Store, request: NewUser) -> User:
 @router.patch("/users/{user}")
 def change_user(caller: Admin, database: Store, user: UserName, change: UserChange) -> User:
     """Change a user's role or password, or disable the account."""
-    password_hash = users.hashed(change.password)
-    with database.write() as tx:
-        row = users.find(tx, user)
-        if change.role:
-            users.set_role(tx, caller, row, change.role)
-        if change.disabled is not None:
-            users.set_disabled(tx, caller, row, change.disabled)
-        if password_hash:
-            users.set_password(tx, caller, row, password_hash)
-        return users.describe(row)
+    return users.change(database, caller, user, change)
 
 
 @router.get("/tokens")

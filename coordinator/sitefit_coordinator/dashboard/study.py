@@ -1,14 +1,28 @@
-"""The list of studies, and the page that answers a study's question."""
+"""The list of studies, and the page that answers a study's question, with its charts and files."""
+
+from typing import Literal
 
 from fastapi import Response
 
+from sitefit.reporting import formats, sections
+from sitefit.reporting.document import Figure
+from sitefit.reporting.view import View
+from sitefit.results.shapes import Results
 from sitefit_coordinator import registry, sites
 from sitefit_coordinator.access import Rule, find_study
-from sitefit_coordinator.dashboard.routing import Pages
-from sitefit_coordinator.dashboard.visit import ThisVisit
-from sitefit_coordinator.studies import progress, record
+from sitefit_coordinator.dashboard.answer import Answer
+from sitefit_coordinator.dashboard.routing import Pages, download
+from sitefit_coordinator.dashboard.visit import ThisVisit, Visit
+from sitefit_coordinator.refusals import NotFound
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import StudyRow
+from sitefit_coordinator.studies import record, results
+from sitefit_coordinator.studies.progress import progress
 
 pages = Pages()
+
+Image = Literal["svg", "narrow.svg", "png"]
+_EVIDENCE = [key for key in sections.SECTIONS if key != "verdicts"]
 
 
 @pages.get("/", Rule.PERSON)
@@ -17,14 +31,75 @@ def studies_page(visit: ThisVisit) -> Response:
         studies = record.listing(tx, visit.caller, visit.page_size, visit.offset)
         if studies.total:
             return visit.page("studies.html", studies=studies)
-        return visit.page(
-            "first_steps.html", sites=len(sites.active(tx)), models=registry.listing(tx, 1, 0).total
-        )
+        models = registry.listing(tx, 1, 0).total
+        return visit.page("first_steps.html", sites=len(sites.active(tx)), models=models)
 
 
 @pages.get("/studies/{study}", Rule.STUDY_MEMBER)
 def results_page(visit: ThisVisit, study: str) -> Response:
     with visit.database.read() as tx:
         row = find_study(tx, visit.caller, study)
-        results = visit.coordinator.results.of(tx, row).results
-        return visit.page("results.html", study=row, progress=progress.progress(tx, row), results=results)
+        view = _view(visit, _results(tx, visit, row))
+        chosen = {"model": view.model, "method": view.method, "metric": view.metric, "site": view.site}
+        chosen["plan"] = visit.query("plan")
+
+        def image(figure: Figure, suffix: str) -> str:
+            return visit.url(
+                f"/studies/{study}/figures/{figure.key}/{suffix}", **chosen, edition=figure.digest
+            )
+
+        return visit.page(
+            "results.html",
+            study=row,
+            progress=progress(tx, row),
+            simulated=view.results.simulated,
+            plan=row.plans[(_plan(visit) or 0) - 1],
+            view=view,
+            chosen=chosen,
+            answer=Answer(view),
+            evidence=sections.sections(view.results, view, _EVIDENCE),
+            image=image,
+        )
+
+
+@pages.get("/studies/{study}/figures/{key}/{image}", Rule.STUDY_MEMBER)
+def figure_file(visit: ThisVisit, study: str, key: str, image: Image) -> Response:
+    with visit.database.read() as tx:
+        found = _results(tx, visit, find_study(tx, visit.caller, study))
+    figure = sections.figure(found, _view(visit, found), key)
+    if figure is None:
+        raise NotFound("These results have no such chart. Reload the study's page.")
+    is_current = visit.query("edition") == figure.digest
+    headers = {"Cache-Control": "private, max-age=86400, immutable" if is_current else "no-store"}
+    if image == "png":
+        return Response(figure.png(), media_type="image/png", headers=headers)
+    return Response(figure.svg(narrow=image == "narrow.svg"), media_type="image/svg+xml", headers=headers)
+
+
+@pages.get("/studies/{study}/report.{format}", Rule.STUDY_MEMBER)
+def report_file(visit: ThisVisit, study: str, format: Literal["html", "pdf", "csv", "json"]) -> Response:
+    with visit.database.read() as tx:
+        row = find_study(tx, visit.caller, study)
+        described, found = record.describe(tx, row), visit.coordinator.results.of(tx, row).results
+        models = [registry.find(tx, model.reference) for model in described.pinned.models]
+    content = formats.study_file(format, described, found, models)
+    return download(content, formats.MEDIA_TYPES[format], f"{study}.{format}")
+
+
+@pages.get("/studies/{study}/archive.zip", Rule.STUDY_MEMBER)
+def archive_file(visit: ThisVisit, study: str) -> Response:
+    with visit.database.read() as tx:
+        content = results.archive(tx, find_study(tx, visit.caller, study), visit.coordinator.results)
+    return download(content, "application/zip", f"{study}.zip")
+
+
+def _plan(visit: Visit) -> int | None:
+    return visit.number("plan") or None
+
+
+def _results(tx: Transaction, visit: Visit, study: StudyRow) -> Results:
+    return visit.coordinator.results.of(tx, study, _plan(visit)).results
+
+
+def _view(visit: Visit, found: Results) -> View:
+    return View.of(found, *map(visit.query, ("model", "method", "metric", "site")))

@@ -11,8 +11,16 @@ from markupsafe import Markup, escape
 
 from sitefit.cli.output import when
 from sitefit.protocol.base import digest_of
+from sitefit.protocol.people import MIN_PASSWORD
+from sitefit.protocol.task import ENDED
+from sitefit.reporting.labels import METHODS, VERDICTS
 from sitefit.reporting.pages import environment, stylesheet
 
+PROTOCOLS = {
+    "cross_fit": "Cross-fitting: every patient is scored",
+    "holdout": "Holdout: one share fits, and another is scored",
+    "temporal": "Temporal: earlier patients fit, and later ones are scored",
+}
 _COMMAND = re.compile(r"`([^`\n]+)`")
 
 
@@ -41,7 +49,8 @@ def assets() -> Mapping[str, Asset]:
 def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
     pages.filters |= {"when": when, "commands": _commands}
-    pages.globals["assets"] = assets()
+    pages.globals |= {"assets": assets(), "ENDED": ENDED, "MIN_PASSWORD": MIN_PASSWORD}
+    pages.globals |= {"METHODS": METHODS, "PROTOCOLS": PROTOCOLS, "VERDICTS": VERDICTS}
     return pages
 
 

@@ -78,8 +78,7 @@ class Visit:
 
     @property
     def offset(self) -> int:
-        given = self.query("offset")
-        return int(given) if given.isdecimal() and len(given) < 10 else 0
+        return self.number("offset")
 
     def may(self, rule: str) -> bool:
         """Whether to offer an action. The action's own guard decides whether it happens."""
@@ -87,6 +86,10 @@ class Visit:
 
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
+
+    def number(self, name: str) -> int:
+        given = self.query(name)
+        return int(given) if given.isdecimal() and len(given) < 10 else 0
 
     def typed(self, name: str) -> str:
         value = self.form.get(name, "")
@@ -107,6 +110,10 @@ class Visit:
     def page(self, template: str, *, status: int = 200, **context: Any) -> Response:
         status = status_of(self.error) if self.error else status
         return HTMLResponse(self.render(template, **context), status, {"Content-Security-Policy": POLICY})
+
+    def confirm(self, question: str, consequence: str, *, button: str, back: str) -> Response:
+        """Ask first. Saying yes sends the same form again, with `sure` set."""
+        return self.page("confirm.html", title=question, consequence=consequence, button=button, back=back)
 
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.url(path, **query), 303)

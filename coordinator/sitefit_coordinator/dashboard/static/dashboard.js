@@ -67,6 +67,21 @@ function switchInPlace(form) {
   });
 }
 
+function offerToTickAll(list) {
+  const boxes = [...list.querySelectorAll("input")];
+  if (boxes.length < 6) return;
+  const offers = Object.assign(document.createElement("p"), { className: "actions" });
+  for (const [text, checked] of [["Tick all", true], ["Clear all", false]]) {
+    const button = Object.assign(document.createElement("button"), { type: "button", className: "link", textContent: text });
+    button.addEventListener("click", () => {
+      boxes.forEach((box) => (box.checked = checked));
+      list.dispatchEvent(new Event("input", { bubbles: true }));
+    });
+    offers.append(button);
+  }
+  list.before(offers);
+}
+
 function offerCopy(button) {
   button.hidden = !navigator.clipboard;
   button.addEventListener("click", async () => {
@@ -78,8 +93,8 @@ function offerCopy(button) {
 document.querySelectorAll("[data-live]").forEach(follow);
 document.querySelectorAll("form[data-check]").forEach(checkAsItGoes);
 document.querySelectorAll("form[data-switch]").forEach(switchInPlace);
+document.querySelectorAll("[data-tick-all]").forEach(offerToTickAll);
 document.querySelectorAll("[data-copy]").forEach(offerCopy);
 document.querySelector("[data-problem]")?.focus();
 
-// A chart that was never scrolled to would otherwise be missing from the paper.
-addEventListener("beforeprint", () => document.querySelectorAll("img").forEach((image) => (image.loading = "eager")));
+addEventListener("beforeprint", () => document.querySelectorAll("details.printed").forEach((each) => (each.open = true)));

@@ -1,0 +1,42 @@
+"""The sites' page: inviting and revoking."""
+
+from fastapi import Response
+
+from sitefit.protocol.registry import NamedSite, NewInvitation
+from sitefit_coordinator import sites
+from sitefit_coordinator.access import Rule
+from sitefit_coordinator.dashboard.routing import Pages
+from sitefit_coordinator.dashboard.visit import ThisVisit
+from sitefit_coordinator.studies import lifecycle
+
+pages = Pages("/sites")
+
+
+@pages.get("", Rule.PERSON)
+def sites_page(visit: ThisVisit) -> Response:
+    with visit.database.read() as tx:
+        return visit.page("sites.html", sites=sites.listing(tx, visit.page_size, visit.offset))
+
+
+@pages.post("/invite", Rule.ADMIN, again=sites_page)
+def invite(visit: ThisVisit) -> Response:
+    request = visit.filled(NewInvitation)
+    with visit.database.write() as tx:
+        issued = sites.invite(tx, visit.caller, request, visit.base_url, visit.coordinator.authority)
+    return visit.page("invitation.html", issued=issued)
+
+
+@pages.post("/revoke", Rule.ADMIN, again=sites_page)
+def revoke(visit: ThisVisit) -> Response:
+    site = visit.filled(NamedSite).site
+    if not visit.typed("sure"):
+        return visit.confirm(
+            f"Revoke {site}?",
+            "Its agent is shut out at once, and its open tasks are cancelled. The results that it has "
+            "released stay. To let it back in, invite it again.",
+            button="Revoke the site",
+            back="/sites",
+        )
+    with visit.database.write() as tx:
+        lifecycle.revoke_site(tx, visit.caller, site)
+    return visit.redirect("/sites", done="revoked")

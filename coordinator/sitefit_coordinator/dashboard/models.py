@@ -1,0 +1,84 @@
+"""The models' pages: publishing one, and reading its card, lineage and results."""
+
+from collections.abc import Sequence
+
+from fastapi import Response
+from starlette.datastructures import UploadFile
+
+from sitefit.models.container import MAX_MODEL_BYTES
+from sitefit.models.description import describe
+from sitefit.models.model import Model
+from sitefit.protocol.base import ModelReference
+from sitefit.protocol.registry import PublishedModel
+from sitefit.protocol.study import StudySummary
+from sitefit.reporting.document import Table
+from sitefit_coordinator import registry
+from sitefit_coordinator.access import Rule, find_study
+from sitefit_coordinator.api.guard import MAX_BODY_BYTES
+from sitefit_coordinator.api.routing import BYTES
+from sitefit_coordinator.dashboard.routing import Pages, download
+from sitefit_coordinator.dashboard.visit import Faults, ThisVisit, Visit
+from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.studies import record
+
+pages = Pages("/models")
+
+# Each study shown has its results derived, so a page holds few.
+STUDIES_SHOWN = 5
+_INPUTS = ("Name", "Kind", "Unit or levels", "Developed on", "Possible", "If missing")
+
+
+@pages.get("", Rule.PERSON)
+def models_page(visit: ThisVisit) -> Response:
+    with visit.database.read() as tx:
+        return visit.page("models.html", models=registry.listing(tx, visit.page_size, visit.offset))
+
+
+@pages.post("", Rule.LEAD, again=models_page, limit=MAX_MODEL_BYTES + MAX_BODY_BYTES)
+def publish(visit: ThisVisit) -> Response:
+    upload = visit.form.get("file")
+    if not (isinstance(upload, UploadFile) and upload.filename):
+        raise Faults({"file": "Choose a model's file."})
+    model = Model.from_bytes(upload.file.read(), source=upload.filename)
+    with visit.database.write() as tx:
+        published = registry.publish(tx, visit.caller.actor, model)
+    return visit.redirect(f"/models/{published.reference}", done="published")
+
+
+@pages.get("/{model}", Rule.PERSON)
+def model_page(visit: ThisVisit, model: ModelReference) -> Response:
+    with visit.database.read() as tx:
+        published = registry.find(tx, model)
+        description = describe(Model.from_bytes(registry.file(tx, published.digest), source=model))
+        studies = record.listing(tx, visit.caller, STUDIES_SHOWN, visit.offset, published.digest)
+        coefficients = tuple((term, f"{value:.6g}") for term, value in description.coefficients)
+        return visit.page(
+            "model.html",
+            model=published,
+            facts=[(name, text) for name, text in description.facts() if name not in ("Model", "Made from")],
+            inputs=Table("Inputs", _INPUTS, tuple(description.inputs())),
+            coefficients=Table("Coefficients", ("Term", "Coefficient"), coefficients),
+            parents={digest: registry.with_digest(tx, digest) for digest in published.card.lineage},
+            latest=registry.latest_version(tx, published.name),
+            studies=studies,
+            studies_shown=STUDIES_SHOWN,
+            findings=_findings(tx, visit, published, studies.items),
+        )
+
+
+@pages.get("/{model}/file", Rule.PERSON)
+def model_file(visit: ThisVisit, model: ModelReference) -> Response:
+    with visit.database.read() as tx:
+        published = registry.find(tx, model)
+        return download(registry.file(tx, published.digest), BYTES, f"{published.reference}.sitefit")
+
+
+def _findings(
+    tx: Transaction, visit: Visit, model: PublishedModel, studies: Sequence[StudySummary]
+) -> dict[str, tuple[str, bool]]:
+    """By study: what it found of the model, and whether on simulated data."""
+    derived = (visit.coordinator.results.of(tx, find_study(tx, visit.caller, each.name)) for each in studies)
+    return {
+        study.name: (each.results.findings.get(model.reference, ""), each.results.simulated)
+        for study, each in zip(studies, derived, strict=True)
+    }

@@ -1,0 +1,161 @@
+"""Signing in through the organisation's own provider: OpenID Connect's code flow, with PKCE."""
+
+import hmac
+import secrets
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+import structlog
+import truststore
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from sitefit.client import checked_url
+from sitefit.errors import BadInput
+from sitefit_coordinator import sign_in, users
+from sitefit_coordinator.access import Rule
+from sitefit_coordinator.dashboard.entrance import admit, local_path, turn_away
+from sitefit_coordinator.dashboard.routing import Pages
+from sitefit_coordinator.dashboard.visit import ThisVisit, Visit
+from sitefit_coordinator.refusals import NotFound, Unauthenticated
+from sitefit_coordinator.store.database import Database, Transaction
+from sitefit_coordinator.store.tables import UserRow
+
+pages = Pages("/sign-in/oidc")
+log = structlog.get_logger()
+
+ATTEMPT_COOKIE = "sitefit_sign_in"
+ATTEMPT_SECONDS = 600
+_SETTINGS = ("SITEFIT_OIDC_ISSUER", "SITEFIT_OIDC_CLIENT_ID", "SITEFIT_OIDC_CLIENT_SECRET")
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    issuer: str
+    client: Any
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> Self | None:
+        issuer, client_id, secret = given = [environment.get(name, "") for name in _SETTINGS]
+        if not any(given):
+            return None
+        if not all(given):
+            raise BadInput(f"Sign-in by OIDC also needs {_SETTINGS[given.index('')]}. Set it.")
+        try:
+            from authlib.integrations.starlette_client import OAuth
+        except ImportError:
+            raise BadInput('Sign-in by OIDC needs its library. Run: pip install "sitefit[oidc]"') from None
+        address = checked_url(issuer)
+        client = OAuth().register(
+            "provider",
+            issuer=issuer,
+            client_id=client_id,
+            client_secret=secret,
+            server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+            client_kwargs={
+                "scope": "openid email",
+                "code_challenge_method": "S256",
+                "verify": truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                "trust_env": address.scheme == "https",
+            },
+        )
+        return cls(environment.get("SITEFIT_OIDC_NAME") or address.host, issuer, client)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One browser's try. Its secrets derive from a seed in its cookie, so any replica can finish it."""
+
+    seed: str
+
+    def secret(self, purpose: str) -> str:
+        return hmac.new(self.seed.encode(), purpose.encode(), "sha256").hexdigest()
+
+    def began(self, state: str) -> bool:
+        return bool(self.seed) and hmac.compare_digest(state.encode(), self.secret("state").encode())
+
+
+@pages.get("", Rule.PUBLIC)
+async def begin(visit: ThisVisit) -> Response:
+    client, attempt = _provider(visit).client, Attempt(secrets.token_hex(32))
+    derived = {purpose: attempt.secret(purpose) for purpose in ("state", "nonce", "code_verifier")}
+    try:
+        onward = await client.create_authorization_url(_callback(visit), **derived)
+    except Exception as error:
+        return turn_away(visit, _failed(error))
+    cookie = f"{attempt.seed}.{quote(local_path(visit.query('next')), safe='')}"
+    return visit.keep(RedirectResponse(onward["url"], 303), ATTEMPT_COOKIE, cookie, ATTEMPT_SECONDS)
+
+
+@pages.get("/callback", Rule.PUBLIC)
+async def finish(visit: ThisVisit) -> Response:
+    provider = _provider(visit)
+    seed, _, wanted = visit.request.cookies.get(ATTEMPT_COOKIE, "").partition(".")
+    try:
+        claims = await _claims(visit, provider, Attempt(seed))
+        session = await run_in_threadpool(_open_session, visit.database, provider.issuer, claims)
+        answer = admit(visit, session, unquote(wanted))
+    except Unauthenticated as error:
+        answer = turn_away(visit, error)
+    return visit.keep(answer, ATTEMPT_COOKIE, "", 0)
+
+
+async def _claims(visit: Visit, provider: Provider, attempt: Attempt) -> Mapping[str, Any]:
+    if not (attempt.began(visit.query("state")) and visit.query("code")):
+        raise Unauthenticated("The sign-in was cancelled, took too long, or began elsewhere. Start it again.")
+    try:
+        token = await provider.client.fetch_access_token(
+            _callback(visit), code=visit.query("code"), code_verifier=attempt.secret("code_verifier")
+        )
+        return dict(await provider.client.parse_id_token(token, attempt.secret("nonce")))
+    except Exception as error:
+        raise _failed(error) from None
+
+
+def _open_session(database: Database, issuer: str, claims: Mapping[str, Any]) -> str:
+    subject = f"{issuer} {claims['sub']}"
+    with database.write() as tx:
+        user = tx.scalar(select(UserRow).where(UserRow.oidc_subject == subject)) or _claim(
+            tx, subject, claims
+        )
+        if user is None or user.disabled:
+            raise Unauthenticated(
+                "No account here is yours. Ask an admin to add a user named by the e-mail address "
+                "that your provider has verified."
+            )
+        return sign_in.open_session(tx, user.id, "OIDC")
+
+
+def _claim(tx: Transaction, subject: str, claims: Mapping[str, Any]) -> UserRow | None:
+    """An address matches an account once. From then on only the subject does, as addresses change hands."""
+    email = str(claims.get("email", ""))
+    # Lower-casing turns some other letters into ASCII ones, such as the kelvin sign into k.
+    is_proven = claims.get("email_verified") is True and email.isascii() and "@" in email
+    user = users.lookup(tx, email) if is_proven else None
+    if user is None or user.oidc_subject:
+        return None
+    user.oidc_subject = subject
+    tx.record(user.name, "user.oidc", user.name, subject)
+    return user
+
+
+def _provider(visit: Visit) -> Provider:
+    if provider := visit.request.app.state.provider:
+        return provider
+    raise NotFound("This coordinator has no OIDC provider. Sign in with a password or a link.")
+
+
+def _callback(visit: Visit) -> str:
+    return f"{visit.base_url}/sign-in/oidc/callback"
+
+
+def _failed(error: Exception) -> Unauthenticated:
+    """Whatever a provider does wrong ends alike. Its words may hold a token, so only their kind is logged."""
+    log.warning("sign-in by OIDC failed", fault=type(error).__name__, code=getattr(error, "error", None))
+    return Unauthenticated("The provider gave no valid answer. Try again, or tell the coordinator's admin.")

@@ -1,0 +1,68 @@
+"""Reads a plan from the study form, or from the text of a plan file."""
+
+import tomllib
+from typing import Any
+
+import tomlkit
+
+from sitefit.errors import BadInput
+from sitefit.files import validated
+from sitefit.protocol.plan import FineTuning, Monitoring, Plan
+from sitefit.protocol.statement import Statement
+from sitefit_coordinator.dashboard.visit import Faults, Visit, checked
+
+GROUPINGS = 3
+_SINGLE = ("name", "protocol", "target_sensitivity", "imputations", "dataset", "outcome", "adapted_in")
+_TICKED = ("cohort_table", "complete_cases", "recalibration_coefficients", "local_scaling")
+_LISTED = ("clinical_thresholds", "secondary_outcomes")
+
+
+def from_form(visit: Visit) -> Plan:
+    purpose = visit.typed("purpose")
+    fields: dict[str, Any] = {
+        **{name: text for name in _SINGLE if (text := visit.typed(name).strip())},
+        **{name: name in visit.form for name in _TICKED},
+        **{name: _items(visit.typed(name)) for name in _LISTED},
+        **{name: visit.form.getlist(name) for name in ("models", "sites", "methods")},
+        "subgroups": _subgroups(visit),
+        "statement": _part(visit, "statement", Statement),
+        "fine_tune": _part(visit, "fine_tune", FineTuning),
+        "feasibility": purpose == "feasibility",
+        "monitoring": _part(visit, "monitoring", Monitoring) if purpose == "monitoring" else None,
+    }
+    if none := [name for name in ("models", "sites", "methods") if not fields[name]]:
+        raise Faults({name: f"{name.capitalize()}: tick at least one." for name in none})
+    return checked(Plan, fields)
+
+
+def from_text(text: str) -> Plan:
+    try:
+        fields = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"The plan is not valid TOML: {error}. Correct that line.") from None
+    return validated(Plan, fields, source="The plan")
+
+
+def to_text(plan: Plan) -> str:
+    return tomlkit.dumps(plan.model_dump(mode="json", exclude_defaults=True))
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _part(visit: Visit, part: str, schema: type[Statement | FineTuning | Monitoring]) -> dict[str, str]:
+    return {name: text for name in schema.model_fields if (text := visit.typed(f"{part}.{name}").strip())}
+
+
+def _subgroups(visit: Visit) -> dict[str, dict[str, list[str]]]:
+    subgroups = {}
+    for row in range(GROUPINGS):
+        column, values = visit.typed(f"column-{row}").strip(), _items(visit.typed(f"values-{row}"))
+        if bool(column) != bool(values) or column in subgroups:
+            raise Faults(
+                {f"column-{row}": "Subgroups: give each column once, with its levels or cut-points."}
+            )
+        if column:
+            subgroups[column] = {visit.typed(f"split-{row}"): values}
+    return subgroups
