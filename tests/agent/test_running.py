@@ -132,6 +132,18 @@ def test_a_worker_that_is_always_killed_fails_its_task_alone(coordinator, tmp_pa
         site.reaches("next", "done")
 
 
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="limits another process's writes")
+def test_an_agent_that_cannot_write_waits_until_it_can(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "full") as site:
+        supervisor = psutil.Process(site.process.pid)
+        limits = supervisor.rlimit(psutil.RLIMIT_FSIZE)
+        supervisor.rlimit(psutil.RLIMIT_FSIZE, (4096, limits[1]))
+        site.submit("full")
+        wait_until(lambda: "has room" in site.log)
+        supervisor.rlimit(psutil.RLIMIT_FSIZE, limits)
+        site.reaches("full", "done")
+
+
 def test_a_bad_cell_reaches_doctor_and_nowhere_else(coordinator, tmp_path):
     with Hospital(coordinator, tmp_path, "messy") as site:
         scene.write_rows(site.extract, [row | {"marker": "SECRET-CELL"} for row in scene.patients()])

@@ -70,17 +70,14 @@ def run(
     import signal
     from contextlib import suppress
 
-    from sitefit_agent.runtime.site import open_site
-    from sitefit_agent.runtime.supervisor import Supervisor, log
+    from sitefit_agent.runtime.supervisor import log, supervise
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), open_site(home) as site, site.home.instance_lock():
-        site.policy()
-        log.info("Site %s is waiting for studies from %s.", site.name, site.url)
-        Supervisor(site, site.client(), warm_seconds=warm_seconds).run()
+    with suppress(KeyboardInterrupt):
+        supervise(home, warm_seconds=warm_seconds)
     log.info("Stopped.")
 
 

@@ -60,7 +60,7 @@ TABLES = {
 
 
 class StateUnavailable(SitefitError):
-    """The disk is full, or the file is locked or damaged. Nothing was half-written."""
+    """The disk is full or away, or the file is locked. It may pass, and nothing was half-written."""
 
 
 class State:
@@ -135,8 +135,11 @@ class State:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise StateUnavailable(
-                f"Cannot use {self.path}: {error}. Check that its disk has room and that you own the file; "
-                "if it is damaged, restore the folder from a backup."
+                f"Cannot use {self.path}: {error}. Check that its disk has room, and that you own the file."
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise SitefitError(
+                f"{self.path} is damaged: {error}. Restore its folder from a backup."
             ) from None

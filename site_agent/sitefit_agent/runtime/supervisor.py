@@ -23,7 +23,8 @@ from sitefit_agent.runtime import approvals, courier, enrolment, tasks
 from sitefit_agent.runtime.home import fingerprint
 from sitefit_agent.runtime.poller import Backoff, poll_for_ever
 from sitefit_agent.runtime.runner import Runner
-from sitefit_agent.runtime.site import Site
+from sitefit_agent.runtime.site import Site, open_site
+from sitefit_agent.runtime.state import StateUnavailable
 from sitefit_agent.runtime.tasks import LocalTask
 from sitefit_agent.runtime.worker_process import Heard
 
@@ -31,6 +32,19 @@ log = logging.getLogger("sitefit.agent")
 
 # How often the state is checked for a person's decision: while a task is open, and otherwise.
 ATTENTIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0
+
+
+def supervise(home: Path, *, warm_seconds: float) -> NoReturn:
+    """Run a home's agent. A disk that is full at the start is waited for, as it would be later."""
+    backoff = Backoff()
+    while True:
+        try:
+            with open_site(home) as site, site.home.instance_lock():
+                site.policy()
+                log.info("Site %s is waiting for studies from %s.", site.name, site.url)
+                Supervisor(site, site.client(), warm_seconds=warm_seconds).run()
+        except StateUnavailable as error:
+            time.sleep(backoff.failed(error))
 
 
 class Supervisor:
