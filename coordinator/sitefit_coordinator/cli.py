@@ -47,6 +47,34 @@ def serve(
 
 
 @app.command()
+def backup(
+    home: HomeOption,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="A file that does not exist yet.")],
+    database: DatabaseOption = None,
+) -> None:
+    """Save all that the coordinator holds, as of one moment. It may go on serving."""
+    from sitefit_coordinator.backup import back_up
+
+    saved = back_up(home, database, out)
+    tell(f"Saved {saved.contents} to {out}. Keep it as private as the database.")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `backup` wrote.")],
+    home: HomeOption,
+    database: DatabaseOption = None,
+) -> None:
+    """Fill a new home, or an empty database, from a backup."""
+    from sitefit_coordinator import backup
+
+    saved = backup.restore(file, home, database)
+    tell(f"Restored {saved.contents}, as of {when(saved.made_at)}.")
+    tell("Serve it at the same address, and the agents will send again what the backup lacks.")
+    tell("Repeat what people did after that time, beginning with any revocation of a site, user or token.")
+
+
+@app.command()
 def admin_token(home: HomeOption, database: DatabaseOption = None) -> None:
     """Replace DIR/admin-token, if it is lost or has been seen. The old one stops working."""
     from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, open_database, write_admin_token

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 from sitefit.errors import SitefitError
 from sitefit.files import write_atomically
 from sitefit_coordinator import tokens, users
-from sitefit_coordinator.access import Caller
+from sitefit_coordinator.access import ANONYMOUS, Caller, identify_person
 from sitefit_coordinator.changes import Changes
 from sitefit_coordinator.store.database import Database, Transaction, database_url
 from sitefit_coordinator.store.tables import SecretRow, UserRow
@@ -36,12 +36,7 @@ class Coordinator:
 def open_database(home: Path, given_url: str | None = None) -> Database:
     """Open and migrate the database. If it has no user, make the admin and write its token into `home`."""
     url = database_url(home, given_url)
-    try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise SitefitError(
-            f"Cannot make the folder {home}: {error.strerror}. Choose another --home."
-        ) from None
+    make_home(home)
     database = Database(url)
     upgrade(database)
     with database.write() as tx:
@@ -50,10 +45,32 @@ def open_database(home: Path, given_url: str | None = None) -> Database:
     return database
 
 
+def make_home(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SitefitError(
+            f"Cannot make the folder {home}: {error.strerror}. Choose another --home."
+        ) from None
+
+
 def write_admin_token(tx: Transaction, home: Path) -> None:
     """The file is written before the commit, so a crash between the two leaves no admin without a token."""
     admin = users.lookup(tx, "admin") or users.add(tx, OPERATOR, "admin", "admin")
     admin.role, admin.disabled = "admin", False
     tx.execute(delete(SecretRow).where(SecretRow.user_id == admin.id, SecretRow.label == ADMIN_TOKEN_FILE))
+    _mint_admin_token(tx, admin, home)
+
+
+def ensure_admin_token(tx: Transaction, home: Path) -> None:
+    """Give a restored home a token, unless it has one that works. A backup holds only the old one's digest."""
+    file = home / ADMIN_TOKEN_FILE
+    if file.exists() and identify_person(tx, file.read_text().strip(), "token") is not ANONYMOUS:
+        return
+    if (admin := users.lookup(tx, "admin")) and not admin.disabled:
+        _mint_admin_token(tx, admin, home)
+
+
+def _mint_admin_token(tx: Transaction, admin: UserRow, home: Path) -> None:
     _, secret = tokens.mint(tx, OPERATOR.actor, admin, "token", ADMIN_TOKEN_FILE, None)
     write_atomically(home / ADMIN_TOKEN_FILE, f"{secret}\n".encode())

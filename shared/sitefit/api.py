@@ -2,7 +2,6 @@
 
 import math
 import re
-import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -41,6 +40,7 @@ from sitefit.protocol.registry import (
 )
 from sitefit.protocol.study import Amendment, PlanCheck, Progress, Rerun, SiteChoice, Study, StudySummary
 from sitefit.protocol.task import MAX_POLL_SECONDS
+from sitefit.route import Route
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +54,8 @@ PlanSource = Plan | Mapping[str, Any] | Path | str
 Choice = str | Sequence[str] | None
 Request = TypeVar("Request", bound=Closed)
 
+REPORT_SECONDS = 300
+
 
 class Client(Connection):
     """A person's calls. `url` and `token` default to SITEFIT_URL and SITEFIT_TOKEN, or the saved login.
@@ -62,10 +64,10 @@ class Client(Connection):
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, verify: ssl.SSLContext | None = None
+        self, url: str | None = None, token: str | None = None, *, route: Route | None = None
     ) -> None:
         chosen = profile.resolve(url, token)
-        super().__init__(chosen.url, chosen.token, verify=verify)
+        super().__init__(chosen.url, chosen.token, route=route or chosen.route)
 
     # Models
 
@@ -200,6 +202,12 @@ class Client(Connection):
         """A locked study's zip file, which `sitefit.archive.Archive` reads."""
         return self.send("GET", _path("studies", name, "archive"))
 
+    def report(self, name: str, format: str = "html") -> bytes:
+        """The study's report as "html" or "pdf", or its results as "csv" or "json"."""
+        return self.send(
+            "GET", _path("studies", name, "report"), query={"format": format}, wait=REPORT_SECONDS
+        )
+
     def members(self, name: str) -> list[User]:
         return self._all(User, _path("studies", name, "members"))
 
@@ -281,9 +289,9 @@ class Client(Connection):
         return items
 
 
-def log_in(url: str, name: str, password: str, *, verify: ssl.SSLContext | None = None) -> IssuedToken:
+def log_in(url: str, name: str, password: str, *, route: Route | None = None) -> IssuedToken:
     """Exchange a password for a token."""
-    with Connection(url, verify=verify) as connection:
+    with Connection(url, route=route) as connection:
         return connection.call(IssuedToken, "POST", "login", _request(SignIn, name=name, password=password))
 
 

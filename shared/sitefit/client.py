@@ -1,12 +1,12 @@
 """The one module that speaks HTTP: the connection, its errors in plain words, and a site's calls."""
 
-import ipaddress
 import ssl
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
-import truststore
 from pydantic import BaseModel, ValidationError
 
 from sitefit.errors import BadInput, SitefitError
@@ -14,6 +14,7 @@ from sitefit.protocol.base import Closed, digest_of
 from sitefit.protocol.codes import Code
 from sitefit.protocol.problem import PROBLEM_JSON, Problem
 from sitefit.protocol.task import Credential, Inbox, Lease, LeaseRequest, Poll, Receipt, Status
+from sitefit.route import Route, is_loopback
 
 # httpx would import its own command line, and with it rich, click and pygments: 10 MiB of an idle agent and
 # much of a command's start. It does without when that import fails, as an entry of None makes it.
@@ -40,13 +41,6 @@ class Rejected(BadInput):
         self.status = status
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def checked_url(url: str) -> httpx.URL:
     """An address that a secret may be sent to."""
     try:
@@ -60,12 +54,14 @@ def checked_url(url: str) -> httpx.URL:
     return address
 
 
-def _open(address: httpx.URL, verify: ssl.SSLContext | None) -> httpx.Client:
+def _open(address: httpx.URL, route: Route, context: ssl.SSLContext) -> httpx.Client:
+    proxy = route.proxy_for(str(address))
     return httpx.Client(
         base_url=address,
-        verify=verify or truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        # Plain HTTP stays on this machine, so it must never be handed to a proxy.
-        trust_env=address.scheme == "https",
+        verify=context,
+        proxy=proxy
+        and httpx.Proxy(proxy, ssl_context=route.context() if proxy.startswith("https") else None),
+        trust_env=False,
         # A compressed answer could grow past any limit in one step.
         headers={"Accept-Encoding": "identity"},
     )
@@ -76,12 +72,16 @@ class Connection:
 
     answer_limit = MAX_ANSWER_BYTES
 
-    def __init__(self, url: str, token: str = "", *, verify: ssl.SSLContext | None = None) -> None:
-        self.url = url.rstrip("/")
+    def __init__(self, url: str, token: str = "", *, route: Route | None = None) -> None:
+        self.url, self.route = url.rstrip("/"), route or Route()
         self.token = token.strip()
         if not (self.token.isascii() and self.token.isprintable()):
             raise BadInput("The token holds characters that no token has. Copy it again.")
-        self._http = _open(checked_url(self.url).copy_with(query=None, fragment=None), verify)
+        address = checked_url(self.url).copy_with(query=None, fragment=None)
+        self._http = _open(address, self.route, self._context())
+
+    def _context(self) -> ssl.SSLContext:
+        return self.route.context()
 
     def __enter__(self) -> Self:
         return self
@@ -120,10 +120,7 @@ class Connection:
             ) as response:
                 content = self._read(response)
         except httpx.HTTPError as error:
-            raise Unreachable(
-                f"Cannot reach the coordinator at {self.url}: {str(error).rstrip('.') or 'no answer'}. "
-                "Check the address, that it is running, and any proxy between you."
-            ) from None
+            raise self._unreachable(error) from None
         if not response.is_success:
             raise self._refusal(response, content)
         return content
@@ -140,6 +137,24 @@ class Connection:
                 "Check the address, and upgrade sitefit if the coordinator is newer.",
                 code=Code.UPGRADE_NEEDED,
             ) from None
+
+    def certificate_expiry(self) -> datetime | None:
+        """When the certificate that this machine is shown expires, where the system tells."""
+        with (
+            suppress(httpx.HTTPError),
+            self._http.stream("GET", "healthz", timeout=CONNECT_SECONDS) as answer,
+        ):
+            tls = answer.extensions["network_stream"].get_extra_info("ssl_object")
+            if last_day := tls and tls.getpeercert().get("notAfter"):
+                return datetime.fromtimestamp(ssl.cert_time_to_seconds(last_day), UTC)
+        return None
+
+    def _unreachable(self, error: httpx.HTTPError) -> Unreachable:
+        # Python names the line of its own source at which TLS failed, which tells a person nothing.
+        cause = str(error).partition(" (_ssl.c")[0].rpartition("] ")[2].rstrip(".") or "no answer"
+        proxy_said = cause if isinstance(error, httpx.ProxyError) else ""
+        advice = self.route.advice(self.url, error, proxy_said=proxy_said)
+        return Unreachable(f"Cannot reach the coordinator at {self.url}: {cause}. {advice}")
 
     def _read(self, response: httpx.Response) -> bytes:
         content = bytearray()
@@ -168,10 +183,38 @@ class Connection:
         return Unreachable(detail) if status >= 500 or status == 429 else Rejected(detail, status=status)
 
 
+class _Unverified(Connection):
+    """Carries no token, and fetches only what can be checked against a fingerprint."""
+
+    answer_limit = 1 << 20
+
+    def _context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
+def trusting(url: str, fingerprint: str | None, route: Route) -> Route:
+    """`route`, trusting as well the coordinator's own authority, if it has one with this fingerprint."""
+    if not fingerprint:
+        return route
+    certificate = b""
+    with _Unverified(url, route=route) as connection, suppress(Rejected):
+        certificate = connection.send("GET", "authority")
+    if digest_of(certificate) != fingerprint.replace(":", "").lower():
+        raise BadInput(
+            f"{url} does not have the authority with the fingerprint {fingerprint[:12]}…, so it may not be "
+            "your coordinator. No secret was sent. Ask its operator for a new invitation or fingerprint."
+        )
+    return route.model_copy(update={"authority": ssl.DER_cert_to_PEM_cert(certificate)})
+
+
 class SiteClient(Connection):
     """An agent's calls. The site makes its own token, and each call is safe to repeat after a lost answer."""
 
     answer_limit = MAX_SITE_ANSWER_BYTES
+    # The site's earlier tokens and its invitation, one of which a restored coordinator may still expect.
+    former: tuple[str, ...] = ()
 
     def join(self, secret: str) -> None:
         """Exchange an invitation's secret for the acceptance of this client's token."""
@@ -188,7 +231,20 @@ class SiteClient(Connection):
         self.token = token
 
     def poll(self, poll: Poll) -> Inbox:
+        try:
+            return self.call(Inbox, "POST", "agent/poll", poll, wait=poll.wait)
+        except Rejected as refusal:
+            if refusal.status != 401 or not any(map(self._reinstate, self.former)):
+                raise
         return self.call(Inbox, "POST", "agent/poll", poll, wait=poll.wait)
+
+    def _reinstate(self, former: str) -> bool:
+        """Repeat the rotation or the joining that a restore has undone. A revocation voids both."""
+        for method, path in (("PUT", "agent/token"), ("POST", "agent/join")):
+            with suppress(Rejected):
+                self.send(method, path, _credential(self.token), bearer=former)
+                return True
+        return False
 
     def lease(self, task: str, holder: str) -> Lease:
         return self.call(Lease, "PUT", f"agent/tasks/{task}/lease", LeaseRequest(holder=holder))
@@ -215,14 +271,14 @@ def _credential(token: str) -> Credential:
 
 def post_to_webhook(url: str, message: Closed) -> bool:
     """Say whether the receiver took the message. Its answer is not read, and no redirect is followed."""
-    address = checked_url(url)
+    address, route = checked_url(url), Route()
     try:
         with (
-            _open(address, None) as http,
+            _open(address, route, route.context()) as http,
             http.stream(
                 "POST", address, json=message.model_dump(mode="json"), timeout=CONNECT_SECONDS
             ) as answer,
         ):
             return answer.is_success
-    except httpx.HTTPError:
+    except (httpx.HTTPError, BadInput):
         return False

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from sitefit.errors import BadInput, SitefitError
 from sitefit.files import read_bytes, write_atomically
 from sitefit.protocol.base import Closed
+from sitefit.route import Route
 
 
 class Profile(Closed):
@@ -17,6 +18,7 @@ class Profile(Closed):
     url: str
     token: str = Field(repr=False)
     owns_token: bool = False
+    route: Route | None = None
 
     def save(self) -> None:
         path = profile_path()
@@ -42,13 +44,16 @@ def saved_profile() -> Profile | None:
 def resolve(url: str | None, token: str | None) -> Profile:
     """Fill in what was not given. A saved token goes only to the coordinator that it was saved for."""
     url, token = url or os.environ.get("SITEFIT_URL"), token or os.environ.get("SITEFIT_TOKEN")
-    if not (url and token) and (saved := saved_profile()):
+    route = None
+    # Over TLS, even a token given in full needs the authority that was trusted at sign-in.
+    if not (url and token and url.startswith("http:")) and (saved := saved_profile()):
         url = url or saved.url
-        token = token or (saved.token if url.rstrip("/") == saved.url else None)
+        if url.rstrip("/") == saved.url:
+            token, route = token or saved.token, saved.route
     if not url:
         raise BadInput(
             "No coordinator is chosen. Run `sitefit login URL`, or set SITEFIT_URL and SITEFIT_TOKEN."
         )
     if not token:
         raise BadInput(f"There is no token for {url}. Run `sitefit login {url}`, or set SITEFIT_TOKEN.")
-    return Profile(url=url, token=token)
+    return Profile(url=url, token=token, route=route)

@@ -58,6 +58,7 @@ class Database:
     def __init__(self, url: URL, *, clock: Callable[[], float] | None = None) -> None:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = Path(str(url.database)) if self.is_sqlite else None
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
         self.on_change: Callable[[], object] = lambda: None
         self._clock = clock or (time.time if self.is_sqlite else None)

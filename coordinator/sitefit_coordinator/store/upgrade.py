@@ -1,7 +1,6 @@
 """Brings a database to this version's format."""
 
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
@@ -11,35 +10,53 @@ from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
 from sitefit.errors import SitefitError
-from sitefit_coordinator.store.database import Database
+from sitefit_coordinator.store.database import Database, Transaction
 
 
 def upgrade(database: Database) -> None:
     """Migrate in one transaction. Of replicas that start together, one migrates and the others wait."""
-    config = Config()
-    config.set_main_option("script_location", "sitefit_coordinator.store:migrations")
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     try:
-        with _first_use(database), database.write() as tx:
-            current = MigrationContext.configure(tx.connection()).get_current_revision()
-            if current is not None and current not in known:
+        with first_use(database), database.write() as tx:
+            if (current := revision_of(tx)) is not None and current not in known_revisions():
                 raise SitefitError(
                     f"The database {database.url} has format {current}, from a newer sitefit. "
                     "Upgrade sitefit, or restore a backup made by this version."
                 )
-            config.attributes["connection"] = tx.connection()
-            command.upgrade(config, "head")
+            migrate(tx, "head")
     except (DBAPIError, OSError) as error:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise SitefitError(
-            f"Cannot open the database {database.url}: {cause}. Check --database, and that it is running."
-        ) from None
+        raise unusable(database, error) from None
 
 
-def _first_use(database: Database) -> AbstractContextManager[object]:
+def migrate(tx: Transaction, revision: str) -> None:
+    config = _config()
+    config.attributes["connection"] = tx.connection()
+    command.upgrade(config, revision)
+
+
+def revision_of(tx: Transaction) -> str | None:
+    return MigrationContext.configure(tx.connection()).get_current_revision()
+
+
+def known_revisions() -> set[str]:
+    return {script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()}
+
+
+def unusable(database: Database, error: Exception) -> SitefitError:
+    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    return SitefitError(
+        f"Cannot open the database {database.url}: {cause}. Check --database, and that it is running."
+    )
+
+
+def first_use(database: Database) -> AbstractContextManager[object]:
     """SQLite does not wait for another process that is switching a new file to WAL."""
-    if not database.is_sqlite:
+    if database.file is None:
         return nullcontext()
-    file = Path(str(database.url.database))
-    file.touch(mode=0o600)
-    return FileLock(f"{file}.lock", mode=0o600)
+    database.file.touch(mode=0o600)
+    return FileLock(f"{database.file}.lock", mode=0o600)
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "sitefit_coordinator.store:migrations")
+    return config

@@ -3,13 +3,16 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sitefit.cli.output import tell
 from sitefit.cli.prompts import ask_secret
 from sitefit.errors import BadInput
+
+if TYPE_CHECKING:
+    from sitefit.route import Route
 
 
 def login(
@@ -23,14 +26,23 @@ def login(
     link: Annotated[
         bool, typer.Option("--link", help="Print a one-time link that signs a browser in to the dashboard.")
     ] = False,
+    authority: Annotated[
+        str | None,
+        typer.Option(metavar="FINGERPRINT", help="Trust the coordinator's own authority, as it printed it."),
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Trust these authorities too, such as a proxy's.")
+    ] = None,
 ) -> None:
     """Sign in to a coordinator, and save it for later commands. With no option, asks for a token."""
     from sitefit.api import Client
+    from sitefit.route import Route
 
     if user and token_file:
         raise BadInput("Give either --user or --token-file, not both.")
-    if not link or url or user or token_file:
-        url, token = _sign_in(url or os.environ.get("SITEFIT_URL"), user, token_file)
+    if not link or url or user or token_file or authority or ca_file:
+        route = Route(ca_file=ca_file and ca_file.absolute())
+        url, token = _sign_in(url or os.environ.get("SITEFIT_URL"), user, token_file, route, authority)
     else:
         token = None
     if link:
@@ -50,29 +62,32 @@ def logout() -> None:
     profile_path().unlink()
     tell(f"Signed out of {saved.url}.")
     if saved.owns_token:
-        with Client(saved.url, saved.token) as client, suppress(Rejected):
+        with Client(saved.url, saved.token, route=saved.route) as client, suppress(Rejected):
             client.log_out()
 
 
-def _sign_in(url: str | None, user: str | None, token_file: Path | None) -> tuple[str, str]:
+def _sign_in(
+    url: str | None, user: str | None, token_file: Path | None, route: "Route", authority: str | None
+) -> tuple[str, str]:
     from sitefit.api import Client, log_in
-    from sitefit.client import checked_url
+    from sitefit.client import checked_url, trusting
     from sitefit.files import read_bytes
     from sitefit.profile import Profile
 
     if not url:
         raise BadInput("Give the coordinator's address, as in `sitefit login https://sitefit.example.org`.")
     checked_url(url)
+    route = trusting(url, authority, route)
     if user:
-        token = log_in(url, user, ask_secret("Password")).secret
+        token = log_in(url, user, ask_secret("Password"), route=route).secret
     elif token_file:
         token = read_bytes(token_file, limit=1 << 20).decode(errors="replace")
     else:
         token = os.environ.get("SITEFIT_TOKEN") or ask_secret("Token")
     if not token.strip():
         raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
-    with Client(url, token) as client:
+    with Client(url, token, route=route) as client:
         me = client.me()
-        Profile(url=client.url, token=client.token, owns_token=bool(user)).save()
+        Profile(url=client.url, token=client.token, owns_token=bool(user), route=route).save()
     tell(f"Signed in to {client.url} as {me.name} ({me.role}).")
     return client.url, client.token
