@@ -11,7 +11,7 @@ from sitefit.stats.curves import calibration_curve, calibration_groups, confusio
 from sitefit.stats.rates import Confusion
 from sitefit_agent.data.arrays import Flags, Floats
 from sitefit_agent.data.cohort import Cohort, column_key
-from sitefit_agent.local_result import Evaluation, Predictions
+from sitefit_agent.local_result import Evaluation, LocalResult, Predictions
 
 POINTS = 60
 _WHOLE_PER_CENTS = np.arange(1, 100) / 100
@@ -32,13 +32,17 @@ def curves_of(evaluation: Evaluation, predictions: Predictions, cohort: Cohort) 
     )
 
 
-def flow(cohort: Cohort, *, simulated: bool) -> shapes.Flow:
-    events = int(cohort.outcome.sum())
+def flow(result: LocalResult) -> shapes.Flow:
+    cohort = result.examinations[0].cohort
+    events, excluded = (
+        int(cohort.outcome.sum()),
+        {"not eligible": result.ineligible, "no outcome": cohort.no_outcome},
+    )
     return shapes.Flow(
-        excluded={"no outcome": cohort.no_outcome},
+        excluded={reason: count for reason, count in excluded.items() if count},
         events=events,
         non_events=len(cohort) - events,
-        simulated=simulated,
+        simulated=result.simulated,
     )
 
 

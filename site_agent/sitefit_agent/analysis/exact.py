@@ -18,7 +18,6 @@ from sitefit.stats.gaps import gaps
 from sitefit.stats.rates import Confusion, wald_rates
 from sitefit_agent.analysis.description import cohort_table, curves_of, flow
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.learning.fitted import class_patients
 from sitefit_agent.learning.measure import measure, unmeasured
 from sitefit_agent.local_result import Decision, Evaluation, Examination, LocalResult, Predictions
 
@@ -53,7 +52,7 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
         ),
         curves=tuple(drawn),
         cohort_table=cohort_table(primary.cohorts.values()) if analysis.cohort_table else (),
-        flow=(flow(primary.cohort, simulated=result.simulated),),
+        flow=(flow(result),),
         sensitivity_analyses=tuple(
             shapes.SensitivityAnalysis(
                 variant=each.variant, outcome=each.outcome, results=_results(each, analysis)
@@ -84,7 +83,7 @@ def _result(evaluation: Evaluation, cohort: Cohort, analysis: Analysis) -> shape
         )
     row = shapes.Result(**_figures(evaluation, evaluation.predictions, evaluation.metrics, cohort, analysis))
     # Repeat visits add little precision, so it is judged in patients.
-    events, others = class_patients(cohort, evaluation.predictions.rows)
+    events, others = cohort.class_patients(evaluation.predictions.rows)
     return replace(
         row,
         recalibration=evaluation.recalibration,

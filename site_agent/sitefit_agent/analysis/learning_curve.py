@@ -13,46 +13,49 @@ from sitefit.stats.estimate import Estimate, undefined
 from sitefit.stats.inputs import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.adapt import Adaptation
-from sitefit_agent.learning.fitted import Decline, Fit, class_patients
+from sitefit_agent.learning.fitted import Decline, Fit
 from sitefit_agent.learning.measure import measure
 from sitefit_agent.learning.parallel import Progress, no_progress
-from sitefit_agent.learning.protocols import fit_and_score
+from sitefit_agent.learning.protocols import Split, fit_and_score
 from sitefit_agent.learning.splits import derive, shares
 from sitefit_agent.local_result import Predictions
 
 EVENTS = (15, 25, 50, 100, 200, 400, 800, 1600)
 FEWEST_EVENTS = 24  # two thirds of them are more than the smallest size
 DRAWS = 10
+FITTING_SHARE = 2 / 3
 METRICS = ("auroc", "sensitivity", "specificity", "oe_ratio", "calibration_slope", "ici", "brier")
 
 
 def learning_curve(
     name: str, adaptation: Adaptation, progress: Progress = no_progress
 ) -> Iterator[LearningPoint]:
-    """A third of the patients are scored at every size. Each size is drawn ten times from the rest."""
-    cohort, seed = adaptation.cohort, derive(adaptation.seed, "learning curve")
-    held_out = shares(cohort.patient_key, cohort.outcome, (2, 1), seed=seed) == 1
-    pool, scored = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    available = class_patients(cohort, pool)[0]
+    """Each of ten draws scores its own third of the patients, and is fitted on more and more of the rest."""
+    cohort = adaptation.cohort
+    seeds = [derive(adaptation.seed, "learning curve", draw) for draw in range(DRAWS)]
+    available = cohort.class_patients()[0] * FITTING_SHARE
     sizes = [events for events in EVENTS if events < available]
     for done, events in enumerate(sizes):
         progress(done, len(sizes))
-        draws = (_draw(cohort, pool, events / available, derive(seed, draw)) for draw in range(DRAWS))
-        sized = replace(
-            adaptation,
-            analysis=adaptation.analysis.model_copy(update={"protocol": "cross_fit"}),
-            own_splits=[fit_and_score(cohort, rows, scored, seed=seed) for rows in draws],
-        )
+        splits = [_draw(cohort, FITTING_SHARE * events / available, seed) for seed in seeds]
+        analysis = adaptation.analysis.model_copy(update={"protocol": "cross_fit"})
+        sized = replace(adaptation, analysis=analysis, own_splits=splits)
         for method in adaptation.analysis.methods:
             with suppress(Decline):
-                measured = [_measured(fit, method, sized, scored) for fit in sized.fits(method)]
+                measured = [
+                    _measured(fit, method, sized, split.scored)
+                    for fit, split in zip(sized.fits(method), splits, strict=True)
+                ]
                 metrics = {key: _over_draws([each[key] for each in measured]) for key in METRICS}
                 yield LearningPoint(model=name, method=method, events=events, metrics=metrics)
 
 
-def _draw(cohort: Cohort, pool: Indices, share: float, seed: int) -> Indices:
-    """With one seed, a smaller draw lies within a larger one, which keeps the curve smooth."""
-    return pool[shares(cohort.patient_key[pool], cohort.outcome[pool], (share, 1 - share), seed=seed) == 0]
+def _draw(cohort: Cohort, share: float, seed: int) -> Split:
+    """With one seed, a smaller draw lies within a larger one and scores the same rows."""
+    part = shares(
+        cohort.patient_key, cohort.outcome, (1 - FITTING_SHARE, share, FITTING_SHARE - share), seed=seed
+    )
+    return fit_and_score(cohort, np.flatnonzero(part == 1), np.flatnonzero(part == 0), seed=seed)
 
 
 def _measured(fit: Fit, method: Method, adaptation: Adaptation, rows: Indices) -> dict[str, Estimate]:

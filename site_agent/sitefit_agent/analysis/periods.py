@@ -13,7 +13,6 @@ from sitefit.protocol.plan import Monitoring, PinnedPlan
 from sitefit_agent.data.arrays import Flags
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
-from sitefit_agent.learning.fitted import class_patients
 
 Period = tuple[date, date]
 
@@ -41,7 +40,7 @@ def next_period(
     for end in _ends(monitoring, after=start):
         if end > today or end - latest > (LAST_PERIOD_SLACK if end == monitoring.end else timedelta(days=1)):
             break
-        patients = class_patients(cohort, np.flatnonzero(_during(cohort.date, (start, end))))
+        patients = cohort.class_patients(np.flatnonzero(_during(cohort.date, (start, end))))
         if min(patients) >= floor or (end == monitoring.end and any(patients)):
             return start, end
     return None

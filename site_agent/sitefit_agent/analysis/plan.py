@@ -26,8 +26,13 @@ def run_plan(
 ) -> LocalResult:
     """`models` has the model to run for each pinned reference: under `adapted_in`, the site's own."""
     plan, outcome = pinned.plan, pinned.outcome
+    exclusions = snapshot.dataset.outcome(outcome).exclusions
     result = LocalResult(
-        snapshot=snapshot.digest, examinations=(), period=period, simulated=snapshot.dataset.simulated
+        snapshot=snapshot.digest,
+        examinations=(),
+        period=period,
+        simulated=snapshot.dataset.simulated,
+        ineligible=sum(exclusions.values()) if exclusions else None,
     )
     if pinned.stage == "develop" and plan.develop:
         cohort = snapshot.cohort(plan.develop.features, outcome)

@@ -76,11 +76,10 @@ class Cohort:
     def imputed_features(self) -> tuple[str, ...]:
         return tuple(tally.feature for tally in self.tallies if tally.imputed)
 
-    def class_patients(self) -> tuple[int, int]:
+    def class_patients(self, rows: Indices | slice = slice(None)) -> tuple[int, int]:
         """Patients with an event, and patients with a non-event. Repeat visits can put one in both."""
-        events, others = (
-            np.count_nonzero(np.bincount(self.patient[rows])) for rows in (self.outcome, ~self.outcome)
-        )
+        patient, outcome = self.patient[rows], self.outcome[rows]
+        events, others = (np.count_nonzero(np.bincount(patient[members])) for members in (outcome, ~outcome))
         return int(events), int(others)
 
     def take(self, rows: Indices | Flags) -> Self:

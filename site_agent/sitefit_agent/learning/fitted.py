@@ -58,15 +58,8 @@ class Fit:
     recalibration: tuple[float, float] | None = None
 
 
-def class_patients(cohort: Cohort, rows: Indices) -> tuple[int, int]:
-    """Among `rows`, the patients with an event and those with a non-event."""
-    patient, outcome = cohort.patient[rows], cohort.outcome[rows]
-    events, others = (np.count_nonzero(np.bincount(patient[members])) for members in (outcome, ~outcome))
-    return int(events), int(others)
-
-
 def require_events(cohort: Cohort, rows: Indices) -> None:
-    if min(class_patients(cohort, rows)) < FEWEST_TO_FIT:
+    if min(cohort.class_patients(rows)) < FEWEST_TO_FIT:
         raise Decline("too_few_events")
 
 

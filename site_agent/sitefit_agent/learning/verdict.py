@@ -16,7 +16,6 @@ from sitefit.stats.logistic import expit, log_losses
 from sitefit.stats.recalibration import ClosedTest, Refit, closed_test
 from sitefit_agent.data.arrays import Floats
 from sitefit_agent.learning.adapt import TRAINED, Adaptation
-from sitefit_agent.learning.fitted import class_patients
 from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 from sitefit_agent.local_result import Decision, Predictions
 
@@ -43,7 +42,7 @@ def decide(
     area = as_is["auroc"]
     if (
         area.value is None
-        or (patients := min(class_patients(adaptation.cohort, adaptation.as_is.rows))) < FEWEST
+        or (patients := min(adaptation.cohort.class_patients(adaptation.as_is.rows))) < FEWEST
     ):
         return too_few
     if (area.low or area.value) <= 0.5:
@@ -126,7 +125,7 @@ def _closed_test(adaptation: Adaptation) -> tuple[ClosedTest, bool]:
 def _refit(adaptation: Adaptation, sample: Predictions) -> Refit | None:
     """Unpenalised, and as changes to the model's own logit, so that the original is always nested in it."""
     model, cohort = adaptation.model, adaptation.cohort
-    if min(class_patients(cohort, sample.rows)) < EVENTS_PER_COEFFICIENT * model.design.width:
+    if min(cohort.class_patients(sample.rows)) < EVENTS_PER_COEFFICIENT * model.design.width:
         return None
     outcome, inputs = cohort.outcome[sample.rows], adaptation.inputs(sample.rows)
     design = _orthonormal(inputs)
