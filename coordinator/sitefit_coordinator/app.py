@@ -23,6 +23,8 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
         database, changes = coordinator.database, coordinator.changes
         work = (changes.watch(), alerts.keep_delivering(database, changes, coordinator.results))
         running = [asyncio.create_task(each) for each in work]
+        if coordinator.certificate:
+            running.append(asyncio.create_task(coordinator.certificate.watch()))
         yield
         for task in running:
             task.cancel()
@@ -38,7 +40,7 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
         redirect_slashes=False,
     )
     app.state.coordinator = coordinator
-    app.add_middleware(Envelope)
+    app.add_middleware(Envelope, metrics=coordinator.metrics)
     problems.install(app)
     for router in (
         agent.router,

@@ -79,15 +79,19 @@ def restore(file: Path, home: Path, given_url: str | None) -> Manifest:
     with closing(database), _opened(file) as archive:
         manifest = _manifest(archive, file)
         make_home(home)
-        with _explained(database, home), _removed_on_failure(database), upgrade.first_use(database):
-            with database.write() as tx:
-                _check_empty(tx, database)
-                with _refused_if_damaged(file):
-                    _fill(tx, archive, manifest)
-                # One that was closed or spent since the backup must not come back.
-                tx.execute(delete(SecretRow).where(SecretRow.kind != "token"))
-                tx.record(OPERATOR.actor, "backup.restore", "coordinator", manifest.made_at.isoformat())
-                ensure_admin_token(tx, home)
+        with (
+            _explained(database, home),
+            _removed_on_failure(database),
+            upgrade.first_use(database),
+            database.write() as tx,
+        ):
+            _check_empty(tx, database)
+            with _refused_if_damaged(file):
+                _fill(tx, archive, manifest)
+            # A session that was closed, or a link that was spent, since the backup must not come back.
+            tx.execute(delete(SecretRow).where(SecretRow.kind != "token"))
+            tx.record(OPERATOR.actor, "backup.restore", "coordinator", manifest.made_at.isoformat())
+            ensure_admin_token(tx, home)
     return manifest
 
 

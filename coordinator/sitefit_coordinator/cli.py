@@ -25,7 +25,9 @@ DatabaseOption = Annotated[
 def serve(
     home: HomeOption,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, only TLS is served.")
+    ] = "127.0.0.1",
     database: DatabaseOption = None,
     public_url: Annotated[
         str | None,
@@ -35,15 +37,43 @@ def serve(
             help="The address to put in invitations and links. By default, the one that the caller used.",
         ),
     ] = None,
+    tls: Annotated[
+        bool,
+        typer.Option("--tls", help="Serve TLS even on loopback or behind a proxy, as its own authority."),
+    ] = False,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="SITEFIT_TLS_CERT", help="Your own certificate and its chain."),
+    ] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar="SITEFIT_TLS_KEY", help="That certificate's key.")
+    ] = None,
+    behind_proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ADDRESS",
+            envvar="SITEFIT_BEHIND_PROXY",
+            help="Serve plain HTTP to this reverse proxy or network alone, which must serve TLS. Repeatable.",
+        ),
+    ] = None,
     log_level: Annotated[
         Literal["info", "warning"], typer.Option(help="info logs each request as well as faults.")
     ] = "info",
 ) -> None:
     """Serve the API and the dashboard. The first start writes DIR/admin-token."""
     from sitefit_coordinator import logs, server
+    from sitefit_coordinator.exposure import Exposure
 
+    exposure = Exposure(
+        host=host,
+        public_url=public_url,
+        tls=tls,
+        certificate=tls_cert,
+        key=tls_key,
+        proxies=behind_proxy or (),
+    )
     logs.configure(log_level)
-    server.serve(home, host=host, port=port, database=database, public_url=public_url)
+    server.serve(home, exposure, port=port, database=database)
 
 
 @app.command()

@@ -10,10 +10,12 @@ from sitefit.files import write_atomically
 from sitefit_coordinator import tokens, users
 from sitefit_coordinator.access import ANONYMOUS, Caller, identify_person
 from sitefit_coordinator.changes import Changes
+from sitefit_coordinator.metrics import Metrics
 from sitefit_coordinator.store.database import Database, Transaction, database_url
 from sitefit_coordinator.store.tables import SecretRow, UserRow
 from sitefit_coordinator.store.upgrade import upgrade
 from sitefit_coordinator.studies.results import ResultsCache
+from sitefit_coordinator.tls import ServerCertificate
 
 ADMIN_TOKEN_FILE = "admin-token"
 OPERATOR = Caller("admin", "the operator")
@@ -26,11 +28,14 @@ class Coordinator:
     database: Database
     public_url: str | None = None
     authority: str | None = None
+    certificate: ServerCertificate | None = None
     results: ResultsCache = field(default_factory=ResultsCache)
     changes: Changes = field(init=False)
+    metrics: Metrics = field(init=False)
 
     def __post_init__(self) -> None:
         self.changes = Changes(self.database)
+        self.metrics = Metrics(self.database, self.changes, self.certificate)
 
 
 def open_database(home: Path, given_url: str | None = None) -> Database:
@@ -63,7 +68,7 @@ def write_admin_token(tx: Transaction, home: Path) -> None:
 
 
 def ensure_admin_token(tx: Transaction, home: Path) -> None:
-    """Give a restored home a token, unless it has one that works. A backup holds only the old one's digest."""
+    """Give a restored home a token, unless it has one that works. A backup holds only a digest."""
     file = home / ADMIN_TOKEN_FILE
     if file.exists() and identify_person(tx, file.read_text().strip(), "token") is not ANONYMOUS:
         return

@@ -73,9 +73,7 @@ def _expiry(moment: datetime) -> Metric:
 def _stored(tx: Transaction) -> Iterator[Metric]:
     standing = Tally(_standing(site, tx.now) for site in tx.scalars(select(SiteRow)))
     yield _by("state", "sitefit_sites", "Sites.", {state: standing[state] for state in _SITE_STATES})
-    counts = {
-        state: n for state, n in tx.execute(select(TaskRow.state, func.count()).group_by(TaskRow.state))
-    }
+    counts = dict(tx.execute(select(TaskRow.state, func.count()).group_by(TaskRow.state)).all())
     yield _by("state", "sitefit_tasks", "Tasks.", {state.value: counts.get(state, 0) for state in State})
     due = tx.execute(select(func.count()).where(AlertRow.due_at.is_not(None))).scalar_one()
     yield GaugeMetricFamily("sitefit_undelivered_alerts", "Drift alerts that await the webhook.", due)

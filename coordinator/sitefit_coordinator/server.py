@@ -10,21 +10,32 @@ from pathlib import Path
 import uvicorn
 
 from sitefit.cli.output import tell
-from sitefit.client import checked_url, is_loopback
 from sitefit.errors import BadInput
+from sitefit.files import write_atomically
 from sitefit_coordinator.app import create_app
-from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, Coordinator, open_database
+from sitefit_coordinator.authority import Authority
+from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, OPERATOR, Coordinator, open_database
 from sitefit_coordinator.dashboard.oidc import Provider
+from sitefit_coordinator.exposure import BehindProxy, Exposure
+from sitefit_coordinator.tls import OperatorsCertificate, OwnCertificate
 
 # Longer than a load balancer's usual 60 s, so that it never reuses a connection just as we close it.
 KEEP_ALIVE_SECONDS = 75
 SHUTDOWN_SECONDS = 10
+AUTHORITY_FILE = "authority.pem"
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, coordinator: Coordinator, greeting: str) -> None:
-        config = uvicorn.Config(
+    def __init__(self, coordinator: Coordinator, exposure: Exposure, greeting: str) -> None:
+        app, certificate = (
             create_app(coordinator, Provider.from_environment(os.environ)),
+            coordinator.certificate,
+        )
+        # Routes then match whether or not a proxy has taken the prefix off.
+        app.root_path = exposure.prefix
+        config = uvicorn.Config(
+            BehindProxy(app, exposure.proxies) if exposure.proxies else app,
+            ssl_context_factory=(lambda *_: certificate.listening_context()) if certificate else None,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -48,28 +59,41 @@ class _Server(uvicorn.Server):
         self._coordinator.database.close()
 
 
-def serve(home: Path, *, host: str, port: int, database: str | None, public_url: str | None) -> None:
-    if public_url:
-        checked_url(public_url)
+def serve(home: Path, exposure: Exposure, *, port: int, database: str | None) -> None:
     # The port comes first, so that a busy one leaves nothing behind.
-    with _listen(host, port) as listener:
-        coordinator = Coordinator(open_database(home, database), public_url and public_url.rstrip("/"))
-        address = f"[{host}]" if ":" in host else host
-        greeting = f"The coordinator is listening at http://{address}:{listener.getsockname()[1]}."
+    with _listen(exposure.host, port) as listener:
+        coordinator = _open(home, exposure, database)
+        greeting = f"The coordinator is listening at {exposure.listening_url(listener.getsockname()[1])}."
         if (home / ADMIN_TOKEN_FILE).exists():
             greeting += f" The admin's token is in {home / ADMIN_TOKEN_FILE}."
-        server = _Server(coordinator, greeting)
+        if coordinator.authority:
+            greeting += (
+                f"\nIts own authority is in {home / AUTHORITY_FILE}. People sign in with "
+                f"`sitefit login URL --authority {coordinator.authority}`."
+            )
+        server = _Server(coordinator, exposure, greeting)
         # uvicorn raises the signal again once it has shut down, which would turn a clean stop into a failure.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
         server.run([listener])
 
 
+def _open(home: Path, exposure: Exposure, database: str | None) -> Coordinator:
+    public_url = exposure.public_url and exposure.public_url.rstrip("/")
+    if exposure.certificate and exposure.key:
+        given = OperatorsCertificate(exposure.certificate, exposure.key)
+        return Coordinator(open_database(home, database), public_url, certificate=given)
+    store = open_database(home, database)
+    if not exposure.serves_tls:
+        return Coordinator(store, public_url)
+    with store.write() as tx:
+        authority = Authority.establish(tx, OPERATOR.actor)
+    write_atomically(home / AUTHORITY_FILE, authority.pem)
+    own = OwnCertificate(authority, exposure.names, home)
+    return Coordinator(store, public_url, authority.fingerprint, own)
+
+
 def _listen(host: str, port: int) -> socket.socket:
-    if not is_loopback(host):
-        raise BadInput(
-            f"{host} is beyond this machine, where plain HTTP could be read. Use --host 127.0.0.1."
-        )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

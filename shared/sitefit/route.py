@@ -17,7 +17,7 @@ _WRONG_NAME = "The certificate is for another name. Ask the coordinator's operat
 # By OpenSSL's number for the fault.
 _CERTIFICATE_ADVICE = {
     9: "Check this machine's clock, by which the certificate is not valid yet.",
-    10: "Check this machine's clock. If it is right, ask the coordinator's operator to renew the certificate.",
+    10: "Check this machine's clock. If it is right, ask the coordinator's operator for a renewal.",
     62: _WRONG_NAME,
     64: _WRONG_NAME,
 }
@@ -98,8 +98,8 @@ def _checked_proxy(given: str) -> str:
     except ValueError:
         pass
     raise BadInput(
-        f"The proxy {_without_password(proxy)} is not an HTTP proxy's address. Give --proxy or HTTPS_PROXY as "
-        "http://HOST:PORT, with any punctuation in a password percent-encoded."
+        f"The proxy {_without_password(proxy)} is not an HTTP proxy's address. Give --proxy or "
+        "HTTPS_PROXY as http://HOST:PORT, with any punctuation in a password percent-encoded."
     )
 
 

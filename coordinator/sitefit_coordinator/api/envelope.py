@@ -7,6 +7,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sitefit_coordinator.api.problems import problem
+from sitefit_coordinator.metrics import Metrics
 
 # A page that needs more, such as its own style sheet, sets that header itself.
 SECURITY_HEADERS = {
@@ -22,8 +23,8 @@ log = structlog.get_logger()
 
 
 class Envelope:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -49,11 +50,13 @@ class Envelope:
                 await problem(500, detail)(scope, receive, send_secured)
         caller = scope.get("state", {}).get("caller")
         # The route's pattern and not the address, into which anyone could have pasted a secret.
+        route, seconds = getattr(scope.get("route"), "path", None), time.perf_counter() - started
+        self._metrics.observe(scope["method"], route, status, seconds)
         log.info(
             "request",
             method=scope["method"],
-            route=getattr(scope.get("route"), "path", None),
+            route=route,
             status=status,
             caller=caller.actor if caller else None,
-            ms=round(1000 * (time.perf_counter() - started)),
+            ms=round(1000 * seconds),
         )

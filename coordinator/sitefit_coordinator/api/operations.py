@@ -1,8 +1,9 @@
-"""Routes for operators: health, the API's description, the audit trail and the webhook."""
+"""Routes for operators: health, metrics, the API's description, the audit trail and the webhook."""
 
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
 from sqlalchemy import select
 
 from sitefit.protocol.base import Label
@@ -10,7 +11,22 @@ from sitefit.protocol.people import AuditEntry, Page, Webhook
 from sitefit_coordinator import alerts, audit
 from sitefit_coordinator.api import description
 from sitefit_coordinator.api.guard import GuardedRoute
-from sitefit_coordinator.api.routing import PAGE, Admin, Anyone, Limit, Offset, Person, Store, api_router
+from sitefit_coordinator.api.routing import (
+    PAGE,
+    Admin,
+    Anyone,
+    Limit,
+    Offset,
+    Person,
+    Store,
+    ThisCoordinator,
+    api_router,
+    file_of,
+)
+from sitefit_coordinator.authority import Authority
+from sitefit_coordinator.refusals import NotFound
+
+CERTIFICATE = "application/pkix-cert"
 
 router = api_router("operations")
 health = APIRouter(
@@ -30,6 +46,21 @@ def check_readiness(caller: Anyone, database: Store) -> dict[str, str]:
     with database.read() as tx:
         tx.execute(select(1))
     return {"status": "ok"}
+
+
+@health.get("/metrics", response_class=Response, responses={200: file_of("text/plain")})
+def read_metrics(caller: Person, coordinator: ThisCoordinator) -> Response:
+    """Counts for Prometheus, which name no site, study or person."""
+    return Response(coordinator.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/authority", response_class=Response, responses={200: file_of(CERTIFICATE)})
+def read_authority(caller: Anyone, database: Store) -> Response:
+    """The certificate of the coordinator's own TLS authority, in DER. An invitation has its SHA-256."""
+    with database.read() as tx:
+        if authority := Authority.stored(tx):
+            return Response(authority.der, media_type=CERTIFICATE)
+    raise NotFound("This coordinator has no authority of its own. Trust the issuer of its certificate.")
 
 
 @router.get("/openapi.json")

@@ -36,19 +36,26 @@ def join(
     standing_approval: Annotated[
         bool, typer.Option("--standing-approval", help="Run studies without approving each one.")
     ] = False,
+    proxy: Annotated[
+        str | None, typer.Option(metavar="URL", help="Always call through this proxy, and not HTTPS_PROXY.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Trust these authorities too, such as a proxy's.")
+    ] = None,
     name: NameOption = None,
 ) -> None:
     """Check the data, then join a coordinator with a one-time invitation."""
     from sitefit.protocol.task import Invitation
     from sitefit_agent.data.joining import first_dataset
-    from sitefit_agent.runtime import approvals, enrolment
+    from sitefit_agent.runtime import approvals, enrolment, network
     from sitefit_agent.runtime.home import Home
     from sitefit_agent.runtime.site import open_site
 
     invited, folder, actor = Invitation.decode(invitation), Home(home), approvals.signature(name).name
     dataset = first_dataset(data, patient_id=patient_id, one_row_per_patient=one_row_per_patient, date=date)
     again = folder.state_path.exists()
-    enrolment.join(folder, invited, dataset, standing_approval=standing_approval, actor=actor)
+    route = network.chosen(folder, proxy=proxy, ca_file=ca_file)
+    enrolment.join(folder, invited, dataset, route, standing_approval=standing_approval, actor=actor)
     with open_site(home) as site:
         approval = "standing approval" if site.policy().standing_approval else "approval of each study"
         tell(f"Joined {site.url} as {site.name}, with {approval}.")

@@ -15,14 +15,20 @@ from sitefit_agent.cli.agent_text import print_holds, print_section, print_summa
 _MARKS = {"note": "  ok       ", "warning": "  warning  ", "problem": "  PROBLEM  "}
 
 
-def doctor(home: HomeOption, json: JsonFlag = False) -> None:
+def doctor(
+    home: HomeOption,
+    connection_only: Annotated[
+        bool, typer.Option("--connection", help="Check only the connection, and read no data.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
     """Check the connection, this machine and the data for each pending study. A problem exits with 1."""
     from sitefit_agent.data.findings import Examination
-    from sitefit_agent.runtime.doctor import checks
+    from sitefit_agent.runtime.doctor import checks, connection
     from sitefit_agent.runtime.site import open_site
 
     with open_site(home) as site:
-        found = list(checks(site))
+        found = [connection(site)] if connection_only else list(checks(site))
     problems = sum(check.problems for check in found)
     if json:
         print_json({"ok": not problems, "checks": found})

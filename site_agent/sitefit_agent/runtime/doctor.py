@@ -2,16 +2,14 @@
 
 import os
 import shutil
-import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from http import HTTPStatus
 from importlib.util import find_spec
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
-from sitefit.client import Rejected, Unreachable
+from sitefit.client import Rejected
 from sitefit.errors import SitefitError
 from sitefit.models.model import Model
 from sitefit.protocol.feature import Feature
@@ -27,6 +25,7 @@ from sitefit_agent.runtime.summary import STATEMENT_PARTS
 from sitefit_agent.runtime.tasks import LocalTask
 
 LOW_DISK_BYTES, FULL_DISK_BYTES = 1 << 30, 50 << 20
+EXPIRY_WARNING = timedelta(days=14)
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,12 @@ class Check:
         return sum(finding.level == "problem" for finding in self.findings)
 
 
+def connection(site: Site) -> Check:
+    return Check("Coordinator", list(_connection(site)))
+
+
 def checks(site: Site) -> Iterator[Check]:
-    yield Check("Coordinator", [*_connection(site), Finding("note", route(site.url))])
+    yield connection(site)
     yield Check("This machine", [*_machine(site), *_records(site)])
 
     @cache
@@ -79,22 +82,13 @@ def _problem(error: SitefitError) -> Finding:
     return Finding("problem", str(error), error.code, error.feature)
 
 
-def route(url: str) -> str:
-    """How calls reach the coordinator from this environment."""
-    address, proxies = urlsplit(url), getproxies()
-    if address.scheme == "http":
-        return "It is on this machine, so no proxy or certificate is used."
-    if (proxy := proxies.get("https") or proxies.get("all")) and not proxy_bypass(address.netloc):
-        # What comes before an @ is the proxy's password.
-        return f"Calls go over TLS, through the proxy {proxy.rpartition('@')[2]}."
-    return "Calls go over TLS, through no proxy. If this network needs one, set HTTPS_PROXY."
-
-
 def _connection(site: Site) -> Iterator[Finding]:
     try:
+        yield Finding("note", site.route().describe(site.url))
         with site.client() as client:
             enrolment.finish_rotation(site, client)
             courier.fetch_tasks(site, client)
+            expiry = client.certificate_expiry()
     except SitefitError as error:
         yield Finding("problem", f"{error} {_advice(error)}".strip())
     else:
@@ -103,20 +97,15 @@ def _connection(site: Site) -> Iterator[Finding]:
             "note",
             f"{site.url} answers, and accepts the token and version {__version__}.{trusted}",
         )
+        if expiry and expiry - datetime.now(UTC) < EXPIRY_WARNING:
+            words = f"Its certificate expires on {expiry:%d %B %Y}. Tell the coordinator's operator."
+            yield Finding("warning", words)
 
 
 def _advice(error: SitefitError) -> str:
     if isinstance(error, Rejected) and error.status == HTTPStatus.UNAUTHORIZED:
         return "Run `sitefit agent join` with a new invitation and this same --home, to keep the records."
-    if isinstance(error, Unreachable) and _is_about_certificate(error):
-        return "Ask IT to add the coordinator's authority, or the proxy's, to this machine's trust store."
     return ""
-
-
-def _is_about_certificate(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__context__
-    return error is not None
 
 
 def _machine(site: Site) -> Iterator[Finding]:

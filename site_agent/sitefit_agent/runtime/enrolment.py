@@ -6,24 +6,27 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sitefit.client import Rejected, SiteClient, Unreachable
+from sitefit.client import Rejected, SiteClient, Unreachable, trusting
 from sitefit.errors import BadInput
 from sitefit.files import write_atomically
 from sitefit.protocol.base import digest_of
 from sitefit.protocol.task import Invitation
+from sitefit.route import Route
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.release import audit
 from sitefit_agent.release.policy import Policy
+from sitefit_agent.runtime import network
 from sitefit_agent.runtime.courier import poll_request
 from sitefit_agent.runtime.home import Home, make_private_folder
 from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.state import State
 
 _JOIN_DELAYS = (0.5, 1, 2)
+_FORMER_CREDENTIALS = 8
 
 
 def join(
-    home: Home, invitation: Invitation, dataset: Dataset, *, standing_approval: bool, actor: str
+    home: Home, invitation: Invitation, dataset: Dataset, route: Route, *, standing_approval: bool, actor: str
 ) -> None:
     """Spend an invitation. A home that has joined before keeps its ledger, its audit log and its files."""
     policy = Policy.load(home.policy_path)
@@ -31,9 +34,11 @@ def join(
         raise BadInput(
             f"{home.policy_path} gives no standing approval. Set it there, and join without the option."
         )
-    _check_reachable(invitation.url)
+    trusted = trusting(invitation.url, invitation.authority, route)
+    _check_reachable(invitation.url, trusted)
     if home.state_path.exists():
-        _enrol(home, home.state_path, invitation, actor)
+        _enrol(home, home.state_path, invitation, trusted, actor)
+        network.keep(home, route)
         return
     described = home.dataset_path()
     if described.exists() and Dataset.load(described.absolute()) != dataset:
@@ -48,16 +53,17 @@ def join(
         home.policy_path: Policy(standing_approval=standing_approval).to_toml(),
     }
     with _undone_if_refused(home, pending):
-        _enrol(home, pending, invitation, actor)
+        _enrol(home, pending, invitation, trusted, actor)
+    network.keep(home, route)
     for path, text in files.items():
         if not path.exists():
             write_atomically(path, text.encode())
     pending.replace(home.state_path)
 
 
-def _check_reachable(url: str) -> None:
+def _check_reachable(url: str, route: Route) -> None:
     """Only a coordinator refuses a call in its own words. Nothing is written until one has."""
-    with SiteClient(url) as client, suppress(Rejected):
+    with SiteClient(url, route=route) as client, suppress(Rejected):
         client.poll(poll_request())
 
 
@@ -74,17 +80,23 @@ def _undone_if_refused(home: Home, pending: Path) -> Iterator[None]:
         raise
 
 
-def _enrol(home: Home, state_path: Path, invitation: Invitation, actor: str) -> None:
+def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, actor: str) -> None:
     with closing(State(state_path)) as state:
         joined_as = state.setting("site")
         if state_path == home.state_path and joined_as != invitation.site:
             raise BadInput(f"{home.path} belongs to site {joined_as}. Give {invitation.site} another --home.")
         token = _token_for(state, invitation)
-        _present(invitation, token)
+        _present(invitation, token, route)
         with state.transaction():
+            if state.setting("url") != invitation.url:
+                # What another coordinator knew the site by must never be shown to this one.
+                state.set(token="", former_credentials="")
             if not state.setting("secret"):
                 state.set(secret=secrets.token_hex(32), holder=secrets.token_hex(16))
-            state.set(site=invitation.site, url=invitation.url, authority=invitation.authority or "")
+            state.set(site=invitation.site, url=invitation.url, authority=route.authority or "")
+            if state.setting("token") != token:
+                _retire(state, state.setting("token"))
+                _retire(state, invitation.secret)
             state.set(token=token, next_token="")
             audit.record(state, "joined", actor=actor, site=invitation.site, coordinator=invitation.url)
 
@@ -97,8 +109,8 @@ def _token_for(state: State, invitation: Invitation) -> str:
     return state.setting("invited_token")
 
 
-def _present(invitation: Invitation, token: str) -> None:
-    with SiteClient(invitation.url, token) as client:
+def _present(invitation: Invitation, token: str, route: Route) -> None:
+    with SiteClient(invitation.url, token, route=route) as client:
         for delay in _JOIN_DELAYS:
             with suppress(Unreachable):
                 return client.join(invitation.secret)
@@ -123,4 +135,13 @@ def finish_rotation(site: Site, client: SiteClient) -> None:
     """Complete a rotation, also one whose answer was lost."""
     if token := site.state.setting("next_token"):
         client.rotate(token)
-        site.state.set(token=token, next_token="", invitation="", invited_token="")
+        with site.state.transaction():
+            if site.state.setting("token") != token:
+                _retire(site.state, site.state.setting("token"))
+            site.state.set(token=token, next_token="", invitation="", invited_token="")
+
+
+def _retire(state: State, credential: str) -> None:
+    """Keep what a coordinator restored from an older backup would know the site by."""
+    former = [credential, *state.setting("former_credentials").split()]
+    state.set(former_credentials=" ".join(former[:_FORMER_CREDENTIALS]))

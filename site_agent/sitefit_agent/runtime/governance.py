@@ -16,7 +16,6 @@ from sitefit.reporting.document import Bullets, Document, Section, Table
 from sitefit.version import __version__
 from sitefit_agent.release import audit
 from sitefit_agent.release.policy import Policy
-from sitefit_agent.runtime.doctor import route
 from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.state import TABLES
 
@@ -86,8 +85,9 @@ def _policy(policy: Policy) -> Section:
 
 
 def _connections(site: Site) -> Section:
+    route = site.route().describe(site.url)
     rows = (
-        ("Outbound", site.url, f"The coordinator. Each call carries the site's token. {route(site.url)}"),
+        ("Outbound", site.url, f"The coordinator. Each call carries the site's token. {route}"),
         ("Inbound", "None", "The agent opens no port."),
         ("This machine only", "127.0.0.1", "The console, while someone has it open."),
     )

@@ -25,6 +25,10 @@ class Home:
     def policy_path(self) -> Path:
         return self.path / "policy.toml"
 
+    @property
+    def network_path(self) -> Path:
+        return self.path / "network.toml"
+
     def dataset_path(self, name: str | None = None) -> Path:
         """The description of a named dataset, or of the main one."""
         if name is None:

@@ -17,6 +17,7 @@ from sitefit_agent.runtime.state import State
 
 if TYPE_CHECKING:
     from sitefit.client import SiteClient
+    from sitefit.route import Route
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,23 @@ class Site:
         """A key of its own for each use of the site's one secret."""
         return hashlib.sha256(f"{purpose} {self.state.setting('secret')}".encode()).digest()
 
+    @property
+    def former_credentials(self) -> tuple[str, ...]:
+        """Newest first. None is valid, unless the coordinator is restored to a time when it was."""
+        return tuple(self.state.setting("former_credentials").split())
+
+    def route(self) -> "Route":
+        from sitefit_agent.runtime import network
+
+        return network.configured(self.home).model_copy(update={"authority": self.state.setting("authority")})
+
     def client(self) -> "SiteClient":
         # The worker never speaks HTTP, so it need not load the means to.
         from sitefit.client import SiteClient
 
-        return SiteClient(self.url, self.state.setting("token"))
+        client = SiteClient(self.url, self.state.setting("token"), route=self.route())
+        client.former = self.former_credentials
+        return client
 
     def policy(self) -> Policy:
         """The policy as it stands now. None takes effect without an entry in the audit log."""

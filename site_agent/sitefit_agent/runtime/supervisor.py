@@ -102,6 +102,7 @@ class Supervisor:
     def _step(self) -> None:
         self._runner.keep_time()
         self._client.token = self._site.state.setting("token")
+        self._client.former = self._site.former_credentials
         if self._inbox:
             tasks.take_inbox(self._site, self._inbox)
             self._inbox = None
