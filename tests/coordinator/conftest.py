@@ -1,3 +1,4 @@
+import psycopg
 import pytest
 
 from sitefit_coordinator.store.database import Database, database_url
@@ -7,10 +8,20 @@ from tests.support.coordinator import Coordinator
 from tests.support.releases import logistic
 
 
+@pytest.fixture(scope="session")
+def postgres_database(postgres):
+    """Emptied for each test, which is much quicker than making a database."""
+    return postgres.new_database()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def url(request, tmp_path):
     """An empty database of each kind."""
-    given = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    if request.param == "sqlite":
+        return database_url(tmp_path, None)
+    given = request.getfixturevalue("postgres_database")
+    with psycopg.connect(given.replace("+psycopg", "")) as connection:
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     return database_url(tmp_path, given)
 
 

@@ -1,4 +1,4 @@
-"""A coordinator's rules on a real database with a clock that the test moves, and sites that release for real."""
+"""A coordinator's rules on a real database, with a clock that tests move and sites that really release."""
 
 import secrets
 

@@ -15,6 +15,7 @@ from sitefit_coordinator.access import Caller, Rule
 from sitefit_coordinator.api.guard import Guard, GuardedRoute
 from sitefit_coordinator.app import check_guarded, create_app
 from sitefit_coordinator.coordinator import Coordinator
+from sitefit_coordinator.dashboard.routing import PageRoute
 from sitefit_coordinator.store.database import Database, database_url
 from tests.coordinator.scene import HOLDER, POLL, answer
 from tests.support.releases import logistic
@@ -113,10 +114,11 @@ def world(served):
 
 
 def test_every_route_is_listed(app):
-    routes = {
-        f"{method} {route.path}" for route in iter_route_contexts(app.routes) for method in route.methods
-    }
-    assert routes == set(EXPECTED)
+    """Pages take a session and no token, so the dashboard's tests walk those."""
+    routes = [
+        each for each in iter_route_contexts(app.routes) if not isinstance(each.original_route, PageRoute)
+    ]
+    assert {f"{method} {route.path}" for route in routes for method in route.methods} == set(EXPECTED)
 
 
 @pytest.mark.parametrize("route", EXPECTED)

@@ -52,7 +52,7 @@ def http(served):
 
 @contextmanager
 def receiver(*statuses):
-    """A web server that answers with these statuses in turn, then with 200. Yields its address and the bodies."""
+    """A web server that answers with these statuses, then with 200. Yields its address and the bodies."""
     bodies, answers = [], list(statuses)
 
     class Handler(BaseHTTPRequestHandler):

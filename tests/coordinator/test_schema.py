@@ -1,4 +1,4 @@
-"""Schemathesis against a real coordinator: no server error, and no answer that the description does not allow."""
+"""Schemathesis against a real coordinator: no server error, and no answer outside the description."""
 
 import json
 import os
@@ -25,7 +25,7 @@ CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance,
 
 @pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisWarning")
 def test_every_operation_keeps_to_its_description(postgres, tmp_path):
-    """On PostgreSQL, which refuses more than SQLite does. No site here monitors, so the webhook is never called."""
+    """On PostgreSQL, which refuses more than SQLite does. No site monitors, so no webhook is called."""
     with Coordinator(tmp_path / "home", database=postgres.new_database()) as served, served.client() as admin:
         admin.publish(logistic())
         admin.add_user("someone", "lead")

@@ -158,8 +158,9 @@ def test_a_monitored_task_takes_one_release_a_period_in_any_order(scene):
     assert scene.states() == {"north": "queued"} and scene.status().settled
     with pytest.raises(Conflict, match="overlaps"):
         scene.finish("north", frame, period=(months[0], months[2]))
+    february = scene.release("north", frame, period=months[1:3])
     scene.finish("north", frame, period=months[2:4])
-    scene.finish("north", frame, period=months[1:3])
+    scene.upload("north", february)
     assert scene.states() == {"north": "done"}
     assert [period.start for period in scene.results().periods] == months[:3]
 

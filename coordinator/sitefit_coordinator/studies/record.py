@@ -12,7 +12,6 @@ from sitefit.protocol.task import ENDED, State
 from sitefit_coordinator.access import Caller, visible_studies
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import PlanRow, ReleaseRow, StudyRow, TaskRow, moment
-from sitefit_coordinator.studies import assignment
 
 
 def state_of(study: StudyRow, states: Iterable[State]) -> StudyState:
@@ -46,8 +45,10 @@ def listing(
     )
     if model:
         query = query.where(StudyRow.plans.any(PlanRow.model_digests.contains(model, autoescape=True)))
-    query = query.options(selectinload(StudyRow.plans))
-    return tx.page(query, lambda study: _summary(tx, study), limit, offset)
+    page = tx.page(query.options(selectinload(StudyRow.plans)), lambda study: study, limit, offset)
+    states = _latest_states(tx, [study.stage_under_way.id for study in page.items])
+    items = tuple(_summary(study, list(states[study.stage_under_way.id].values())) for study in page.items)
+    return Page(items=items, total=page.total, next_offset=page.next_offset)
 
 
 def release_bytes(tx: Transaction, revisions: Iterable[Revision]) -> dict[str, bytes]:
@@ -62,8 +63,16 @@ def standing_releases(tx: Transaction, study: Study) -> Mapping[str, list[Releas
     return study.releases(plan, release_bytes(tx, study.standing(plan).values()))
 
 
-def _summary(tx: Transaction, study: StudyRow) -> StudySummary:
-    states = [task.state for task in assignment.latest_tasks(tx, study.stage_under_way).values()]
+def _latest_states(tx: Transaction, studies: list[str]) -> dict[str, dict[str, State]]:
+    """By study and site, in one query for a whole page."""
+    states: dict[str, dict[str, State]] = {study: {} for study in studies}
+    query = select(TaskRow.study_id, TaskRow.site_id, TaskRow.state).where(TaskRow.study_id.in_(studies))
+    for study, site, state in tx.execute(query.order_by(TaskRow.revision)):
+        states[study][site] = state
+    return states
+
+
+def _summary(study: StudyRow, states: list[State]) -> StudySummary:
     pinned = study.plan.pinned
     return StudySummary(
         name=study.name,

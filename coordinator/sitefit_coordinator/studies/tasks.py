@@ -1,9 +1,9 @@
 """A site's side of a study: its inbox, leases, statuses and releases. Each call is safe to repeat."""
 
 import json
+from collections import defaultdict
 
-from sqlalchemy import select
-from sqlalchemy.orm import joinedload, selectinload
+from sqlalchemy import case, select
 
 from sitefit.errors import BadInput
 from sitefit.protocol.base import digest_of
@@ -23,6 +23,15 @@ from sitefit_coordinator.studies import assignment, development
 LEASE_SECONDS = 60
 MAX_ATTEMPTS = 10
 
+_TASKS = (
+    select(TaskRow.id, TaskRow.revision, TaskRow.reason, TaskRow.state, TaskRow.code)
+    .add_columns(StudyRow.name.label("study"), PlanRow.digest.label("plan_digest"))
+    .add_columns(case((TaskRow.state.not_in(ENDED), PlanRow.content)).label("plan"))
+    .join(TaskRow.study)
+    .join(TaskRow.plan)
+    .order_by(StudyRow.created_at, StudyRow.name, TaskRow.revision)
+)
+
 
 def check_in(database: Database, caller: Caller, poll: Poll) -> None:
     """Note that the site's agent is there, and refuse one that speaks another protocol."""
@@ -36,20 +45,23 @@ def check_in(database: Database, caller: Caller, poll: Poll) -> None:
     if poll.protocol != PROTOCOL_VERSION:
         older = "this agent" if poll.protocol < PROTOCOL_VERSION else "the coordinator"
         raise Incompatible(
-            f"This agent (sitefit {poll.version}) and the coordinator (sitefit {__version__}) speak different "
-            f"protocols. Upgrade {older}."
+            f"This agent (sitefit {poll.version}) and the coordinator (sitefit {__version__}) speak "
+            f"different protocols. Upgrade {older}."
         )
 
 
 def inbox(tx: Transaction, caller: Caller) -> Inbox:
-    query = (
-        select(TaskRow)
-        .where(TaskRow.site_id == sites.calling(tx, caller).id)
-        .join(StudyRow)
-        .order_by(StudyRow.created_at, StudyRow.name, TaskRow.revision)
-        .options(joinedload(TaskRow.study), joinedload(TaskRow.plan), selectinload(TaskRow.releases))
+    """Plain rows and not objects, because every poll reads every task that the site has ever had."""
+    own = TaskRow.site_id == sites.calling(tx, caller).id
+    received = defaultdict(list)
+    releases = select(ReleaseRow.task_id, ReleaseRow.digest).join(TaskRow).order_by(ReleaseRow.period)
+    for task_id, digest in tx.execute(releases.where(own)):
+        received[task_id].append(digest)
+    rows = tx.execute(_TASKS.where(own)).mappings()
+    tasks = tuple(
+        Task(**{**row, "plan": row["plan"] and json.loads(row["plan"]), "received": received[row["id"]]})
+        for row in rows
     )
-    tasks = tuple(map(_describe, tx.scalars(query)))
     marks = [(task.id, task.state, task.code, task.received) for task in tasks]
     return Inbox(cursor=digest_of(json.dumps(marks).encode()), tasks=tasks)
 
@@ -113,21 +125,6 @@ def _own(tx: Transaction, caller: Caller, task_id: str) -> TaskRow:
     if task := tx.scalar(select(TaskRow).where(TaskRow.id == task_id, TaskRow.site_id == caller.id)):
         return task
     raise NotFound(f"This site has no task {task_id}. The coordinator may have been restored from a backup.")
-
-
-def _describe(task: TaskRow) -> Task:
-    needs_plan = task.state not in ENDED or task.plan.pinned.plan.monitoring
-    return Task(
-        id=task.id,
-        study=task.study.name,
-        revision=task.revision,
-        reason=task.reason,
-        state=task.state,
-        code=task.code,
-        plan_digest=task.plan.digest,
-        plan=json.loads(task.plan.content) if needs_plan else None,
-        received=tuple(release.digest for release in task.releases),
-    )
 
 
 def _take(tx: Transaction, caller: Caller, task: TaskRow, holder: str) -> None:

@@ -91,7 +91,7 @@ class Task(Closed):
     code: Code | None = None
     plan_digest: Digest
     plan: dict[str, Any] | None = Field(
-        description="The pinned plan while the task is open or repeats. The site parses it for itself, so that "
+        description="The pinned plan while the task is open. The site parses it for itself, so that "
         "a setting it does not know fails that one task."
     )
     received: tuple[Digest, ...] = Field(
