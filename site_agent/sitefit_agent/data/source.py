@@ -41,6 +41,8 @@ def _read_settled(path: Path, dataset: Dataset) -> Table:
             table = _read_file(path, dataset)
             if _version(path) == before:
                 return table
+    except MemoryError:
+        raise  # Arrow's is also an ArrowException, and says nothing about the file
     except (OSError, pa.ArrowException) as error:
         if reason := getattr(error, "strerror", None):
             raise unreadable(f"{path}: {reason}. Check the path and who may read it.") from None
