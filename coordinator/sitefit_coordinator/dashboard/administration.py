@@ -1,7 +1,10 @@
 """The admin's pages: users, the audit trail and the alerts' webhook."""
 
+from typing import Literal
+
 from fastapi import Response
 
+from sitefit.protocol.base import Label
 from sitefit.protocol.people import NewLink, NewUser, UserChange, UserName, Webhook
 from sitefit_coordinator import alerts, audit, sign_in, users
 from sitefit_coordinator.access import Rule
@@ -45,8 +48,7 @@ def make_link(visit: ThisVisit, user: UserName) -> Response:
 
 
 @pages.get("/audit", Rule.ADMIN)
-def audit_page(visit: ThisVisit) -> Response:
-    subject = visit.query("subject").strip()
+def audit_page(visit: ThisVisit, subject: Label | Literal[""] = "") -> Response:
     with visit.database.read() as tx:
         entries = audit.listing(tx, visit.page_size, visit.offset, subject, newest_first=True)
     return visit.page("audit.html", entries=entries, subject=subject)

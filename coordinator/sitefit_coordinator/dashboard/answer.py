@@ -1,16 +1,29 @@
-"""The top of a study's page: the finding on one model, its headline figures, and what each site should do."""
+"""The body of a study's page: the finding on one model, what each site should do, and the evidence."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
+from typing import Any
+
+from cachetools import LRUCache
+from markupsafe import Markup
 
 from sitefit.protocol.findings import Choice
+from sitefit.reporting.document import Figure, Section
 from sitefit.reporting.labels import METRICS, VERDICTS, cells, counted
+from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
 from sitefit.results.shapes import Result, Verdict
 from sitefit.stats.estimate import Pooled
+from sitefit_coordinator.dashboard.visit import Visit
+from sitefit_coordinator.store.tables import StudyRow
 
-_HEADLINE = {"auroc": "Does it rank patients well?", "oe_ratio": "Are its risks right?"}
+_HEADLINE = {"auroc": "Does it rank well?", "oe_ratio": "Are its risks right?"}
+_SENTENCE_BREAK = re.compile(r"(?:(?<=[\d)]\.)|(?<=[a-z]{3}\.)) (?=[A-Z\d])")
+CACHED_CHARACTERS = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +40,7 @@ class Advice:
 
     verdict: Verdict
     is_development_site: bool
-    size: str
+    size: tuple[str, ...]
     figures: Mapping[str, str]
 
 
@@ -36,14 +49,16 @@ class Answer:
     view: View
 
     @property
-    def finding(self) -> str:
-        return self.view.results.findings.get(self.view.model, "")
+    def finding(self) -> list[str]:
+        """A line for each sentence."""
+        words = self.view.results.findings.get(self.view.model)
+        return _SENTENCE_BREAK.split(words) if words else []
 
     @property
-    def other_findings(self) -> dict[str, str]:
-        return {
-            model: words for model, words in self.view.results.findings.items() if model != self.view.model
-        }
+    def evidence(self) -> tuple[Section, ...]:
+        """A monitored study is read for its trends, so those come first."""
+        keys = dict.fromkeys(["monitoring", *(key for key in SECTIONS if key != "verdicts")])
+        return sections(self.view.results, self.view, keys)
 
     @property
     def headlines(self) -> list[Headline]:
@@ -73,11 +88,55 @@ class Answer:
         return {choice: sites for choice, sites in groups.items() if sites}
 
 
+class Answers:
+    """Rendered answers, the same for every member. Keyed by the study's edition, so none goes stale."""
+
+    def __init__(self) -> None:
+        self._recent: LRUCache[tuple[object, ...], str] = LRUCache(CACHED_CHARACTERS, getsizeof=len)
+        self._lock = Lock()
+
+    def of(self, visit: Visit, study: StudyRow, view: View, plan: int | None) -> Markup:
+        chosen = {
+            "model": view.model,
+            "method": view.method,
+            "metric": view.metric,
+            "site": view.site,
+            "plan": plan,
+        }
+        key = (study.edition, visit.root, *chosen.values())
+        with self._lock:
+            text = self._recent.get(key)
+        if text is None:
+            text = _render(visit, study, view, chosen)
+            with self._lock, suppress(ValueError):  # One that is larger than the whole cache is not kept.
+                self._recent[key] = text
+        return Markup(text)
+
+
+def _render(visit: Visit, study: StudyRow, view: View, chosen: Mapping[str, Any]) -> str:
+    here = f"/studies/{study.name}"
+
+    def image(figure: Figure, suffix: str) -> str:
+        return visit.url(f"{here}/figures/{figure.key}/{suffix}", **chosen, edition=figure.digest)
+
+    pinned = study.plans[(chosen["plan"] or 0) - 1].pinned
+    developer = next((each.released_by for each in pinned.models if each.reference == view.model), None)
+    return visit.render(
+        "answer.html",
+        here=here,
+        view=view,
+        answer=Answer(view),
+        chosen=chosen,
+        image=image,
+        developer=developer,
+    )
+
+
 def _advice(verdict: Verdict, row: Result | None, as_is: Result | None) -> Advice:
     known = row is not None and row.n is not None
     return Advice(
         verdict=verdict,
         is_development_site=bool(row and row.development_site),
-        size=f"{counted(row.n)} patients, {counted(row.events)} events" if row and known else "",
+        size=(f"{counted(row.n)} patients,", f"{counted(row.events)} events") if row and known else (),
         figures=cells(as_is.metrics if as_is else {}, _HEADLINE),
     )

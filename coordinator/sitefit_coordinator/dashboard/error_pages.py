@@ -55,7 +55,9 @@ def _is_for_a_person(scope: Scope, start: Message) -> bool:
 def _page(visit: Visit, problem: Problem) -> Response:
     request = visit.request
     if problem.status == HTTPStatus.UNAUTHORIZED:
-        wanted = f"{request.scope['path'].removeprefix(visit.root)}?{request.url.query}".rstrip("?")
+        # Some proxies strip their prefix, and others pass it on.
+        path = "/" + request.scope["path"].removeprefix(f"{visit.root}/").lstrip("/")
+        wanted = f"{path}?{request.url.query}".rstrip("?")
         return visit.redirect("/sign-in", next=wanted if request.method == "GET" and wanted != "/" else "")
     return visit.page(
         "error.html",

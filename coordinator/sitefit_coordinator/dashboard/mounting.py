@@ -16,11 +16,13 @@ from sitefit_coordinator.dashboard import (
     steering,
     study,
 )
+from sitefit_coordinator.dashboard.answer import Answers
 from sitefit_coordinator.dashboard.error_pages import ErrorPages
 
 
 def mount(app: FastAPI, provider: oidc.Provider | None) -> None:
     app.state.provider = provider
+    app.state.answers = Answers()
     app.add_middleware(ErrorPages)
     for module in (
         static_files,

@@ -44,7 +44,7 @@ def from_text(text: str) -> Plan:
 
 
 def to_text(plan: Plan) -> str:
-    return tomlkit.dumps(plan.model_dump(mode="json", exclude_defaults=True))
+    return tomlkit.dumps({"name": plan.name} | plan.model_dump(mode="json", exclude_defaults=True))
 
 
 def _items(text: str) -> list[str]:

@@ -16,10 +16,10 @@ from sitefit_coordinator.dashboard.visit import ThisVisit
 pages = Pages("/reference")
 
 _LIMITS = {
-    "minimum": "at least {:g}",
-    "exclusiveMinimum": "above {:g}",
-    "maximum": "at most {:g}",
-    "exclusiveMaximum": "below {:g}",
+    "minimum": "at least {:,.12g}",
+    "exclusiveMinimum": "above {:,.12g}",
+    "maximum": "at most {:,.12g}",
+    "exclusiveMaximum": "below {:,.12g}",
     "maxLength": "up to {} characters",
     "maxItems": "up to {} items",
 }

@@ -4,13 +4,12 @@ from typing import Literal
 
 from fastapi import Response
 
-from sitefit.reporting import formats, sections
-from sitefit.reporting.document import Figure
+from sitefit.reporting import sections
+from sitefit.reporting.formats import MEDIA_TYPES, Format
 from sitefit.reporting.view import View
 from sitefit.results.shapes import Results
 from sitefit_coordinator import registry, sites
 from sitefit_coordinator.access import Rule, find_study
-from sitefit_coordinator.dashboard.answer import Answer
 from sitefit_coordinator.dashboard.routing import Pages, download
 from sitefit_coordinator.dashboard.visit import ThisVisit, Visit
 from sitefit_coordinator.refusals import NotFound
@@ -22,7 +21,6 @@ from sitefit_coordinator.studies.progress import progress
 pages = Pages()
 
 Image = Literal["svg", "narrow.svg", "png"]
-_EVIDENCE = [key for key in sections.SECTIONS if key != "verdicts"]
 
 
 @pages.get("/", Rule.PERSON)
@@ -40,25 +38,14 @@ def results_page(visit: ThisVisit, study: str) -> Response:
     with visit.database.read() as tx:
         row = find_study(tx, visit.caller, study)
         view = _view(visit, _results(tx, visit, row))
-        chosen = {"model": view.model, "method": view.method, "metric": view.metric, "site": view.site}
-        chosen["plan"] = visit.query("plan")
-
-        def image(figure: Figure, suffix: str) -> str:
-            return visit.url(
-                f"/studies/{study}/figures/{figure.key}/{suffix}", **chosen, edition=figure.digest
-            )
-
         return visit.page(
             "results.html",
             study=row,
             progress=progress(tx, row),
             simulated=view.results.simulated,
-            plan=row.plans[(_plan(visit) or 0) - 1],
-            view=view,
-            chosen=chosen,
-            answer=Answer(view),
-            evidence=sections.sections(view.results, view, _EVIDENCE),
-            image=image,
+            is_empty=not (view.results.flow or view.results.results),
+            earlier=_earlier_plan(visit, row),
+            answer=visit.request.app.state.answers.of(visit, row, view, _earlier_plan(visit, row)),
         )
 
 
@@ -77,13 +64,10 @@ def figure_file(visit: ThisVisit, study: str, key: str, image: Image) -> Respons
 
 
 @pages.get("/studies/{study}/report.{format}", Rule.STUDY_MEMBER)
-def report_file(visit: ThisVisit, study: str, format: Literal["html", "pdf", "csv", "json"]) -> Response:
+def report_file(visit: ThisVisit, study: str, format: Format) -> Response:
     with visit.database.read() as tx:
-        row = find_study(tx, visit.caller, study)
-        described, found = record.describe(tx, row), visit.coordinator.results.of(tx, row).results
-        models = [registry.find(tx, model.reference) for model in described.pinned.models]
-    content = formats.study_file(format, described, found, models)
-    return download(content, formats.MEDIA_TYPES[format], f"{study}.{format}")
+        report = results.report(tx, find_study(tx, visit.caller, study), visit.coordinator.results)
+    return download(report.file(format), MEDIA_TYPES[format], f"{study}.{format}")
 
 
 @pages.get("/studies/{study}/archive.zip", Rule.STUDY_MEMBER)
@@ -93,12 +77,13 @@ def archive_file(visit: ThisVisit, study: str) -> Response:
     return download(content, "application/zip", f"{study}.zip")
 
 
-def _plan(visit: Visit) -> int | None:
-    return visit.number("plan") or None
+def _earlier_plan(visit: Visit, study: StudyRow) -> int | None:
+    asked = visit.number("plan")
+    return None if asked in (0, study.plan.number) else asked
 
 
 def _results(tx: Transaction, visit: Visit, study: StudyRow) -> Results:
-    return visit.coordinator.results.of(tx, study, _plan(visit)).results
+    return visit.coordinator.results.of(tx, study, _earlier_plan(visit, study)).results
 
 
 def _view(visit: Visit, found: Results) -> View:

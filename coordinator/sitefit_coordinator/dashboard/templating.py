@@ -11,8 +11,10 @@ from markupsafe import Markup, escape
 
 from sitefit.cli.output import when
 from sitefit.protocol.base import digest_of
+from sitefit.protocol.codes import Code
 from sitefit.protocol.people import MIN_PASSWORD
-from sitefit.protocol.task import ENDED
+from sitefit.protocol.study import TaskProgress
+from sitefit.protocol.task import ENDED, State
 from sitefit.reporting.labels import METHODS, VERDICTS
 from sitefit.reporting.pages import environment, stylesheet
 
@@ -49,9 +51,17 @@ def assets() -> Mapping[str, Asset]:
 def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
     pages.filters |= {"when": when, "commands": _commands}
+    pages.tests["up_to_date"] = _is_up_to_date
     pages.globals |= {"assets": assets(), "ENDED": ENDED, "MIN_PASSWORD": MIN_PASSWORD}
     pages.globals |= {"METHODS": METHODS, "PROTOCOLS": PROTOCOLS, "VERDICTS": VERDICTS}
     return pages
+
+
+def _is_up_to_date(task: TaskProgress) -> bool:
+    """Done, or a monitored site that has reported and only waits for its next period."""
+    has_reported = task.result_revision == task.revision
+    is_waiting = task.state is State.QUEUED and task.online and task.code is not Code.PAUSED
+    return task.state is State.DONE or (has_reported and is_waiting)
 
 
 def _commands(text: object) -> Markup:

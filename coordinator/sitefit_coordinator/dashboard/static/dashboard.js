@@ -1,4 +1,4 @@
-// Every page works without this script. It saves clicks: live progress, checks as one types, and copying.
+// Every page works without this script. It saves clicks: live progress, checks as one types, and a slider.
 
 const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 
@@ -67,6 +67,42 @@ function switchInPlace(form) {
   });
 }
 
+// Narrows the table of every released threshold to the one that the slider is at.
+function exploreThresholds(table) {
+  const column = (name) => [...table.tHead.rows[0].cells].findIndex((cell) => cell.textContent === name);
+  const [threshold, missed, falseAlarms] = ["Threshold", "Missed", "False alarms"].map(column);
+  const rows = [...table.tBodies[0].rows];
+  const text = (row, cell) => row.cells[cell].textContent;
+  const stops = [...new Set(rows.map((row) => text(row, threshold)))].sort((a, b) => a - b);
+  const sites = new Set(rows.map((row) => text(row, 0))).size;
+  const explorer = document.querySelector("[data-explorer]");
+  const [slider, everyStop] = explorer.querySelectorAll("input");
+
+  function show() {
+    const stop = stops[slider.value];
+    const chosen = rows.filter((row) => text(row, threshold) === stop);
+    const span = (cell) => {
+      const counts = chosen.map((row) => Number(text(row, cell)));
+      return [...new Set([Math.min(...counts), Math.max(...counts)])].join(" to ");
+    };
+    rows.forEach((row) => (row.hidden = !everyStop.checked && text(row, threshold) !== stop));
+    slider.setAttribute("aria-valuetext", stop);
+    const said = { stop, missed: span(missed), falseAlarms: span(falseAlarms), sites: `${chosen.length} of ${sites}` };
+    for (const [name, words] of Object.entries(said)) explorer.querySelector(`[data-show=${name}]`).textContent = words;
+  }
+
+  const address = new URL(location);
+  const asked = stops.indexOf(address.searchParams.get("threshold"));
+  Object.assign(slider, { max: stops.length - 1, value: asked < 0 ? Math.floor(stops.length / 2) : asked });
+  explorer.addEventListener("input", show);
+  slider.addEventListener("change", () => {
+    address.searchParams.set("threshold", stops[slider.value]);
+    history.replaceState(null, "", `${address.search}#thresholds`);
+  });
+  explorer.hidden = false;
+  show();
+}
+
 function offerToTickAll(list) {
   const boxes = [...list.querySelectorAll("input")];
   if (boxes.length < 6) return;
@@ -93,6 +129,7 @@ function offerCopy(button) {
 document.querySelectorAll("[data-live]").forEach(follow);
 document.querySelectorAll("form[data-check]").forEach(checkAsItGoes);
 document.querySelectorAll("form[data-switch]").forEach(switchInPlace);
+document.querySelectorAll("#thresholds table").forEach(exploreThresholds);
 document.querySelectorAll("[data-tick-all]").forEach(offerToTickAll);
 document.querySelectorAll("[data-copy]").forEach(offerCopy);
 document.querySelector("[data-problem]")?.focus();
