@@ -32,7 +32,7 @@ class Index(Closed):
     files: dict[str, Digest]
 
 
-def _versions() -> dict[str, str]:
+def installed_versions() -> dict[str, str]:
     return {package: version(package) for package in ("sitefit", "numpy", "scipy")}
 
 
@@ -45,7 +45,7 @@ class Archive:
     models: Mapping[str, bytes]
     releases: Mapping[str, bytes]
     results: bytes
-    versions: dict[str, str] = field(default_factory=_versions)
+    versions: dict[str, str] = field(default_factory=installed_versions)
 
     @property
     def looks(self) -> dict[str, int]:

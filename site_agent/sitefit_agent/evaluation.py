@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
 from sitefit_agent.local_result import Decision, Examination, LocalResult
 
+if TYPE_CHECKING:
+    from sitefit.reporting.document import Document
+
 ModelOrPath: TypeAlias = Model | os.PathLike[str] | str
 
 
@@ -34,6 +37,17 @@ class Assessment:
     results: Results
     notes: tuple[str, ...]
     _decisions: Mapping[str, Decision]
+    _analysis: Analysis
+    _models: Mapping[str, Model]
+    _seed: int
+
+    def report(self) -> "Document":
+        """For `sitefit.reporting.formats.write_document`."""
+        from sitefit.protocol.registry import ModelSummary
+        from sitefit.reporting.evaluation import evaluation_report
+
+        models = {name: ModelSummary.of(model, 1) for name, model in self._models.items()}
+        return evaluation_report(self.results, self._analysis, models, notes=self.notes, seed=self._seed)
 
     def adapted(self, name: str | None = None) -> Model:
         """The verdict's method, refitted on the whole cohort. With several models, name one."""
@@ -92,7 +106,7 @@ def evaluate(
         if not results.learning_curve:
             notes.append(f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run.")
     decisions = {decision.model: decision for decision in examinations[0].decisions}
-    return Assessment(results, tuple(dict.fromkeys(notes)), decisions)
+    return Assessment(results, tuple(dict.fromkeys(notes)), decisions, analysis, named, seed)
 
 
 def loaded(model: ModelOrPath) -> Model:

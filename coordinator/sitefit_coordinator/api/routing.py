@@ -37,9 +37,9 @@ def api_router(tag: str, prefix: str = "") -> APIRouter:
     )
 
 
-def file_of(media_type: str) -> dict[str, Any]:
+def file_of(*media_types: str) -> dict[str, Any]:
     """How OpenAPI describes a body that is not JSON."""
-    return {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}
+    return {"content": {each: {"schema": {"type": "string", "format": "binary"}} for each in media_types}}
 
 
 async def _coordinator(request: Request) -> Coordinator:

@@ -11,6 +11,7 @@ from sitefit.protocol.plan import Method, Plan
 from sitefit.protocol.registry import NamedSite
 from sitefit.protocol.study import Amendment, PlanCheck, Progress, Rerun, SiteChoice, Study, StudySummary
 from sitefit.protocol.task import MAX_POLL_SECONDS
+from sitefit.reporting.formats import MEDIA_TYPES, Format
 from sitefit.results.export import filtered, to_csv, to_json
 from sitefit.results.shapes import Results
 from sitefit_coordinator import registry
@@ -133,6 +134,18 @@ def read_results_csv(
     with coordinator.database.read() as tx:
         derived = coordinator.results.of(tx, find_study(tx, caller, study), plan)
     return _download(to_csv(filtered(derived.results, **filters)), "text/csv", f"{study}.csv")
+
+
+@router.get(
+    "/studies/{study}/report", response_class=Response, responses={200: file_of(*MEDIA_TYPES.values())}
+)
+def read_report(
+    caller: StudyMember, coordinator: ThisCoordinator, study: Name, format: Format = "html"
+) -> Response:
+    """The study's report as one HTML page or a PDF, or its results as CSV or JSON."""
+    with coordinator.database.read() as tx:
+        report = results.report(tx, find_study(tx, caller, study), coordinator.results)
+    return _download(report.file(format), MEDIA_TYPES[format], f"{study}.{format}")
 
 
 @router.get("/studies/{study}/releases/{digest}", response_class=Response, responses={200: file_of(BYTES)})

@@ -12,6 +12,7 @@ from sitefit.errors import BadInput
 from sitefit.models.card import Card
 from sitefit.models.combine import SiteFit, combine
 from sitefit.models.model import Model
+from sitefit.protocol.pinning import pin_model
 from sitefit.protocol.plan import Develop, PinnedModel, PinnedPlan
 from sitefit.protocol.release import Developed, Release
 from sitefit.protocol.task import ENDED
@@ -19,7 +20,7 @@ from sitefit_coordinator import registry, sites
 from sitefit_coordinator.refusals import Conflict
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import SiteRow, StudyRow
-from sitefit_coordinator.studies import assignment, pinning, record
+from sitefit_coordinator.studies import assignment, record
 
 AUTOMATIC = "the coordinator"
 
@@ -89,7 +90,7 @@ def _publish_own(
         card=card,
     )
     published = registry.publish(tx, f"site {site}", model)
-    return pinning.pin_model(published).model_copy(update={"released_by": site})
+    return pin_model(published).model_copy(update={"released_by": site})
 
 
 def _publish_combined(
@@ -107,7 +108,7 @@ def _publish_combined(
     published = registry.publish(tx, AUTOMATIC, combined.model)
     # A site that scores the fit without itself is an external validation, so it is pooled.
     inside = tuple(site for site in developed if site not in held_out)
-    return pinning.pin_model(published).model_copy(update={"held_out": held_out, "developed_at": inside})
+    return pin_model(published).model_copy(update={"held_out": held_out, "developed_at": inside})
 
 
 def _card(pinned: PinnedPlan, releases: Mapping[str, Release]) -> Card:

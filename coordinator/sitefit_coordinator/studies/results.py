@@ -6,8 +6,9 @@ from threading import Lock
 
 from cachetools import LRUCache
 
-from sitefit.archive import Archive
+from sitefit.archive import Archive, installed_versions
 from sitefit.protocol.study import Study
+from sitefit.reporting.study import StudyReport
 from sitefit.results.export import to_json
 from sitefit.results.shapes import Results
 from sitefit.results.study import study_results
@@ -65,6 +66,19 @@ def release(tx: Transaction, study: StudyRow, digest: str) -> bytes:
     if content := record.release_bytes(tx, holding).get(digest):
         return content
     raise NotFound(f'The study "{study.name}" has no release {digest[:12]}, or the site has withdrawn it.')
+
+
+def report(tx: Transaction, study: StudyRow, cache: ResultsCache) -> StudyReport:
+    """All that the report needs. Make its file once the transaction has ended, since that takes seconds."""
+    described = record.describe(tx, study)
+    return StudyReport(
+        study=described,
+        development=record.describe(tx, study.development) if study.development else None,
+        results=cache.of(tx, study).results,
+        models=[registry.find(tx, model.reference) for model in described.pinned.models],
+        releases=record.release_bytes(tx, described.standing(len(described.plans)).values()),
+        versions=installed_versions(),
+    )
 
 
 def archive(tx: Transaction, study: StudyRow, cache: ResultsCache) -> bytes:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sitefit.cli import study_output
+from sitefit.cli import study_documents, study_output
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
@@ -221,14 +221,16 @@ def lock(
     from sitefit.archive import Archive
     from sitefit.files import write_atomically
 
-    out = out or Path(f"{name}.zip")
-    if out.is_dir() or not out.parent.is_dir():
-        raise BadInput(f"Cannot write the archive to {out}. Give --out a file in a folder that exists.")
+    path = out or Path(f"{name}.zip")
+    if path.is_dir() or not path.parent.is_dir():
+        raise BadInput(f"Cannot write the archive to {path}. Give --out a file in a folder that exists.")
     with Client() as client:
         client.lock(name)
         content = client.archive(name)
-    write_atomically(out, content)
-    study_output.print_lock(Archive.from_bytes(content), out, content, as_json)
+    if out is None and path.exists() and path.read_bytes() != content:
+        raise BadInput(f"{name} is locked, but {path} exists and differs. Run this again with --out FILE.")
+    write_atomically(path, content)
+    study_output.print_lock(Archive.from_bytes(content), path, content, as_json)
 
 
 @app.command()
@@ -248,6 +250,10 @@ def rebuild(
             f"These differ from the results in {archive}, derived by {versions}. Install those."
         )
     tell(f"These are the same as the results stored in {archive}.")
+
+
+app.command()(study_documents.report)
+app.command()(study_documents.pack)
 
 
 def _follow(client: "Client", progress: "Progress", wait: bool, as_json: bool) -> None:

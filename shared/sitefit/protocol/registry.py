@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SiteState = Literal["invited", "active", "revoked"]
 
 
-class PublishedModel(Closed):
+class ModelSummary(Closed):
     name: Name
     version: int
     reference: ModelReference
@@ -27,6 +27,23 @@ class PublishedModel(Closed):
     threshold: float
     features: tuple[Feature, ...]
     card: Card
+
+    @staticmethod
+    def of(model: "Model", version: int) -> "ModelSummary":
+        return ModelSummary(
+            name=model.name,
+            version=version,
+            reference=f"{model.name}@{version}",
+            digest=model.digest,
+            kind=model.manifest.kind,
+            outcome=model.outcome,
+            threshold=model.threshold,
+            features=model.features,
+            card=model.manifest.card,
+        )
+
+
+class PublishedModel(ModelSummary):
     published_by: str
     published_at: datetime
 

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from typing import ClassVar, Literal, Self
@@ -51,6 +51,7 @@ class Figure:
     table: Table
     chart: drawing.Chart
     simulated: bool
+    printed_with_table: bool = False
 
     @cached_property
     def digest(self) -> str:
@@ -150,7 +151,7 @@ class Document:
     title: str
     subtitle: str
     opening: tuple[Block, ...] = ()
-    sections: tuple[Section, ...] = field(default=())
+    sections: tuple[Section, ...] = ()
     simulated: bool = False
 
     def numbered(self) -> Self:

@@ -90,7 +90,9 @@ def placed(x: float, y: float, width: float, height: float) -> Spec:
 
 def text_width(text: str) -> int:
     """Generous for 13-pixel type. Vega cuts short whatever still does not fit."""
-    return round(7.2 * len(text))
+    return round(
+        sum(6.7 if each.isascii() and not each.isupper() and each not in "mw@" else 10.4 for each in text)
+    )
 
 
 def group(marks: list[Spec], **rest: Any) -> Spec:

@@ -66,6 +66,7 @@ VERDICTS: dict[Choice, tuple[str, str]] = {
 
 NO_ESTIMATE = Estimate(None)
 
+_WIDE = 0.06
 _KEY = {
     "not given": "“Not given” is never zero: the figure was withheld or cannot be worked out.",
     "between": "“Between” gives a range, where a count of 7 or fewer is hidden.",
@@ -74,10 +75,16 @@ _KEY = {
 }
 
 
+def places(estimate: Estimate, digits: int) -> int:
+    """A small site releases AUROC to 2 decimals, and a third would claim more than it sent."""
+    value, width = estimate.value, (estimate.high or 0) - (estimate.low or 0)
+    return 2 if digits == 3 and value is not None and value == round(value, 2) and width > _WIDE else digits
+
+
 def figure_of(estimate: Estimate | None, digits: int, *, sign: str = "") -> str:
     if estimate is None or (estimate.value is None and None in (estimate.low, estimate.high)):
         return Withheld("not given")
-    words = interval(estimate, digits, sign=sign).replace("-", "−")
+    words = interval(estimate, places(estimate, digits), sign=sign).replace("-", "−")
     if estimate.value is None:
         return Withheld(f"between {words.replace(' to ', ' and ')}")
     return Withheld(f"{words}*") if estimate.by_construction else words

@@ -73,6 +73,15 @@ class View:
     def place(self) -> str:
         return f" at {self.site}" if self.site else ""
 
+    def coverage(self, shown: int, what: str) -> str:
+        """Says so when a figure of every site lacks some of them."""
+        sites = len(self.sites) - 1
+        return (
+            f" {shown} of {sites} sites had enough patients to release {what}."
+            if shown < sites and not self.site
+            else ""
+        )
+
     def of_model(self, rows: Iterable[Row]) -> list[Row]:
         return [row for row in rows if row.model == self.model]
 
@@ -87,7 +96,14 @@ class View:
         return next((row.metrics for row in self.results.pooled if (row.model, row.method) == wanted), {})
 
     def figure(
-        self, key: str, title: str, chart: Chart, rows: Iterable[Mapping[str, str]], *, reading: str, shows: str
+        self,
+        key: str,
+        title: str,
+        chart: Chart,
+        rows: Iterable[Mapping[str, str]],
+        *,
+        reading: str,
+        shows: str,
     ) -> Figure:
         return Figure(
             key=key,

@@ -53,7 +53,9 @@ def develop(
     card: Annotated[
         Path | None, option("CARD.toml", "The model's purpose, population and statement.")
     ] = None,
-    report: Annotated[Path | None, option("FILE.html", "Write a report with the plots.")] = None,
+    report: Annotated[
+        Path | None, option("FILE.html", "Write a report with the plots: HTML, or PDF.")
+    ] = None,
     workers: Annotated[int | None, option("N", "Cores to use. By default, all.")] = None,
     dask_scheduler: Annotated[
         str | None, option("ADDRESS", "Run on your own Dask cluster, which is sent the rows.")
@@ -65,14 +67,17 @@ def develop(
     as_json: JsonFlag = False,
 ) -> None:
     """Develop a model from a file, and validate it internally."""
-    from sitefit.files import read_toml, write_atomically
+    from sitefit.files import read_toml
     from sitefit.models.card import Card
+    from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
     from sitefit_agent import development
     from sitefit_agent.learning.parallel import Workers
 
     check_outputs(
         [path for path in (out, report) if path], inputs=[path for path in (file, mapping, card) if path]
     )
+    if report:
+        format_of(report, DOCUMENT_FORMATS)
     usual = Workers.from_environment()
     with progress("Developing") as advance:
         developed = development.develop(
@@ -107,7 +112,7 @@ def develop(
     if report:
         from sitefit.reporting.development import development_report
 
-        write_atomically(report, development_report(developed.result).encode())
+        write_document(report, development_report(developed.result, digest=developed.model.digest, seed=seed))
     (print_json if as_json else _print_result)(developed.result)
     tell(f"Saved {developed.model.name} to {out}" + (f", and its report to {report}." if report else "."))
 

@@ -38,7 +38,9 @@ def evaluate(
     save: Annotated[
         Path | None, option("ADAPTED_MODEL", "Save the verdict's method, refitted on every patient.")
     ] = None,
-    report: Annotated[Path | None, option("FILE.html", "Write a report with the curves.")] = None,
+    report: Annotated[
+        Path | None, option("FILE.html", "Write a report with the curves: HTML, or PDF.")
+    ] = None,
     target_sensitivity: Annotated[float | None, option("SHARE", "Sets thresholds. By default 0.85.")] = None,
     target_specificity: Annotated[float | None, option("SHARE", "Sets thresholds instead.")] = None,
     sensitivity_confidence: Annotated[
@@ -77,6 +79,7 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Find out how a model does on a file of your patients, and the least that must change."""
+    from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
     from sitefit.results.export import to_plain
     from sitefit.results.text import print_results
     from sitefit_agent import evaluation
@@ -85,6 +88,8 @@ def evaluate(
     if save and len(models) > 1:
         raise BadInput("--save writes one model. Evaluate the one that you want to keep on its own.")
     check_outputs([path for path in (save, report) if path], inputs=[*models, file, *filter(None, [mapping])])
+    if report:
+        format_of(report, DOCUMENT_FORMATS)
     settings = _given(
         methods=_listed(methods),
         protocol=protocol,
@@ -120,13 +125,17 @@ def evaluate(
         adapted = assessment.adapted() if save else None
     for note in assessment.notes:
         tell(note)
+    # Files come first, so that they are written even if whatever reads stdout stops early.
+    if save and adapted:
+        adapted.save(save)
+        tell(f"Saved {adapted.name}, adapted by {adapted.manifest.method}, to {save}. It is for local use.")
+    if report:
+        write_document(report, assessment.report())
+        tell(f"Wrote the report to {report}.")
     if as_json:
         print_json(to_plain(assessment.results))
     else:
         print_results(assessment.results)
-    if save and adapted:
-        adapted.save(save)
-        tell(f"Saved {adapted.name}, adapted by {adapted.manifest.method}, to {save}. It is for local use.")
 
 
 def _given(**settings: object) -> dict[str, Any]:

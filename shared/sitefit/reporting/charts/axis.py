@@ -37,7 +37,9 @@ class Axis:
         known = [min(max(value, within[0]), within[1]) for value in values if value is not None]
         low, high = min(known, default=0.0), max(known, default=1.0)
         if scale == "log":
-            return cls(title, max(low, _SMALLEST_RATIO) / 1.08, max(high, _SMALLEST_RATIO) * 1.08, scale, format)
+            return cls(
+                title, max(low, _SMALLEST_RATIO) / 1.08, max(high, _SMALLEST_RATIO) * 1.08, scale, format
+            )
         margin = _MARGIN * (high - low) or 0.05
         return cls(title, max(low - margin, within[0]), min(high + margin, within[1]), scale, format)
 

@@ -41,8 +41,20 @@ class FlowDiagram:
         ]
         corners = [{"x": x - half / 2, "y": y} for x, y, _ in boxes]
         return [
-            mark("rule", [dict(zip(("x", "y", "x2", "y2"), line, strict=True)) for line in lines], stroke=MUTED),
+            mark(
+                "rule", [dict(zip(("x", "y", "x2", "y2"), line, strict=True)) for line in lines], stroke=MUTED
+            ),
             mark("rect", corners, width=half, height=_HEIGHT, fill=WASH, stroke=MUTED),
-            mark("text", [{"x": x, "y": y + 15, "text": box[0]} for x, y, box in boxes], align="center", fontWeight="bold"),
-            mark("text", [{"x": x, "y": y + 32, "text": box[1]} for x, y, box in boxes], align="center", fontSize=12),
+            mark(
+                "text",
+                [{"x": x, "y": y + 15, "text": box[0]} for x, y, box in boxes],
+                align="center",
+                fontWeight="bold",
+            ),
+            mark(
+                "text",
+                [{"x": x, "y": y + 32, "text": box[1]} for x, y, box in boxes],
+                align="center",
+                fontSize=12,
+            ),
         ]

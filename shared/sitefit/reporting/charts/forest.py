@@ -7,7 +7,7 @@ from typing import Literal
 
 from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.legend import GUIDE, LOOKS, Legend, Look, legend_height, legend_marks, symbols
-from sitefit.reporting.drawing import INK, MUTED, NARROW, Spec, group, mark, placed, text_width
+from sitefit.reporting.drawing import GRID, INK, MUTED, NARROW, Spec, group, mark, placed, text_width
 from sitefit.stats.estimate import Estimate
 
 MOST_LABELLED = 36
@@ -63,8 +63,8 @@ class Forest:
         return [*legend_marks(self.legend, width, dashes=False), plot, *words]
 
     def _heights(self) -> list[float]:
-        thin = min(6, _CROWD / max(sum(row.role == "crowd" for row in self.rows), 1))
-        return [thin if row.role == "crowd" else max(_ROW, _LANE * len(row.estimates) + 14) for row in self.rows]
+        thin = min(4, _CROWD / max(sum(row.role == "crowd" for row in self.rows), 1))
+        return [thin if row.role == "crowd" else _height(row) for row in self.rows]
 
     def _guide(self, height: float) -> list[Spec]:
         at = [{"x": self.guide}] if self.guide is not None and self.axis.holds(self.guide) else []
@@ -94,6 +94,10 @@ class Forest:
         yield symbols(points[True], scaled="x", size=8)
 
 
+def _height(row: Row) -> int:
+    return max(_ROW, _LANE * len(row.estimates) + 12)
+
+
 def _lanes(rows: list[tuple[Row, float]]) -> Iterator[tuple[Row, Estimate, Look, float]]:
     for row, middle in rows:
         for lane, (estimate, look) in enumerate(row.estimates):
@@ -120,13 +124,31 @@ def _words(rows: list[tuple[Row, float]], width: int, left: int, narrow: bool) -
     shown = [(row, y) for row, y in rows if row.role != "crowd"]
     headings = [(row, y) for row, y in shown if row.role == "heading"]
     labels = [
-        {"text": row.label, "y": y, "fontWeight": weight(row), "limit": width if row.role == "heading" else left - 8}
+        {
+            "text": row.label,
+            "y": y,
+            "fontWeight": weight(row),
+            "limit": width if row.role == "heading" else left - 8,
+        }
         for row, y in shown
     ]
-    figures = [{"text": row.text, "y": y, "fontWeight": weight(row)} for row, y in shown if drawn(row) and not narrow]
-    absent = [{"text": row.text or "no estimate", "y": y} for row, y in shown if row.estimates and not drawn(row)]
+    figures = [
+        {"text": row.text, "y": y, "fontWeight": weight(row)} for row, y in shown if drawn(row) and not narrow
+    ]
+    absent = [
+        {"text": row.text or "no estimate", "y": y} for row, y in shown if row.estimates and not drawn(row)
+    ]
+    dividers = [{"y": y + _height(row) / 2} for row, y in shown if len(row.estimates) > 1]
     return [
-        mark("rect", [{"y": y - _ROW / 2 + 1} for _, y in headings], x=0, width=width, height=_ROW - 2, fill="#eef2f5"),
+        mark(
+            "rect",
+            [{"y": y - _ROW / 2 + 1} for _, y in headings],
+            x=0,
+            width=width,
+            height=_ROW - 2,
+            fill="#eef2f5",
+        ),
+        mark("rule", dividers[:-1], x=0, x2=width, stroke=GRID),
         mark("text", labels, x=2),
         mark("text", figures, x=width - 2, align="right"),
         mark("text", absent, x=left + 4, fontStyle="italic", fill=MUTED),

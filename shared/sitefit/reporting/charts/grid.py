@@ -7,8 +7,7 @@ from sitefit.reporting.charts.forest import MOST_LABELLED
 from sitefit.reporting.drawing import INK, MUTED, NARROW, Spec, group, mark, text_width
 
 _ROW, _CROWD, _SLANT = 28, 480, 35
-_SHADES = ["#f1f7fb", "#8fc1e0", "#08426b"]
-_WHITE_TEXT_FROM = 0.78
+_SHADES = ["#f6fafd", "#c3ddef", "#3c8fc9"]  # the darkest still carries black text
 
 
 class Cell(NamedTuple):
@@ -42,24 +41,39 @@ class Grid:
             for column, cell in enumerate(line)
         ]
         box = {"width": across - 2, "height": down if self._crowded else down - 2}
-        shaded = mark("rect", [{"x": x, "y": y, "fill": c.shade} for x, y, c in cells if c.shade is not None], **box)
+        shaded = mark(
+            "rect", [{"x": x, "y": y, "fill": c.shade} for x, y, c in cells if c.shade is not None], **box
+        )
         shaded["encode"]["enter"]["fill"] = {"scale": "shade", "field": "fill"}
         outlined = [
-            {"x": x, "y": y, "stroke": INK if cell.apart else "#c3cdd4", "strokeDash": [4, 2] if cell.apart else []}
+            {
+                "x": x,
+                "y": y,
+                "stroke": INK if cell.apart else "#c3cdd4",
+                "strokeDash": [4, 2] if cell.apart else [],
+            }
             for x, y, cell in cells
             if (cell.apart or cell.shade is None) and not self._crowded
         ]
         names = [{"text": name, "y": top + down * (row + 0.5)} for row, (name, _) in enumerate(self.rows)]
         figures = [{"x": x + across / 2 - 1, "y": y + down / 2, **_lettering(cell)} for x, y, cell in cells]
-        words = [mark("text", names, x=2, limit=left - 8), mark("text", figures, align="center", limit=across - 4)]
+        words = [
+            mark("text", names, x=2, limit=left - 8),
+            mark("text", figures, align="center", limit=across - 4),
+        ]
         scale = {"name": "shade", "domain": [0, 0.5, 1], "range": _SHADES}
-        marks = [shaded, mark("rect", outlined, **box), self._header(narrow), *([] if self._crowded else words)]
+        marks = [
+            shaded,
+            mark("rect", outlined, **box),
+            self._header(narrow),
+            *([] if self._crowded else words),
+        ]
         return [group(marks, scales=[scale])]
 
     def _layout(self, narrow: bool) -> tuple[int, int, int, float]:
         left = min(max(text_width(name) for name, _ in self.rows) + 12, 116 if narrow else 200)
         room = ((NARROW if narrow else 760) - left) // len(self.columns)
-        across, longest = min(max(room, 52), 170), min(max(map(text_width, self.columns)), 190)
+        across, longest = min(max(room, 52), 170), min(max(map(text_width, self.columns)) + 8, 190)
         top = 26 if longest <= across else 20 + round(longest * 0.6)
         return left, top, across, _CROWD / len(self.rows) if self._crowded else _ROW
 
@@ -74,4 +88,4 @@ class Grid:
 def _lettering(cell: Cell) -> Spec:
     if cell.shade is None:
         return {"text": cell.text, "fill": MUTED, "fontStyle": "italic"}
-    return {"text": cell.text, "fill": "white" if cell.shade > _WHITE_TEXT_FROM else "black", "fontStyle": "normal"}
+    return {"text": cell.text, "fill": "black", "fontStyle": "normal"}

@@ -65,14 +65,19 @@ class Plot:
         paths: dict[Look, list[Spec]] = {}
         for each in self.series:
             if each.joined and each.points:
-                steps = [{"x": point.x, "y": point.y, "defined": point.y is not None} for point in each.points]
+                steps = [
+                    {"x": point.x, "y": point.y, "defined": point.y is not None} for point in each.points
+                ]
                 paths.setdefault(each.look, []).extend([*steps, steps[-1] | {"defined": False}])
         for look, path in paths.items():
             yield mark("line", path, scaled="xy", **look.stroke())
 
     def _points(self) -> Iterator[Spec]:
         shown = [
-            (point, each.look) for each in self.series for point in each.points if self.x.holds(point.x) and each.marked
+            (point, each.look)
+            for each in self.series
+            for point in each.points
+            if self.x.holds(point.x) and each.marked
         ]
         bars = [
             {"x": point.x, "y": self.y.bounded(point.low), "y2": self.y.bounded(point.high)}
@@ -82,7 +87,12 @@ class Plot:
         ]
         yield mark("rule", bars, scaled="xy")
         dots = [
-            {"x": point.x, "y": point.y, "size": 36 if look.width else 220, **look.symbol(hollow=point.hollow)}
+            {
+                "x": point.x,
+                "y": point.y,
+                "size": 36 if look.width else 220,
+                **look.symbol(hollow=point.hollow),
+            }
             for point, look in shown
             if look.shape and point.y is not None and self.y.holds(point.y)
         ]

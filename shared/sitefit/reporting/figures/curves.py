@@ -35,7 +35,9 @@ class _Curve:
 
     def series(self, points: Iterable[Point], *, joined: bool = True) -> Series:
         points = tuple(points)
-        return Series(self.name, points, self.look, joined, self.look != CROWD and len(points) <= _MOST_MARKERS)
+        return Series(
+            self.name, points, self.look, joined, self.look != CROWD and len(points) <= _MOST_MARKERS
+        )
 
 
 def calibration(view: View) -> Figure | None:
@@ -44,7 +46,10 @@ def calibration(view: View) -> Figure | None:
         return None
     series = [Series("Perfect calibration", DIAGONAL, GUIDE)]
     for each in chosen:
-        groups = (Point(at.risk, at.observed.value, at.observed.low, at.observed.high) for at in each.curves.calibration)
+        groups = (
+            Point(at.risk, at.observed.value, at.observed.low, at.observed.high)
+            for at in each.curves.calibration
+        )
         series.append(each.series(groups, joined=not each.curves.smooth))
         series.append(Series("", tuple(Point(*at) for at in each.curves.smooth), each.look, marked=False))
     points = [at for each in chosen for at in each.curves.calibration]
@@ -53,14 +58,25 @@ def calibration(view: View) -> Figure | None:
     return view.figure(
         "calibration",
         f"Calibration: {_subject(view, chosen)}",
-        Plot(tuple(series), Axis("Predicted risk", 0, top, format="~%"), Axis("Observed share", 0, top, format="~%")),
+        Plot(
+            tuple(series),
+            Axis("Predicted risk", 0, top, format="~%"),
+            Axis("Observed share", 0, top, format="~%"),
+        ),
         (
-            each.label | {"Mean predicted risk": f"{at.risk:.3g}", "Observed share": figure_of(at.observed, 3)}
+            each.label
+            | {"Mean predicted risk": f"{at.risk:.3g}", "Observed share": figure_of(at.observed, 3)}
             for each in chosen
             for at in each.curves.calibration
         ),
-        reading="Each point is a group of patients. Above the diagonal the risks are too low, and under it too high.",
-        shows=f"Calibration plot. The widest gap between observed and predicted risk in a group is {gap:.1%}.",
+        reading=(
+            "Each point is a group of patients. Above the diagonal the risks are too low, and under it "
+            "too high."
+        )
+        + view.coverage(len({each.curves.site for each in chosen}), "curves"),
+        shows=(
+            f"Calibration plot. The widest gap between observed and predicted risk in a group is {gap:.1%}."
+        ),
     )
 
 
@@ -73,7 +89,10 @@ def roc(view: View) -> Figure | None:
         points = [Point(1 - at.specificity, at.sensitivity) for at in each.curves.operating]
         series.append(each.series(points, joined=False))
         series.append(Series("", (Point(1, 1), *points, Point(0, 0)), each.look, marked=False))
-    best = max((at for each in chosen for at in each.curves.operating), key=lambda at: at.sensitivity + at.specificity)
+    best = max(
+        (at for each in chosen for at in each.curves.operating),
+        key=lambda at: at.sensitivity + at.specificity,
+    )
     return view.figure(
         "roc",
         f"ROC curve: {_subject(view, chosen)}",
@@ -81,7 +100,10 @@ def roc(view: View) -> Figure | None:
         (each.label | _rates(at) for each in chosen for at in _spaced(each.curves.operating)),
         reading="Nearer the top left corner is better."
         + ("" if view.is_local else " Sites release only these points, so the lines understate the area."),
-        shows=f"ROC curves. The best point has sensitivity {best.sensitivity:.2f} and specificity {best.specificity:.2f}.",
+        shows=(
+            f"ROC curves. The best point has sensitivity {best.sensitivity:.2f} and specificity "
+            f"{best.specificity:.2f}."
+        ),
     )
 
 
@@ -92,26 +114,43 @@ def decision(view: View) -> Figure | None:
         return None
     gains = len({each.curves.site for each in chosen}) > 1
     series = [
-        each.series(Point(at, benefit - gains * max(everyone, 0)) for at, benefit, everyone in _benefits(each))
+        each.series(
+            Point(at, benefit - gains * max(everyone, 0)) for at, benefit, everyone in _benefits(each)
+        )
         for each in chosen
     ]
     points = [point for each in series for point in each.points]
     top = max(0.01, *(point.y or 0 for point in points))
-    guides = [Series("The better of treating all or no one" if gains else "Treat no one", (Point(0, 0), Point(1, 0)), GUIDE)]
+    guides = [
+        Series(
+            "The better of treating all or no one" if gains else "Treat no one",
+            (Point(0, 0), Point(1, 0)),
+            GUIDE,
+        )
+    ]
     if not gains:
         everyone = sorted({Point(at, value) for each in chosen for at, _, value in _benefits(each)})
         guides.append(Series("Treat all", tuple(everyone), _TREAT_ALL))
-    useful = [at for each in chosen for at, benefit, everyone in _benefits(each) if benefit > max(everyone, 0)]
+    useful = [
+        at for each in chosen for at, benefit, everyone in _benefits(each) if benefit > max(everyone, 0)
+    ]
     return view.figure(
         "decision",
         f"Decision curve: {_subject(view, chosen)}",
         Plot(
             (*guides, *series),
             Axis("Risk threshold", 0, min(1.04 * max(point.x for point in points), 1), format="~%"),
-            Axis.fitting("Gain in net benefit" if gains else "Net benefit", [0, top, *(p.y for p in points)], within=(-top / 2, 1)),
+            Axis.fitting(
+                "Gain in net benefit" if gains else "Net benefit",
+                [0, top, *(p.y for p in points)],
+                within=(-top / 2, 1),
+            ),
         ),
         (each.label | _worth(at) for each in chosen for at in _spaced(each.curves.operating)),
-        reading="The model is worth using at thresholds where its line is above both treating all and treating no one.",
+        reading=(
+            "The model is worth using at thresholds where its line is above both treating all and "
+            "treating no one."
+        ),
         shows="Decision curves. The model beats treating all and treating no one at "
         + (f"some thresholds from {min(useful):.1%} to {max(useful):.1%}." if useful else "no threshold."),
     )
@@ -128,8 +167,12 @@ def thresholds(view: View) -> Table:
     )
     subject = f"{view.model}, {METHODS[_method(view)].lower()}"
     note = "A patient is flagged at or above the threshold."
-    released = "" if view.is_local else " Sites release counts only at these thresholds, rounded to the nearest 5."
-    return table(f"What each threshold would do, per 1,000 patients{view.place}: {subject}", rows, note + released)
+    released = (
+        "" if view.is_local else " Sites release counts only at these thresholds, rounded to the nearest 5."
+    )
+    return table(
+        f"What each threshold would do, per 1,000 patients{view.place}: {subject}", rows, note + released
+    )
 
 
 def _method(view: View) -> Method:
@@ -142,7 +185,11 @@ def _chosen(view: View) -> list[_Curve]:
     curves = view.here(view.of_model(view.results.curves))
     if len({each.site for each in curves}) == 1:
         distinct = {(each.calibration, each.operating): each for each in reversed(curves)}
-        return [_Curve(METHODS[each.method], METHOD_LOOKS[each.method], each) for each in curves if each in distinct.values()]
+        return [
+            _Curve(METHODS[each.method], METHOD_LOOKS[each.method], each)
+            for each in curves
+            if each in distinct.values()
+        ]
     method = _method(view)
     curves = [each for each in curves if each.method == method]
     if len(curves) > len(LOOKS):
@@ -170,9 +217,15 @@ def _spaced(points: Sequence[OperatingPoint]) -> Sequence[OperatingPoint]:
 
 
 def _rates(at: OperatingPoint) -> dict[str, str]:
-    return {"Threshold": f"{at.threshold:.3g}", "Sensitivity": f"{at.sensitivity:.2f}", "Specificity": f"{at.specificity:.2f}"}
+    return {
+        "Threshold": f"{at.threshold:.3g}",
+        "Sensitivity": f"{at.sensitivity:.2f}",
+        "Specificity": f"{at.specificity:.2f}",
+    }
 
 
 def _worth(at: OperatingPoint) -> dict[str, str]:
     worth = {"Net benefit": at.net_benefit, "Treating all": at.treat_all}
-    return {"Threshold": f"{at.threshold:.3g}"} | {name: figure_of(Estimate(value), 3) for name, value in worth.items()}
+    return {"Threshold": f"{at.threshold:.3g}"} | {
+        name: figure_of(Estimate(value), 3) for name, value in worth.items()
+    }

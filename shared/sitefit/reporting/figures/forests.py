@@ -18,7 +18,9 @@ def row(label: str, estimate: Estimate, metric: Metric, *, apart: bool = False) 
     return Row(label, single(estimate), figure_of(estimate, metric.digits), "apart" if apart else "plain")
 
 
-def members(estimates: Mapping[str, Estimate], metric: Metric, noun: str, *, apart: bool = False) -> list[Row]:
+def members(
+    estimates: Mapping[str, Estimate], metric: Metric, noun: str, *, apart: bool = False
+) -> list[Row]:
     """From the highest estimate to the lowest. Too many to name are drawn as a crowd."""
     if len(estimates) <= MOST_LABELLED:
         ranked = sorted(estimates, key=lambda name: _rank(estimates[name]))
@@ -51,7 +53,16 @@ def described(rows: Sequence[Row], metric: Metric) -> str:
     if not values:
         return f"No estimate of {metric.name} can be given."
     span = f"{metric.name} runs from {min(values):.{metric.digits}f} to {max(values):.{metric.digits}f}."
-    return " ".join([span, *(f"{each.label}: {each.text}." for each in rows if each.role in ("pooled", "prediction"))])
+    return " ".join(
+        [
+            span,
+            *(
+                f"{each.label}: {each.text}."
+                for each in rows
+                if each.role in ("pooled", "prediction") and each.text
+            ),
+        ]
+    )
 
 
 def tabled(rows: Sequence[Row], first: str, metric: Metric) -> list[dict[str, str]]:
@@ -61,13 +72,16 @@ def tabled(rows: Sequence[Row], first: str, metric: Metric) -> list[dict[str, st
 def reading(rows: Sequence[Row], metric: Metric) -> str:
     """It names only the kinds of mark that the plot has."""
     roles, estimates = {each.role for each in rows}, [each for one in rows for each, _ in one.estimates]
-    ranges = [each for one in rows if one.role != "prediction" for each, _ in one.estimates if each.value is None]
+    ranges = [
+        each for one in rows if one.role != "prediction" for each, _ in one.estimates if each.value is None
+    ]
     parts = {
         "Lines are 95% intervals": True,
         "the diamond is the pooled estimate": "pooled" in roles,
         "the dashed bar is where a new one should fall": "prediction" in roles,
         "a pale bar is a range in place of a hidden figure": any(each.low is not None for each in ranges),
-        "a hollow mark is fixed by the method itself": any(each.by_construction for each in estimates),
+        "a hollow mark is fixed by the method itself": "crowd" not in roles
+        and any(each.by_construction for each in estimates),
     }
     return f"{'; '.join(words for words, has in parts.items() if has)}. {metric.meaning}"
 

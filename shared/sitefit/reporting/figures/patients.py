@@ -20,7 +20,10 @@ def flow(view: View) -> Figure | None:
     excluded = [count for each in flows for count in each.excluded.values()]
     reasons = list(dict.fromkeys(reason for each in flows for reason in each.excluded))
     chart = FlowDiagram(
-        considered=(_total([*events, *others, *excluded]), "in the extract" if len(flows) == 1 else f"at {len(flows)} sites"),
+        considered=(
+            _total([*events, *others, *excluded]),
+            "considered" if len(flows) == 1 else f"considered at {len(flows)} sites",
+        ),
         excluded=(_total(excluded), f"left out: {reasons[0]}" if len(reasons) == 1 else "left out"),
         analysed=(_total([*events, *others]), "analysed"),
         outcomes=((_total(events), "with the outcome"), (_total(others), "without it")),
@@ -32,11 +35,15 @@ def flow(view: View) -> Figure | None:
         (
             site_cell(each.site)
             | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
-            | {f"Left out: {reason}": counted(each.excluded.get(reason, 0)) for reason in reasons}
+            | {f"Left out: {reason}": counted(each.excluded.get(reason)) for reason in reasons}
             for each in flows
         ),
         reading="Counts are of rows."
-        + ("" if view.is_local else " Sites round each to the nearest 5, and a total that holds a hidden count is a range."),
+        + (
+            ""
+            if view.is_local
+            else " Sites round each to the nearest 5, and a total that holds a hidden count is a range."
+        ),
         shows=f"Flow diagram: {chart.analysed[0]} analysed, {_total(events)} of them with the outcome.",
     )
 
@@ -53,7 +60,11 @@ def cohort_table(view: View) -> Table:
                 lines.setdefault(name, {"Characteristic ": name})[each.site or "These patients"] = cell
         return table("The patients", lines.values(), note)
     ordered = sorted(rows, key=lambda each: each.name)
-    return table("The patients", ({"Characteristic": _name(each)} | site_cell(each.site) | _summary(each) for each in ordered), note)
+    return table(
+        "The patients",
+        ({"Characteristic": _name(each)} | site_cell(each.site) | _summary(each) for each in ordered),
+        note,
+    )
 
 
 def feasibility(view: View) -> Table:

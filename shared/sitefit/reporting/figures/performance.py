@@ -4,11 +4,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from sitefit.protocol.plan import Method
-from sitefit.reporting.charts.forest import Row
+from sitefit.reporting.charts.forest import Row, single
 from sitefit.reporting.charts.grid import Cell, Grid
 from sitefit.reporting.document import Figure
 from sitefit.reporting.figures import forests
-from sitefit.reporting.labels import METHOD_LOOKS, METHODS, METRICS, NO_ESTIMATE, cells, counted, figure_of
+from sitefit.reporting.labels import (
+    METHOD_LOOKS,
+    METHODS,
+    METRICS,
+    NO_ESTIMATE,
+    cells,
+    counted,
+    figure_of,
+    places,
+)
 from sitefit.reporting.view import View, site_cell
 from sitefit.results.shapes import Result
 from sitefit.stats.estimate import Estimate
@@ -16,6 +25,7 @@ from sitefit.stats.estimate import Estimate
 MOST_COMPARED = 8
 
 ByPlace = dict[str, dict[Method, Estimate]]
+Lines = Sequence[tuple[str, Mapping[Method, Estimate]]]
 
 
 def site_forest(view: View, key: str) -> Figure | None:
@@ -48,36 +58,40 @@ def site_forest(view: View, key: str) -> Figure | None:
 
 
 def method_comparison(view: View, key: str) -> Figure | None:
-    """Past a few sites, only the pooled estimates and the chosen site are drawn. The table has them all."""
+    """A few sites each have a row. More are drawn as a crowd under each method."""
     results = view.of_model(view.results.results)
     if len(view.methods) < 2:
         return None
-    places: ByPlace = {}
+    sites: ByPlace = {}
     for each in results:
         label = f"{each.site} †" if each.development_site else each.site or ""
-        places.setdefault(label, {})[each.method] = _estimate(each, key)
+        sites.setdefault(label, {})[each.method] = _estimate(each, key)
     pooled = {method: view.pooled(method).get(key, NO_ESTIMATE) for method in view.methods}
     summary: ByPlace = {"Pooled": pooled} if any(each.value is not None for each in pooled.values()) else {}
-    few = len(places) <= MOST_COMPARED or not summary
-    drawn = {name: each for name, each in places.items() if few or name.removesuffix(" †") == view.site}
-    dagger = " † Developed here." if any(name.endswith(" †") for name in drawn) else ""
-    title = f"{METRICS[key].name} under each method: {view.model}"
-    shown = [*list(drawn.items())[:MOST_COMPARED], *summary.items()]
-    return _by_method(view, f"methods-{key}", title, key, shown, [*places.items(), *summary.items()], dagger)
+    title, listed = f"{METRICS[key].name} under each method: {view.model}", [*sites.items(), *summary.items()]
+    if len(sites) > MOST_COMPARED and not view.site:
+        rows = list(_crowds(view, key))
+        return _by_method(view, f"methods-{key}", title, key, rows, listed, " Each thin line is a site.")
+    shown = [item for item in sites.items() if view.site in (None, item[0].removesuffix(" †"))]
+    dagger = " † Developed here." if any(name.endswith(" †") for name, _ in shown) else ""
+    rows = list(_method_rows([*shown, *summary.items()]))
+    return _by_method(view, f"methods-{key}", title, key, rows, listed, dagger)
 
 
 def source_mean_comparison(view: View, key: str) -> Figure | None:
     """Figure 2 of Yang et al.: at each site, each method's mean over the models from other sites."""
-    places: ByPlace = {}
+    sites: ByPlace = {}
     for each in view.results.source_means:
         if key in each.metrics:
-            places.setdefault(each.site or "", {})[each.method] = each.metrics[key]
-    if not places or len(view.models) < 2:
+            sites.setdefault(each.site or "", {})[each.method] = each.metrics[key]
+    shown = [item for item in sites.items() if view.site in (None, item[0])][:MOST_COMPARED]
+    if not shown:
         return None
-    shown = [item for item in places.items() if view.site in (None, item[0])][:MOST_COMPARED]
     title = f"{METRICS[key].name} under each method: the mean over source models"
-    note = f" Here a line spans the models' intervals. {len(shown)} of {len(places)} sites are drawn."
-    return _by_method(view, f"source-means-{key}", title, key, shown, list(places.items()), note)
+    note = f" Here a line spans the models' intervals. {len(shown)} of {len(sites)} sites are drawn."
+    return _by_method(
+        view, f"source-means-{key}", title, key, list(_method_rows(shown)), list(sites.items()), note
+    )
 
 
 def model_matrix(view: View) -> Figure | None:
@@ -90,7 +104,8 @@ def model_matrix(view: View) -> Figure | None:
     pooled = [view.pooled(view.method, model).get(view.metric, NO_ESTIMATE) for model in view.models]
     grid.append(("Pooled", tuple(_shaded(each, view.metric) for each in pooled)))
     rows = [
-        {"Hospital site": site} | {model: _listed(each, view.metric) for model, each in zip(view.models, line, strict=True)}
+        {"At site": site}
+        | {model: _listed(each, view.metric) for model, each in zip(view.models, line, strict=True)}
         for site, line in lines
     ]
     totals = {model: figure_of(each, metric.digits) for model, each in zip(view.models, pooled, strict=True)}
@@ -98,9 +113,11 @@ def model_matrix(view: View) -> Figure | None:
         "matrix",
         f"{metric.name} of each model at each site, {METHODS[view.method].lower()}",
         Grid(tuple(view.models), tuple(grid)),
-        [*rows, {"Hospital site": "Pooled"} | totals],
-        reading="Each row is a site and each column a model. Darker is better, a dashed outline marks where a "
-        "model was developed, and a white cell has no estimate.",
+        [*rows, {"At site": "Pooled"} | totals],
+        reading=(
+            "Each row is a site and each column a model. Darker is better, a dashed outline marks where a "
+            "model was developed, and a white cell has no estimate."
+        ),
         shows=f"Grid of {len(view.models)} models by {len(sites)} sites. Pooled {metric.name}: "
         + "; ".join(f"{model} {words}" for model, words in totals.items()),
     )
@@ -111,31 +128,45 @@ def _by_method(
     name: str,
     title: str,
     key: str,
-    shown: Sequence[tuple[str, Mapping[Method, Estimate]]],
-    listed: Sequence[tuple[str, Mapping[Method, Estimate]]],
+    rows: Sequence[Row],
+    listed: Lines,
     note: str,
 ) -> Figure:
     metric = METRICS[key]
     methods = [method for method in METHODS if any(method in each for _, each in listed)]
     legend = tuple((METHODS[method], METHOD_LOOKS[method]) for method in methods)
-    rows = list(_method_rows(shown, methods))
     return view.figure(
         name,
         title,
-        forests.forest(rows, metric, legend if len(shown) > 1 else ()),
+        forests.forest(rows, metric, legend if len(rows[0].estimates) > 1 else ()),
         (
-            site_cell(place) | {METHODS[method]: figure_of(each.get(method), metric.digits) for method in methods}
+            site_cell(place)
+            | {METHODS[method]: figure_of(each.get(method), metric.digits) for method in methods}
             for place, each in listed
         ),
-        reading=forests.reading(rows, metric) + note + (" Pooled over sites." if shown[0][0] == "Pooled" else ""),
+        reading=forests.reading(rows, metric) + note,
         shows=f"Dot plot of {len(methods)} methods. {forests.described(rows, metric)}",
     )
 
 
-def _method_rows(places: Sequence[tuple[str, Mapping[Method, Estimate]]], methods: Sequence[Method]) -> Iterator[Row]:
-    for place, estimates in places:
+def _crowds(view: View, key: str) -> Iterator[Row]:
+    for method, name in view.methods.items():
+        estimates = [
+            _estimate(each, key) for each in view.of_model(view.results.results) if each.method == method
+        ]
+        fixed = any(each.by_construction for each in estimates)
+        yield Row(f"{name} (fixed by the method)" if fixed else name, role="heading")
+        yield from forests.crowd(estimates)
+        pooled = view.pooled(method).get(key, NO_ESTIMATE)
+        if pooled.value is not None:
+            yield Row("Pooled", single(pooled), role="pooled")
+
+
+def _method_rows(sites: Lines) -> Iterator[Row]:
+    methods = [method for method in METHODS if any(method in each for _, each in sites)]
+    for place, estimates in sites:
         lanes = tuple((estimates.get(method, NO_ESTIMATE), METHOD_LOOKS[method]) for method in methods)
-        if len(places) > 1:
+        if len(sites) > 1:
             yield Row(place, lanes)
         else:
             yield from (Row(METHODS[method], (lane,)) for method, lane in zip(methods, lanes, strict=True))
@@ -158,7 +189,7 @@ def _cell(result: Result | None, key: str) -> Cell:
 def _shaded(estimate: Estimate, key: str) -> Cell:
     if estimate.value is None:
         return Cell("not given" if estimate.low is None else "a range")
-    text = f"{estimate.value:z.{METRICS[key].digits}f}".replace("-", "−")
+    text = f"{estimate.value:z.{places(estimate, METRICS[key].digits)}f}".replace("-", "−")
     if estimate.by_construction:
         return Cell(f"{text}*")
     return Cell(text, min(max(_merit(estimate.value, key), 0), 1))

@@ -22,8 +22,11 @@ def subgroup_forests(view: View) -> Iterator[Figure]:
             f"subgroups-{number}",
             f"{metric.name} by {grouping}{view.place}: {view.subject}",
             forests.forest(rows, metric),
-            (_named(each) | _sizes(each) | cells(each.metrics, dict.fromkeys([view.metric, *HEADLINE])) for each in within),
-            reading=forests.reading(rows, metric) + " Groups too small to release are merged.",
+            (
+                _named(each) | _sizes(each) | cells(each.metrics, dict.fromkeys([view.metric, *HEADLINE]))
+                for each in within
+            ),
+            reading=forests.reading(rows, metric) + _remarks(view, within),
             shows=f"Forest plot by {grouping}. {forests.described(rows, metric)}",
         )
 
@@ -33,12 +36,23 @@ def gaps(view: View) -> Table:
     pooled = [
         {"Group": f"{each.grouping}: {each.level} minus {each.reference}"} | _gap_cells(each.gaps)
         for each in view.results.pooled_gaps
-        if (each.model, each.method) == (view.model, view.method) and any(gap.value is not None for gap in each.gaps.values())
+        if (each.model, each.method) == (view.model, view.method)
+        and any(gap.value is not None for gap in each.gaps.values())
     ]
     if pooled and not view.site:
         return table(f"Gaps between groups, pooled over sites: {view.subject}", pooled)
     rows = (_named(each) | _gap_cells(each.gaps) for each in _chosen(view) if each.gaps)
     return table(f"Gaps from the reference group: {view.subject}", rows)
+
+
+def _remarks(view: View, groups: Sequence[Subgroup]) -> str:
+    sites = len({each.site for each in groups})
+    remarks = {
+        " Groups joined by + were too small to release apart.": any(len(each.levels) > 1 for each in groups),
+        " † Developed here.": sites > 1 and any(each.development_site for each in groups),
+        view.coverage(sites, "groups"): True,
+    }
+    return "".join(words for words, applies in remarks.items() if applies)
 
 
 def _chosen(view: View) -> list[Subgroup]:
@@ -49,7 +63,9 @@ def _rows(view: View, groups: Sequence[Subgroup]) -> Iterator[Row]:
     metric, sites = METRICS[view.metric], len({each.site for each in groups})
     by_level: dict[str, dict[str, Estimate]] = {}
     for each in groups:
-        by_level.setdefault(" + ".join(each.levels), {})[each.site or ""] = each.metrics.get(view.metric, NO_ESTIMATE)
+        by_level.setdefault(" + ".join(each.levels), {})[
+            f"{each.site} †" if each.development_site else each.site or ""
+        ] = each.metrics.get(view.metric, NO_ESTIMATE)
     for level, estimates in by_level.items():
         if sites == 1:
             yield forests.row(level, next(iter(estimates.values())), metric)

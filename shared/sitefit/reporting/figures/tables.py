@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from sitefit.reporting.document import Table
-from sitefit.reporting.labels import HEADLINE, METHODS, METRICS, VERDICTS, cells, counted, figure_of, prediction
+from sitefit.reporting.labels import (
+    HEADLINE,
+    METHODS,
+    METRICS,
+    VERDICTS,
+    cells,
+    counted,
+    figure_of,
+    prediction,
+)
 from sitefit.reporting.view import View, site_cell, table
 from sitefit.results.sentences import VARIANTS, interval
 from sitefit.results.shapes import Comparison, Result
@@ -47,6 +56,16 @@ def performance(view: View) -> Iterator[Table]:
     )
 
 
+def headline(view: View) -> Table:
+    results, pooled = view.of_method(view.results.results), view.pooled(view.method)
+    rows = [
+        _label(each) | {"Threshold": _threshold(each)} | cells(each.metrics, HEADLINE) for each in results
+    ]
+    if any(each.value is not None for each in pooled.values()):
+        rows.append({"Site": "Pooled"} | cells(pooled, HEADLINE))
+    return table(f"Performance at each site: {view.subject}", rows)
+
+
 def pooled(view: View) -> Table:
     found = view.pooled(view.method)
     rows = (
@@ -71,12 +90,19 @@ def comparisons(view: View) -> Table:
         first, second = METHODS[each.method], METHODS[each.against_method].lower()
         if each.model == each.against_model:
             return f"{first} minus {second}"
-        return f"{each.model} minus {each.against_model} ({first.lower() if first.lower() == second else f'{first.lower()}, {second}'})"
+        return (
+            f"{each.model} minus {each.against_model} "
+            f"({first.lower() if first.lower() == second else f'{first.lower()}, {second}'})"
+        )
 
     rows = (
         site_cell(each.site)
         | {"Comparison": contrast(each)}
-        | {name: figure_of(each.differences[key], 4 - (key == "auroc"), sign="+") for key, name in _DIFFERENCES.items() if key in each.differences}
+        | {
+            name: figure_of(each.differences[key], 4 - (key == "auroc"), sign="+")
+            for key, name in _DIFFERENCES.items()
+            if key in each.differences
+        }
         for each in view.here(view.results.comparisons)
         if view.model in (each.model, each.against_model) and each.differences
     )
@@ -97,7 +123,8 @@ def sensitivity_analyses(view: View) -> Iterator[Table]:
         rows += [
             {"Site": "Pooled"} | cells(each.metrics, HEADLINE)
             for each in analysis.pooled
-            if (each.model, each.method) == (view.model, method) and any(one.value is not None for one in each.metrics.values())
+            if (each.model, each.method) == (view.model, method)
+            and any(one.value is not None for one in each.metrics.values())
         ]
         subject = view.model if view.is_local else f"{view.model}, {METHODS[method].lower()}"
         yield table(f"{VARIANTS[analysis.variant]} ({analysis.outcome}): {subject}", rows)
@@ -108,14 +135,25 @@ def notes(view: View) -> tuple[str, ...]:
     about: dict[str, dict[str, None]] = {}
     for each in view.here(view.of_model(view.results.results)):
         absent = (each.metrics[key] for key in HEADLINE if key in each.metrics)
-        reasons = [f"{METHODS[each.method]}: {one.reason.rstrip('.')}." for one in absent if one.value is None and one.reason]
+        reasons = [
+            f"{METHODS[each.method]}: {one.reason.rstrip('.')}."
+            for one in absent
+            if one.value is None and one.reason
+        ]
         for note in (*reasons * (view.is_local or each.method == view.method), *each.notes):
             about.setdefault(note, {})[each.site or ""] = None
     for flow in view.results.flow:
         for stamp in flow.stamps:
             about.setdefault(stamp, {})[flow.site or ""] = None
-    precision = [each.precision for each in view.of_method(view.results.results) if each.precision and each.site == view.site]
-    return (*precision, *(f"{note} ({_at(view, list(sites))})" if any(sites) else note for note, sites in about.items()))
+    precision = [
+        each.precision
+        for each in view.of_method(view.results.results)
+        if each.precision and each.site == view.site
+    ]
+    return (
+        *precision,
+        *(f"{note} ({_at(view, list(sites))})" if any(sites) else note for note, sites in about.items()),
+    )
 
 
 def _at(view: View, sites: Sequence[str]) -> str:

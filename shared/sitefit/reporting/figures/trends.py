@@ -24,18 +24,30 @@ def trend(view: View, key: str) -> Figure | None:
         by_site.setdefault(each.site, []).append(_period_point(each, key))
     few = len(by_site) <= len(LOOKS)
     series = [
-        Series(site or "", tuple(points), LOOKS[at]) if few else Series(f"Each of {len(by_site)} sites", tuple(points), CROWD, marked=False)
+        Series(site or "", tuple(points), LOOKS[at])
+        if few
+        else Series(f"Each of {len(by_site)} sites", tuple(points), CROWD, marked=False)
         for at, (site, points) in enumerate(by_site.items())
     ]
     raised = {(each.site, each.end) for each in view.of_method(view.results.alerts) if each.metric == key}
     alerts = [Point(*_period_point(each, key)[:2]) for each in periods if (each.site, each.end) in raised]
     if alerts:
         series.append(Series("Alert", tuple(alerts), ALERT, joined=False))
-    x = Axis("Period", _instant(min(p.start for p in periods)), _instant(max(p.end for p in periods)), "utc", "%b %Y")
+    x = Axis(
+        "Period",
+        _instant(min(p.start for p in periods)),
+        _instant(max(p.end for p in periods)),
+        "utc",
+        "%b %Y",
+    )
     return view.figure(
         f"trend-{key}",
         f"{metric.name} over time{view.place}: {view.subject}",
-        Plot((*_ideal(metric, x), *series), x, metric.axis(each.metrics.get(key, NO_ESTIMATE) for each in periods)),
+        Plot(
+            (*_ideal(metric, x), *series),
+            x,
+            metric.axis(each.metrics.get(key, NO_ESTIMATE) for each in periods),
+        ),
         (
             site_cell(each.site)
             | {"Period": f"{each.start} to {each.end - timedelta(days=1)}", "Events": counted(each.events)}
@@ -56,7 +68,9 @@ def learning_curve(view: View, key: str) -> Figure | None:
     series = [
         Series(name, drawn, METHOD_LOOKS[method])
         for method, name in METHODS.items()
-        if (drawn := tuple(_point(each.events, each.metrics[key]) for each in points if each.method == method))
+        if (
+            drawn := tuple(_point(each.events, each.metrics[key]) for each in points if each.method == method)
+        )
     ]
     events = [each.events for each in points]
     x = Axis.fitting("Local events used for fitting (log scale)", events, scale="log", format=",d")
@@ -64,9 +78,18 @@ def learning_curve(view: View, key: str) -> Figure | None:
         f"learning-{key}",
         f"{metric.name} against local events: {view.model}",
         Plot((*_ideal(metric, x), *series), x, metric.axis(each.metrics[key] for each in points)),
-        ({"Method": METHODS[each.method], "Local events": f"{each.events:,}"} | cells(each.metrics, [key]) for each in points),
-        reading="Points are means on unseen patients, and lines span the draws. Where they level off, more data add little.",
-        shows=f"Learning curves of {metric.name} for {len(series)} methods, from {min(events)} to {max(events)} events.",
+        (
+            {"Method": METHODS[each.method], "Local events": f"{each.events:,}"} | cells(each.metrics, [key])
+            for each in points
+        ),
+        reading=(
+            "Points are means on unseen patients, and lines span the draws. Where they level off, more "
+            "data add little."
+        ),
+        shows=(
+            f"Learning curves of {metric.name} for {len(series)} methods, from {min(events)} to "
+            f"{max(events)} events."
+        ),
     )
 
 

@@ -1,0 +1,94 @@
+"""`sitefit study report` and `sitefit study pack`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit.errors import BadInput
+
+if TYPE_CHECKING:
+    from sitefit.protocol.plan import Plan
+    from sitefit.protocol.registry import ModelSummary
+
+
+def report(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The study's name, or the archive that `study lock` wrote.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Ending in .html, .pdf, .csv or .json.")],
+) -> None:
+    """Write a study's report, or its results for other tools."""
+    from sitefit.files import write_atomically
+    from sitefit.reporting.formats import MEDIA_TYPES, format_of
+
+    format = format_of(out, MEDIA_TYPES)
+    # A study's name holds no slash. A file that merely shares the name is not taken for its archive.
+    if name.lower().endswith(".zip") or Path(name).name != name:
+        from sitefit.archive import Archive
+        from sitefit.reporting.study import StudyReport
+
+        if Path(name).resolve() == out.resolve():
+            raise BadInput(
+                f"{out} is the archive, and would be overwritten. Choose another name for the report."
+            )
+        content = StudyReport.of_archive(Archive.load(name)).file(format)
+    else:
+        from sitefit import Client
+
+        with Client() as client:
+            content = client.report(name, format)
+    write_atomically(out, content)
+    tell(f"Wrote {out}.")
+
+
+def pack(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The study's plan.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder. By default, NAME-pack.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="One of the plan's models, so that no coordinator is asked for it."
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write what to send a hospital before anything is installed. Nothing is submitted."""
+    from sitefit.files import read_toml
+    from sitefit.protocol.plan import Plan
+    from sitefit.reporting.pack import CONTENTS, check_folder, study_pack, write_pack
+
+    parsed = read_toml(plan, Plan)
+    folder = out or Path(f"{parsed.name}-pack")
+    check_folder(folder)
+    write_pack(folder, study_pack(parsed, _models(parsed, model or [])))
+    if as_json:
+        print_json({"folder": str(folder), "files": list(CONTENTS)})
+        return
+    tell(f"Wrote {folder}:")
+    for file, holds in CONTENTS.items():
+        print(f"  {file:<30}{holds}")
+
+
+def _models(plan: "Plan", files: list[Path]) -> "list[ModelSummary]":
+    from sitefit import Client
+    from sitefit.models.model import Model
+    from sitefit.protocol.registry import ModelSummary
+
+    given = {(loaded := Model.load(path)).name: loaded for path in files}
+    if unused := given.keys() - {reference.partition("@")[0] for reference in plan.models}:
+        raise BadInput(
+            f"--model: the plan does not name {', '.join(sorted(unused))}. Add it to models, or leave it out."
+        )
+
+    def find(reference: str) -> ModelSummary:
+        name, _, version = reference.partition("@")
+        if name in given:
+            return ModelSummary.of(given[name], int(version or 1))
+        with Client() as client:
+            return client.model(reference)
+
+    return [find(reference) for reference in plan.models]

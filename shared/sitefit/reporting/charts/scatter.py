@@ -1,0 +1,32 @@
+"""Thousands of points on two axes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sitefit.reporting.charts.legend import legend_height
+from sitefit.reporting.charts.plot import Plot
+from sitefit.reporting.drawing import NARROW, Spec, mark
+
+
+@dataclass(frozen=True)
+class Scatter(Plot):
+    """Its points are small and see-through, and lie under the series that are joined."""
+
+    def size(self, narrow: bool) -> tuple[int, int]:
+        width = NARROW if narrow else 560
+        return width, legend_height(self.legend, width) + (300 if narrow else 420)
+
+    def _lines(self) -> Iterator[Spec]:
+        # The series take turns, so that the last does not bury the first.
+        turns = [
+            (place / len(each.points), {"x": point.x, "y": point.y, **each.look.symbol()})
+            for each in self.series
+            for place, point in enumerate(each.points)
+            if not each.joined
+        ]
+        dots = [dot for _, dot in sorted(turns, key=lambda turn: turn[0])]
+        yield mark("symbol", dots, scaled="xy", size=16, strokeWidth=0, opacity=0.6)
+        yield from super()._lines()
+
+    def _points(self) -> Iterator[Spec]:
+        return iter(())

@@ -1,0 +1,150 @@
+"""The report of `sitefit develop`."""
+
+from collections.abc import Iterator
+
+from sitefit.reporting import account
+from sitefit.reporting.document import Block, Bullets, Callout, Document, Facts, Gallery, Gap, Section, Table
+from sitefit.reporting.evaluation import EXACT
+from sitefit.reporting.figures.development import cluster_forest, cluster_rows, instability_plots
+from sitefit.reporting.labels import METRICS, figure_of
+from sitefit.reporting.view import table
+from sitefit.results.development import DevelopmentResult
+from sitefit.version import __version__
+
+_POOLED = ("auroc", "oe_ratio", "calibration_slope")
+
+
+def development_report(result: DevelopmentResult, *, digest: str, seed: int) -> Document:
+    """`digest` is the saved model's."""
+    size = result.sample_size
+    sections = (
+        Section.of(
+            "Finding",
+            Callout("Performance", _finding(result)),
+            Callout("Sample size", size.sentence, "info" if size.sufficient else "warn"),
+            Bullets(result.notes),
+            key="finding",
+        ),
+        Section.of(
+            "Methods",
+            Facts.of(
+                _design(result) | {"Software": f"sitefit {__version__}", "Seed": str(seed), "SHA-256": digest}
+            ),
+            Gap(
+                "5 to 9",
+                "The source of the data, who was eligible, and how the outcome and predictors were measured.",
+            ),
+            key="methods",
+        ),
+        Section.of("Performance", _performance(result), key="performance"),
+        Section.of("Held-out clusters", *_clusters(result), key="clusters"),
+        Section.of("Instability", *_instability(result), key="instability"),
+        Section.of("The model", _coefficients(result), _grid(result), key="model"),
+    )
+    return Document(
+        title=result.name,
+        subtitle=f"Development and internal validation: {result.outcome}",
+        opening=(EXACT,),
+        sections=sections,
+        simulated=result.simulated,
+    ).numbered()
+
+
+def _finding(result: DevelopmentResult) -> str:
+    apparent = (
+        f"On the rows that trained it, the model has an AUROC of {figure_of(result.apparent['auroc'], 3)}."
+    )
+    found = [
+        f"{words} of {figure_of(each, METRICS[key].digits)}"
+        for key, words in (("auroc", "an AUROC"), ("calibration_slope", "a calibration slope"))
+        if (each := result.validated.get(key)) and each.value is not None
+    ]
+    if not found:
+        return f"{apparent} There is no validated figure, so expect less in new patients."
+    return f"{apparent} Internal validation gives {' and '.join(found)}."
+
+
+def _design(result: DevelopmentResult) -> dict[str, str]:
+    refits, matching, strength = result.refits, result.matching, result.penalty_strength
+    repeats = [
+        f"{refits.used:,} of {refits.attempted:,} were used",
+        *(f"{count:,} failed ({cause.replace('_', ' ')})" for cause, count in refits.failed.items()),
+        *([f"{refits.reduced:,} went without a constant or collinear column"] if refits.reduced else []),
+        *(
+            [f"{refits.stabilised:,} met partial separation, and had a weak prior"]
+            if refits.stabilised
+            else []
+        ),
+    ]
+    applied = "applied to the saved model" if result.shrunk else "not applied to the saved model"
+    return {
+        "Kind": account.KINDS[result.kind],
+        "Data": f"{result.n:,} rows, {result.events:,} of them with the outcome",
+        "Penalty": f"{result.penalty}, of strength {strength:.3g}" if strength else "",
+        "Matching": (
+            f"{matching.cases:,} cases and {matching.controls:,} controls, {matching.shortfall:,} short"
+        )
+        if matching
+        else "",
+        "Threshold": f"{result.threshold:.3g}",
+        "Validation": result.summary,
+        "Refits": "; ".join(repeats) if refits.attempted else "",
+        "Uniform shrinkage": f"{result.shrinkage:.3f}, {applied}" if result.shrinkage else "",
+    }
+
+
+def _performance(result: DevelopmentResult) -> Table:
+    def row(key: str) -> dict[str, str]:
+        digits, optimism = METRICS[key].digits, result.optimism.get(key)
+        return (
+            {"Metric": METRICS[key].name, "Apparent": figure_of(result.apparent[key], digits)}
+            | (
+                {"Optimism": "–" if optimism is None else f"{optimism:z.3f}".replace("-", "−")}
+                if result.optimism
+                else {}
+            )
+            | ({"Validated": figure_of(result.validated.get(key), digits)} if result.validated else {})
+        )
+
+    return table(
+        "Apparent and validated performance", (row(key) for key in METRICS if key in result.apparent)
+    )
+
+
+def _clusters(result: DevelopmentResult) -> Iterator[Block]:
+    if result.clusters:
+        yield from (cluster_forest(result, key) for key in _POOLED)
+        yield table("Each cluster, scored by a model developed without it", cluster_rows(result, _POOLED))
+
+
+def _instability(result: DevelopmentResult) -> Iterator[Block]:
+    if found := result.instability:
+        yield (
+            "When the model is developed again on a resample, a patient's risk moves by "
+            f"{100 * found.mape:.2f} percentage points on average, and {found.reclassified:.1%} of "
+            f"patients change class. The plots show {len(found.patients)} patients, evenly spaced in order "
+            "of risk."
+        )
+        yield Gallery(tuple(instability_plots(result, found)))
+
+
+def _coefficients(result: DevelopmentResult) -> Table:
+    rows = (
+        {"Term": each.term, "Coefficient": f"{each.value:.6g}"}
+        | ({} if each.shrunk is None else {"After shrinkage": f"{each.shrunk:.6g}"})
+        for each in result.coefficients
+    )
+    return Table.of("Coefficients on the log odds, in each predictor's own unit", rows)
+
+
+def _grid(result: DevelopmentResult) -> Table:
+    rows = (
+        {"Width": str(each.width), "Learning rate": f"{each.learning_rate:g}", "Dropout": f"{each.dropout:g}"}
+        | {
+            "Log loss": "diverged" if each.log_loss is None else f"{each.log_loss:.4f}",
+            "Epochs": str(each.epochs),
+        }
+        | {"Chosen": "yes" if each.chosen else ""}
+        for each in result.grid
+    )
+    return Table.of("The five-fold grid search", rows)

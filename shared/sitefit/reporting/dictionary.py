@@ -1,0 +1,73 @@
+"""The data dictionary: every column that a plan needs from a site."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sitefit.protocol.feature import Feature, match_key
+from sitefit.protocol.plan import Grouping, PinnedPlan
+from sitefit.protocol.registry import ModelSummary
+
+_YES_OR_NO = "1 for yes, 0 for no"
+
+
+class Column(NamedTuple):
+    column: str
+    role: str
+    values: str
+    unit: str = ""
+    notes: str = ""
+
+
+def data_dictionary(pinned: PinnedPlan, models: Sequence[ModelSummary]) -> list[Column]:
+    """Names that match are one column. Where its uses differ, as two models' units may, each is stated."""
+    uses: dict[str, list[Column]] = {}
+    for each in _uses(pinned, models):
+        uses.setdefault(match_key(each.column), []).append(each)
+    return [
+        Column(
+            found[0].column,
+            *("; ".join(dict.fromkeys(filter(None, part))) for part in list(zip(*found, strict=True))[1:]),
+        )
+        for found in uses.values()
+    ]
+
+
+def _uses(pinned: PinnedPlan, models: Sequence[ModelSummary]) -> Iterator[Column]:
+    plan, stated = pinned.plan, pinned.plan.statement
+    yield Column(
+        "patient_id",
+        "Identifier",
+        "Any text",
+        notes="A pseudonym will do. It keeps a patient's visits together, and is never sent",
+    )
+    if plan.monitoring or plan.protocol == "temporal":
+        yield Column("date", "Date", "YYYY-MM-DD", notes="The day of the prediction")
+    meaning = " ".join(filter(None, [stated.outcome_definition, stated.outcome_horizon]))
+    yield Column(
+        pinned.outcome, "Outcome", _YES_OR_NO, notes=meaning or "Rows that leave it blank are left out"
+    )
+    yield from (Column(name, "Secondary outcome", _YES_OR_NO) for name in plan.secondary_outcomes)
+    features = [feature for model in models for feature in model.features]
+    features += plan.develop.features if plan.develop else ()
+    yield from map(_predictor, features)
+    known = {match_key(feature.name) for feature in features}
+    for name, grouping in plan.subgroups.items():
+        yield Column(name, "Subgroup", "" if match_key(name) in known else _groups(grouping))
+
+
+def _predictor(feature: Feature) -> Column:
+    values = {
+        "numeric": "A number",
+        "binary": _YES_OR_NO,
+        "categorical": f"One of: {', '.join(feature.levels)}",
+    }
+    limits = {
+        "Developed on {:g} to {:g}": feature.range,
+        "Values outside {:g} to {:g} count as missing": feature.possible,
+    }
+    notes = ". ".join(words.format(*each) for words, each in limits.items() if each)
+    return Column(feature.name, "Predictor", values[feature.kind], feature.unit or "", notes)
+
+
+def _groups(grouping: Grouping) -> str:
+    return f"One of: {', '.join(grouping.levels)}, or any other value" if grouping.levels else "A number"

@@ -1,0 +1,65 @@
+"""The report of `sitefit evaluate`."""
+
+from collections.abc import Mapping, Sequence
+
+from sitefit.protocol.plan import Analysis
+from sitefit.protocol.registry import ModelSummary
+from sitefit.reporting import account, chapters
+from sitefit.reporting.document import Bullets, Callout, Document, Facts, Section
+from sitefit.reporting.labels import listed
+from sitefit.results.shapes import Results
+from sitefit.version import __version__
+
+EXACT = Callout(
+    "For local use",
+    "These figures are exact, with no rounding or floor, and a curve can describe single patients. Treat "
+    "this report as you would the data.",
+    "warn",
+)
+
+
+def evaluation_report(
+    results: Results,
+    analysis: Analysis,
+    models: Mapping[str, ModelSummary],
+    *,
+    notes: Sequence[str],
+    seed: int,
+) -> Document:
+    """`notes` say what reading the data left out or changed."""
+    sections = (
+        Section.of(
+            "Finding", *(Callout(each.model, each.sentence) for each in results.verdicts), key="finding"
+        ),
+        Section.of(
+            "Methods",
+            Section.of("Models", *(account.model_section(model, name) for name, model in models.items())),
+            Section.of("Missing data", account.MISSING_DATA, account.scaling(results), Bullets(tuple(notes))),
+            Section.of(
+                "Analysis",
+                account.protocol(analysis),
+                account.methods_run(analysis, results),
+                account.threshold(analysis, analysis.methods),
+                account.MEASURES,
+                account.VERDICT,
+                Bullets(account.further_analyses(analysis, results)),
+                Facts.of({"Software": f"sitefit {__version__}", "Seed": str(seed)}),
+            ),
+            key="methods",
+        ),
+        Section.of(
+            "Results",
+            Section.of("Patients", *chapters.participants(results)),
+            *chapters.model_results(results),
+            Section.of("Updated models", chapters.recalibrations(results)),
+            key="results",
+        ),
+        Section.of("Appendix: thresholds", *chapters.threshold_tables(results), key="thresholds"),
+    )
+    return Document(
+        title=listed(list(models)),
+        subtitle="Evaluation on local patients",
+        opening=(EXACT,),
+        sections=sections,
+        simulated=results.simulated,
+    ).numbered()

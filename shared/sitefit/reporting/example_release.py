@@ -1,0 +1,185 @@
+"""A release of the shape that a plan would give, with made-up figures. It passes the checks that a real one must."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import combinations
+
+from sitefit.protocol.checking import analyses_in, check_release, methods_in
+from sitefit.protocol.feature import Feature
+from sitefit.protocol.figures import Cell, Cells, Difference, FineScore, Gain, Score
+from sitefit.protocol.findings import Variant
+from sitefit.protocol.plan import Develop, Grouping, Method, Monitoring, PinnedPlan, Plan
+from sitefit.protocol.registry import ModelSummary
+from sitefit.protocol.release import (
+    FORMAT,
+    Band,
+    Breakdown,
+    ClinicalCut,
+    Developed,
+    Group,
+    Layer,
+    Measures,
+    Pairing,
+    Performance,
+    Period,
+    Population,
+    Release,
+    Ruling,
+    Scores,
+    Section,
+    Variable,
+)
+from sitefit.protocol.rounding import HIDDEN, to_step
+from sitefit.version import __version__
+
+_COHORT = Population(events=1000, non_events=9000)
+_BANDS = (
+    Band(start=0, events=100, non_events=4900, mean_risk=0.021),
+    Band(start=0.05, events=150, non_events=1850, mean_risk=0.072),
+    Band(start=0.1, events=250, non_events=1450, mean_risk=0.14),
+    Band(start=0.2, events=500, non_events=800, mean_risk=0.37),
+)
+_SCORES = Scores(
+    auroc=FineScore(value=0.8, se=0.01),
+    average_precision=Score(value=0.35, se=0.02),
+    brier=FineScore(value=0.077, se=0.002),
+    oe_ratio=1.03,
+    calibration_intercept=Score(value=0.04, se=0.04),
+    calibration_slope=Score(value=0.98, se=0.03),
+    ici=0.008,
+    e50=0.01,
+    e90=0.02,
+    model_based_auroc=0.81,
+    lp_mean=-2.8,
+    lp_sd=1.3,
+)
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+
+
+def example_release(pinned: PinnedPlan, models: Sequence[ModelSummary]) -> Release:
+    plan = pinned.plan
+    analyses = analyses_in(pinned) if pinned.stage == "evaluate" else analyses_in(pinned)[:1]
+    release = Release(
+        format=FORMAT,
+        version=__version__,
+        task="0" * 32,
+        plan_digest=pinned.digest,
+        period=_first_period(plan.monitoring) if plan.monitoring else None,
+        simulated=True,
+        no_outcome=HIDDEN,
+        sections=tuple(_section(pinned, variant, outcome) for variant, outcome in analyses),
+        variables=_variables(plan, models),
+        developed=_developed(plan.develop) if plan.develop and pinned.stage == "develop" else None,
+    )
+    check_release(release, pinned)
+    return release
+
+
+def _section(pinned: PinnedPlan, variant: Variant, outcome: str) -> Section:
+    models = [model.reference for model in pinned.models if pinned.stage == "evaluate"]
+    methods: Sequence[Method] = ("as_is",) if variant == "multiple_imputation" else methods_in(pinned)
+    judged = models if variant == "primary" else []
+    return Section(
+        variant=variant,
+        outcome=outcome,
+        cohort=_COHORT,
+        performances=tuple(
+            _performance(pinned.plan, model, method, whole=variant == "primary")
+            for model in models
+            for method in methods
+        ),
+        pairings=tuple(_pairings(judged, methods)),
+        rulings=tuple(
+            Ruling(model=model, choice="as_is", evidence=("calibration_holds", "threshold_holds"))
+            for model in judged
+        ),
+    )
+
+
+def _performance(plan: Plan, model: str, method: Method, *, whole: bool) -> Performance:
+    return Performance(
+        model=model,
+        method=method,
+        population=_COHORT,
+        measures=_measures(plan, 1),
+        threshold=0.06,
+        recalibration=(0.03, 0.98) if plan.recalibration_coefficients and method == "recalibrate" else None,
+        bands=_BANDS if whole else (),
+        breakdowns=tuple(_breakdown(plan, name, each) for name, each in plan.subgroups.items() if whole),
+    )
+
+
+def _measures(plan: Plan, groups: int) -> Measures:
+    missed, false_alarms = max(to_step(150 // groups), 10), to_step(3600 // groups)
+    cells = Cells(events=Cell(errors=missed), non_events=Cell(errors=false_alarms))
+    clinical = tuple(ClinicalCut(threshold=at, cells=cells) for at in plan.clinical_thresholds)
+    scores = _SCORES.model_copy(update={"auroc": FineScore(value=0.8, se=round(0.01 * groups**0.5, 3))})
+    return Measures(scores=scores, cells=cells, clinical=clinical)
+
+
+def _breakdown(plan: Plan, name: str, grouping: Grouping) -> Breakdown:
+    count = len(grouping.labels)
+    size = Population(events=to_step(1000 // count), non_events=to_step(9000 // count))
+    groups = (
+        Group(levels=(label,), population=size, measures=_measures(plan, count)) for label in grouping.labels
+    )
+    return Breakdown(grouping=name, groups=tuple(groups))
+
+
+def _pairings(models: Sequence[str], methods: Sequence[Method]) -> Iterator[Pairing]:
+    within = [
+        ((model, later), (model, first)) for model in models for first, later in combinations(methods, 2)
+    ]
+    between = [((model, method), (models[0], method)) for model in models[1:] for method in methods]
+    for (model, method), (against_model, against_method) in (*within, *between):
+        yield Pairing(
+            model=model,
+            method=method,
+            against_model=against_model,
+            against_method=against_method,
+            auroc=Difference(value=0, se=0.002),
+            brier=Gain(value=0, se=0.0004),
+        )
+
+
+def _variables(plan: Plan, models: Sequence[ModelSummary]) -> tuple[Variable, ...]:
+    if not (plan.cohort_table or plan.feasibility):
+        return ()
+    first_use: dict[str, Variable] = {}
+    for model in models:
+        for feature in model.features:
+            first_use.setdefault(
+                feature.name, _variable(model.reference, feature, described=plan.cohort_table)
+            )
+    return tuple(first_use.values())
+
+
+def _variable(model: str, feature: Feature, *, described: bool) -> Variable:
+    levels = 0 if feature.kind == "numeric" else len(feature.levels) or 2
+    return Variable(
+        model=model,
+        name=feature.name,
+        missing=200,
+        quartiles=(10, 20, 30) if described and not levels else None,
+        counts=tuple(to_step(9800 // levels) for _ in range(levels * described)),
+    )
+
+
+def _developed(develop: Develop) -> Developed:
+    inputs = sum(max(len(feature.levels) - 1, 1) for feature in develop.features)
+    if develop.multi_site:
+        terms = range(inputs + 1)
+        curvature = tuple(tuple(100.0 * (row == column) for column in terms) for row in terms)
+        return Developed(coefficients=(0.123456789,) * len(terms), curvature=curvature)
+    widths = [develop.widths[0], 1] if develop.kind == "mlp" else [1]
+    layers = (
+        Layer(weights=((0.123456,) * width,) * rows, biases=(-2.34567,) * width)
+        for rows, width in zip([inputs, *widths], widths, strict=False)
+    )
+    return Developed(layers=tuple(layers), threshold=0.06)
+
+
+def _first_period(monitoring: Monitoring) -> Period:
+    start, months = monitoring.start, _MONTHS[monitoring.every]
+    years, month = divmod(((start.month - 1) // months + 1) * months, 12)
+    return Period(start=start, end=min(date(start.year + years, month + 1, 1), monitoring.end or date.max))

@@ -1,0 +1,131 @@
+"""The figures of a model's development: its held-out clusters, and how unstable its predictions are."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.legend import CROWD, GUIDE, LOOKS
+from sitefit.reporting.charts.plot import Plot, Point, Series
+from sitefit.reporting.document import Figure
+from sitefit.reporting.figures import forests
+from sitefit.reporting.figures.curves import DIAGONAL
+from sitefit.reporting.labels import METRICS, NO_ESTIMATE, cells, counted
+from sitefit.reporting.view import table
+from sitefit.results.development import DevelopmentResult, Instability
+
+
+def cluster_forest(result: DevelopmentResult, key: str) -> Figure:
+    metric, title = METRICS[key], f"{METRICS[key].name} in each held-out cluster"
+    estimates = {each.cluster: each.metrics.get(key, NO_ESTIMATE) for each in result.clusters}
+    pooled = forests.summary(result.validated.get(key), metric, "cluster")
+    rows = [*forests.members(estimates, metric, "cluster"), *pooled]
+    listed = [{"Cluster": each.cluster} | cells(each.metrics, [key]) for each in result.clusters]
+    return Figure(
+        key=f"clusters-{key}",
+        title=title,
+        reading=forests.reading(rows, metric),
+        alternative=f"Forest plot. {forests.described(rows, metric)}",
+        table=table(title, [*listed, *forests.tabled(pooled, "Cluster", metric)]),
+        chart=forests.forest(rows, metric),
+        simulated=result.simulated,
+    )
+
+
+def instability_plots(result: DevelopmentResult, found: Instability) -> Iterator[Figure]:
+    """The four plots of Riley and Collins (Biom J 2023)."""
+    patients = found.patients
+    risk = _share("Risk from the developed model", (each.risk for each in patients))
+
+    def figure(
+        key: str, title: str, plot: Plot, rows: Iterable[Mapping[str, str]], reading: str, shows: str
+    ) -> Figure:
+        return Figure(
+            key=f"instability-{key}",
+            title=title,
+            reading=reading,
+            alternative=shows,
+            table=table(title, rows),
+            chart=plot,
+            simulated=result.simulated,
+        )
+
+    def dots(points: Iterable[Point]) -> Series:
+        return Series("", tuple(points), LOOKS[0], joined=False)
+
+    spans = dots(Point(each.risk, each.risk, each.low, each.high) for each in patients)
+    yield figure(
+        "predictions",
+        "Instability of predictions",
+        Plot(
+            (Series("", DIAGONAL, GUIDE), replace(spans, look=CROWD)),
+            risk,
+            _share("Risks from the bootstrap models", (each.high for each in patients)),
+        ),
+        (
+            {"Risk": f"{each.risk:.3f}", "Middle 95%": f"{each.low:.3f} to {each.high:.3f}"}
+            for each in patients
+        ),
+        "Each line is one patient, and spans the middle 95% of the risks that the bootstrap models give "
+        "them.",
+        f"The widest span for a patient is {max(each.high - each.low for each in patients):.1%}.",
+    )
+    yield figure(
+        "mape",
+        "Mean absolute change in risk",
+        Plot(
+            (dots(Point(each.risk, each.mape) for each in patients),),
+            risk,
+            _share("Mean absolute change", (each.mape for each in patients)),
+        ),
+        ({"Risk": f"{each.risk:.3f}", "Mean absolute change": f"{each.mape:.4f}"} for each in patients),
+        "Each point is one patient. Lower is more stable.",
+        f"Over all patients, the mean absolute change in risk is {found.mape:.2%}.",
+    )
+    cut = Series("Threshold", (Point(result.threshold, 0), Point(result.threshold, 1)), GUIDE)
+    yield figure(
+        "classes",
+        "Instability of classification",
+        Plot(
+            (cut, dots(Point(each.risk, each.reclassified) for each in patients)),
+            risk,
+            _share("Models that change the class", [1]),
+        ),
+        (
+            {"Risk": f"{each.risk:.3f}", "Models that change the class": f"{each.reclassified:.0%}"}
+            for each in patients
+        ),
+        "Each point is one patient. A narrow peak at the threshold means that few decisions are in doubt.",
+        f"On average, {found.reclassified:.1%} of patients change class.",
+    )
+    refits = [
+        Series("Bootstrap models", tuple(Point(*at) for at in curve), CROWD)
+        for curve in found.bootstrap_calibration
+    ]
+    own = Series("Developed model", tuple(Point(*at) for at in found.calibration), LOOKS[1]._replace(dash=()))
+    extent = [value for each in (*refits, own) for point in each.points for value in (point.x, point.y or 0)]
+    yield figure(
+        "calibration",
+        "Instability of calibration",
+        Plot(
+            (Series("", DIAGONAL, GUIDE), *refits, own),
+            _share("Predicted risk", extent),
+            _share("Observed share", extent),
+        ),
+        ({"Mean predicted risk": f"{x:.3f}", "Observed share": f"{y:.3f}"} for x, y in found.calibration),
+        "Each thin line is a bootstrap model, scored on the original patients. A wide fan means unstable "
+        "calibration.",
+        f"Calibration curves of the developed model and of {len(refits)} bootstrap models.",
+    )
+
+
+def cluster_rows(result: DevelopmentResult, keys: Iterable[str]) -> list[dict[str, str]]:
+    keys = list(keys)
+    return [
+        {"Cluster": each.cluster, "Rows": counted(each.n), "Events": counted(each.events)}
+        | cells(each.metrics, keys)
+        for each in result.clusters
+    ]
+
+
+def _share(title: str, values: Iterable[float]) -> Axis:
+    return Axis.fitting(title, [0, *values], format="~%", within=(0, 1))

@@ -1,0 +1,295 @@
+"""A study's report: the finding first, and then the order of the TRIPOD+AI checklist (BMJ 2024;385:e078378)."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Self
+
+from pydantic_core import from_json
+
+from sitefit.protocol.checking import methods_in
+from sitefit.protocol.registry import ModelSummary
+from sitefit.protocol.study import Revision, Study
+from sitefit.reporting import account, chapters
+from sitefit.reporting.document import Block, Bullets, Callout, Document, Facts, Gap, Section, Table
+from sitefit.reporting.formats import Format, rendered
+from sitefit.reporting.labels import listed
+from sitefit.results import export
+from sitefit.results.shapes import Results
+
+if TYPE_CHECKING:
+    from sitefit.archive import Archive
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyReport:
+    """`releases` are their bytes by digest. `versions` are of the packages that derived the `results`."""
+
+    study: Study
+    development: Study | None
+    results: Results
+    models: Sequence[ModelSummary]
+    releases: Mapping[str, bytes]
+    versions: Mapping[str, str]
+
+    @classmethod
+    def of_archive(cls, archive: "Archive") -> Self:
+        """It reports the results that were locked, whatever version of sitefit reads them."""
+        from sitefit.models.model import Model
+
+        pinned = archive.study.pinned.models
+        return cls(
+            study=archive.study,
+            development=archive.development,
+            results=export.from_json(archive.results),
+            models=[
+                ModelSummary.of(Model.from_bytes(archive.models[each.digest]), each.version)
+                for each in pinned
+            ],
+            releases=archive.releases,
+            versions=archive.versions,
+        )
+
+    def file(self, format: Format) -> bytes:
+        if format == "csv":
+            return export.to_csv(self.results).encode()
+        return export.to_json(self.results) if format == "json" else rendered(self.document(), format)
+
+    def document(self) -> Document:
+        plan = self.study.pinned.plan
+        kind = (
+            "Feasibility study"
+            if plan.feasibility
+            else "Monitoring"
+            if plan.monitoring
+            else "External validation"
+        )
+        kind = "Development" if self.study.pinned.stage == "develop" else kind
+        sections = (
+            Section.of("Finding", *self._findings(), *chapters.verdicts(self.results), key="finding"),
+            _introduction(),
+            self._methods(),
+            _open_science(self.versions["sitefit"]),
+            self._results(),
+            _discussion(),
+            Section.of("Appendix: thresholds", *chapters.threshold_tables(self.results), key="thresholds"),
+            self._record(),
+        )
+        return Document(
+            title=self.study.name,
+            subtitle=f"{kind}: {self.study.pinned.outcome}, at {_sites(len(self.study.sites))}",
+            opening=(self._status(),),
+            sections=sections,
+            simulated=self.results.simulated,
+        ).numbered()
+
+    @property
+    def _standing(self) -> dict[str, Revision]:
+        return self.study.standing(len(self.study.plans))
+
+    def _status(self) -> Block:
+        study = self.study
+        reported = f"{len(self._standing)} of {_sites(len(study.sites))} reported."
+        if study.locked_at:
+            return f"{reported} Locked by {study.locked_by} on {_moment(study.locked_at)}."
+        return Callout(
+            "Not final", f"{reported} The study is not locked, so these results can still change.", "warn"
+        )
+
+    def _findings(self) -> list[Block]:
+        found: list[Block] = [Callout(model, words) for model, words in self.results.findings.items()]
+        found += [Bullets(tuple(f"{each.site}: {each.sentence}" for each in self.results.feasibility))]
+        return found if self._standing else ["No site has released a result yet."]
+
+    def _methods(self) -> Section:
+        pinned = self.study.pinned
+        plan, absent = pinned.plan, account.unstated(pinned.plan.statement)
+        dataset = f"its dataset named {plan.dataset}" if plan.dataset else "its own records"
+        return Section.of(
+            "Methods",
+            Section.of(
+                "Data and participants (items 5 and 6)",
+                f"Each site ran the same approved plan on {dataset}. The plan was sent to "
+                f"{listed(self.study.sites)}.",
+                *account.design(plan),
+                Gap(
+                    "5, 6",
+                    "The source and dates of each site's data, its setting, and any treatments received.",
+                ),
+            ),
+            Section.of(
+                "Outcome and predictors (items 8 and 9)",
+                f"The outcome is {pinned.outcome}.",
+                account.statement(plan.statement),
+                Gap("6, 8, 9", f"The plan does not state: {listed(absent)}.") if absent else None,
+                Gap(
+                    "8, 9",
+                    "Who assessed the outcome and the predictors, and whether they were blind to each other.",
+                ),
+            ),
+            Section.of(
+                "Models (item 22)", *(account.model_section(each, each.reference) for each in self.models)
+            ),
+            Section.of(
+                "Sample size (item 10)",
+                "Each site used every row of its extract that has an outcome.",
+                Gap("10", "How the sites and the dates were chosen, and why the sample is large enough."),
+            ),
+            *(self._analysis() if pinned.stage == "evaluate" else ()),
+            Section.of("Disclosure control", account.DISCLOSURE),
+            Section.of(
+                "Ethics (item 17)",
+                Gap("16", "How these patients, outcomes and predictors differ from those in development."),
+                Gap("17", "The approving body, and consent or its waiver."),
+            ),
+            key="methods",
+        )
+
+    def _analysis(self) -> Iterator[Section]:
+        pinned, results = self.study.pinned, self.results
+        plan = pinned.plan
+        pooled = any(each.value is not None for row in results.pooled for each in row.metrics.values())
+        yield Section.of(
+            "Preparation and missing data (items 7 and 11)", account.MISSING_DATA, account.scaling(results)
+        )
+        yield Section.of(
+            "Analysis (items 12 and 15)",
+            "" if plan.adapted_in else account.protocol(plan),
+            account.methods_run(plan, results),
+            account.threshold(plan, methods_in(pinned)),
+            account.MEASURES,
+            account.VERDICT if results.verdicts else "",
+            account.POOLING if pooled else "No figure could be pooled, which needs two external sites.",
+        )
+        yield Section.of(
+            "Further analyses and fairness (item 14)",
+            Bullets(account.further_analyses(plan, results)),
+            None
+            if plan.subgroups
+            else Gap("14", "The plan names no subgroups. Say how fairness was addressed."),
+        )
+
+    def _results(self) -> Section:
+        asked = self.study.pinned.plan.cohort_table
+        return Section.of(
+            "Results",
+            Section.of(
+                "Participants (items 20 and 21)",
+                self._absent_sites(),
+                *chapters.participants(self.results),
+                None
+                if asked
+                else Gap("20b", "The plan did not ask for the cohort table. Describe the patients."),
+            ),
+            *chapters.model_results(self.results),
+            Section.of("Updated models (item 24)", chapters.recalibrations(self.results)),
+            key="results",
+        )
+
+    def _absent_sites(self) -> Table:
+        latest = {each.site: each for each in self.study.revisions if each.plan == len(self.study.plans)}
+        standing = self._standing
+        rows = ({"Site": site, "Why": _state(each)} for site, each in latest.items() if site not in standing)
+        return Table.of("Sites with no result", rows)
+
+    def _record(self) -> Section:
+        stages = [each for each in (self.development, self.study) if each]
+        looks = sum(count for stage in stages for count in stage.looks.values())
+        standing = self._standing
+        plans = (
+            {"Plan": str(each.number), "Submitted": f"{_moment(each.submitted_at)} by {each.submitted_by}"}
+            | {"Reason": each.reason or "The original plan", "SHA-256": each.digest}
+            for each in self.study.plans
+        )
+        revisions = (
+            {
+                "Site": each.site,
+                "Revision": str(each.revision),
+                "Plan": str(each.plan),
+                "Outcome": _state(each),
+            }
+            | {"Reason": each.reason or "–", "Looks": str(len(each.releases))}
+            | {"Reported here": "yes" if standing.get(each.site) is each else "no"}
+            for each in self.study.revisions
+        )
+        releases = (
+            {
+                "Site": site,
+                "Received": _moment(each.received_at),
+                "Version": from_json(self.releases[each.digest])["version"],
+            }
+            | {"SHA-256": each.digest}
+            for site, revision in standing.items()
+            for each in revision.releases
+        )
+        stage = (
+            f", counting those that developed models in {self.development.name}" if self.development else ""
+        )
+        return Section.of(
+            "Appendix: the study's record",
+            f"Amendments to the plan: {len(self.study.plans) - 1}. Looks at the data: {looks}{stage}. A "
+            "look is one release from one site, including any that was later superseded or withdrawn.",
+            Table.of("The plan and its amendments", plans),
+            Table.of("Every revision at every site", revisions),
+            Table.of("The releases behind these results", releases),
+            Facts.of(
+                {
+                    "Results derived by": ", ".join(
+                        f"{name} {version}" for name, version in self.versions.items()
+                    )
+                }
+            ),
+            key="record",
+        )
+
+
+def _introduction() -> Section:
+    return Section.of(
+        "Title, abstract and introduction",
+        Gap(
+            "1, 2", "A title that names the kind of study, the population and the outcome, and the abstract."
+        ),
+        Gap(
+            "3, 4",
+            "The clinical context, the intended use and users, known inequalities, and the objectives.",
+        ),
+        key="introduction",
+    )
+
+
+def _open_science(version: str) -> Section:
+    return Section.of(
+        "Open science and involvement",
+        f"The analysis code is sitefit {version} (item 18f). The last appendix gives the digests of the "
+        "plan and of each release.",
+        Gap("18", "Funding, conflicts of interest, the protocol, registration, and access to the data."),
+        Gap("19", "How patients and the public were involved, or that they were not."),
+        key="open-science",
+    )
+
+
+def _discussion() -> Section:
+    return Section.of(
+        "Discussion",
+        Gap("25", "What the results mean, including for fairness, beside earlier studies."),
+        Gap("26", "Limitations, such as sample size, missing data and sites that did not report."),
+        Gap(
+            "27",
+            "How the model would be used in care, with poor or missing inputs, and what should be studied "
+            "next.",
+        ),
+        key="discussion",
+    )
+
+
+def _state(revision: Revision) -> str:
+    state = revision.state.replace("_", " ").capitalize()
+    return f"{state}: {revision.code.meaning}" if revision.code else state
+
+
+def _sites(count: int) -> str:
+    return "1 site" if count == 1 else f"{count} sites"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

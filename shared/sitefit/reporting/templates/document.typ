@@ -1,0 +1,76 @@
+// Sets a document that arrives as JSON. Its words are only ever values here, and are never read as markup.
+#let doc = json("document.json")
+#let (brand, muted, line-colour, amber) = (rgb("#0b4a6f"), rgb("#4b5c68"), rgb("#c9d2d8"), rgb("#c98a00"))
+
+#set document(title: doc.title)
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", hyphenate: false)
+#set smartquote(enabled: false)
+#set page(
+  paper: "a4",
+  margin: (x: 19mm, y: 20mm),
+  header: if doc.simulated { align(right, text(8pt, fill: rgb("#8a5600"), strong[SIMULATED DATA])) },
+  footer: context text(8pt, fill: muted)[#doc.title #h(1fr) #counter(page).display("1 of 1", both: true)],
+)
+#show heading: set text(fill: brand)
+#show heading: set block(above: 1.5em, below: 0.8em)
+#show heading.where(level: 1): set text(15pt)
+#show heading.where(level: 2): set text(12pt)
+
+// A digest or a long name has nowhere to break, and would run out of its cell.
+#let breakable(words) = words.replace(regex("\S{25,}"), found => found.text.clusters().chunks(8).map(array.join).join("\u{200B}"))
+
+#let callout(title, words, colour) = block(
+  width: 100%, inset: 8pt, fill: colour.lighten(90%), stroke: (left: 3pt + colour), breakable: words.len() > 900,
+)[#strong(title) \ #words]
+
+#let tabulate(item, titled: true) = {
+  let cell(each) = if each.withheld { text(fill: muted, emph(each.text)) } else { breakable(each.text) }
+  if titled { block(sticky: true, above: 1.4em, below: 0.6em, text(9.5pt, strong(item.title))) }
+  set text(8.5pt, number-width: "tabular")
+  block(breakable: item.rows.len() > 8, table(
+    columns: item.widths.map(width => width * 1fr),
+    inset: (left: 0pt, right: 5pt, y: 3.2pt),
+    stroke: (_, y) => (bottom: if y == 0 { 0.8pt } else { 0.3pt + line-colour }),
+    table.header(..item.header.map(each => strong(breakable(each)))),
+    ..item.rows.flatten().map(cell),
+  ))
+  if item.note != "" { block(above: 0.6em, text(fill: muted, item.note)) }
+}
+
+#let picture(item) = block(breakable: false, above: 1.4em, width: 100%, {
+  text(9.5pt, strong(item.title))
+  block(above: 0.5em, below: 0.6em, text(8.5pt, fill: muted, item.reading))
+  layout(room => {
+    let scale = calc.min(0.66pt, room.width / item.width, 205mm / item.height)
+    image(item.file, width: item.width * scale, alt: item.alternative)
+  })
+})
+
+#let show-blocks(items, level) = for item in items {
+  if item.kind == "text" { par(breakable(item.text)) }
+  if item.kind == "section" { heading(level: level, item.title); show-blocks(item.blocks, level + 1) }
+  if item.kind == "table" { tabulate(item) }
+  if item.kind == "figure" { picture(item); if item.table != none { tabulate(item.table, titled: false) } }
+  if item.kind == "gallery" { block(above: 1.4em, grid(columns: (1fr, 1fr), gutter: 14pt, ..item.figures.map(picture))) }
+  if item.kind == "bullets" { list(..item.points) }
+  if item.kind == "callout" { callout(item.title, item.text, if item.tone == "warn" { amber } else { brand }) }
+  if item.kind == "listing" { block(width: 100%, inset: 7pt, fill: luma(245), raw(item.text, block: true)) }
+  if item.kind == "facts" {
+    set text(9.5pt)
+    table(
+      columns: (1fr, 3fr), inset: (left: 0pt, y: 3.5pt), stroke: (_, _) => (bottom: 0.3pt + line-colour),
+      ..item.pairs.map(((name, value)) => (strong(breakable(name)), breakable(value))).flatten(),
+    )
+  }
+  if item.kind == "gap" {
+    block(width: 100%, inset: 6pt, breakable: false, fill: rgb("#fffbee"), stroke: (paint: amber, dash: "dashed"), text(9.5pt)[
+      #strong[For the authors to write#if item.item != "" [ (item #item.item)]:] #item.text
+    ])
+  }
+}
+
+#text(11pt, fill: muted, doc.subtitle)
+#block(above: 0.7em, below: 1.2em, text(21pt, fill: brand, strong(breakable(doc.title))))
+#if doc.simulated { callout("Simulated data", doc.simulated_words, amber) }
+#show-blocks(doc.opening, 1)
+#show-blocks(doc.sections, 1)
