@@ -140,6 +140,25 @@ def test_answers_to_different_plans_are_never_pooled(scene):
     ]
 
 
+def test_an_amendment_from_an_old_file_keeps_a_late_site_and_respects_a_withdrawal(scene):
+    for name in ("west", "south"):
+        scene.join(scene.invite(name))
+    scene.submit(sites=["north", "west"])
+    scene.change(lifecycle.add_site, "east")
+    scene.report("west", "refused", Code.WITHDRAWN)
+    amend(scene, sites=["north", "west", "south"], cohort_table=True)
+    assert scene.study().sites == ("north", "east", "south")
+
+
+def test_an_amendment_during_development_reaches_both_stages(scene):
+    scene.submit(**DEVELOP, sites=["north"])
+    scene.change(lifecycle.add_site, "east")
+    amend(scene, **{**DEVELOP, "develop": {"features": [{"name": "x"}]}}, sites=["north"])
+    scene.finish("north", study="s-develop")
+    assert scene.states() == {"north": "queued", "east": "queued"}
+    assert scene.study().pinned.models[0].features == ("x",)
+
+
 @pytest.fixture
 def locked(scene):
     scene.submit(cohort_table=True)

@@ -52,8 +52,8 @@ def amend(tx: Transaction, caller: Caller, study: StudyRow, amendment: Amendment
     if working is study:
         _reassign(tx, caller, study, plan.sites, amendment.reason)
         return
-    if plan.sites:
-        development.await_sites(study, pinning.choose_sites(tx, plan.sites))
+    awaited = sites.find_all(tx, development.awaited_sites(study))
+    development.await_sites(study, [*awaited, *_newcomers(tx, plan.sites, awaited)])
     _add_plan(tx, caller, working, pinning.development_stage(pinned), amendment.reason)
     names = plan.develop.sites if plan.develop else None
     developers = _reassign(tx, caller, working, names, amendment.reason)
@@ -224,19 +224,22 @@ def _add_plan(tx: Transaction, caller: Caller, study: StudyRow, pinned: PinnedPl
 def _reassign(
     tx: Transaction, caller: Caller, study: StudyRow, names: Sequence[str] | None, reason: str
 ) -> list[SiteRow]:
-    """Move a study to its newest plan: at the named sites, or else at those that are still in it."""
+    """Move a study to its newest plan: at the sites that are still in it, and any newly named."""
     latest = list(assignment.latest_tasks(tx, study).values())
-    staying = [
-        task.site
-        for task in latest
-        if task.plan is study.plans[-2] and task.code is not Code.WITHDRAWN and task.site.state != "revoked"
-    ]
-    chosen = pinning.choose_sites(tx, names) if names else staying
+    left = {task.site for task in latest if task.code is Code.WITHDRAWN or task.site.state == "revoked"}
+    chosen = [task.site for task in latest if task.site not in left]
+    chosen += _newcomers(tx, names, [*chosen, *left])
     for task in latest:
         if task.state not in ENDED:
             assignment.move(tx, task, State.CANCELLED)
     assignment.assign(tx, caller.actor, study, chosen, reason)
     return chosen
+
+
+def _newcomers(tx: Transaction, names: Sequence[str] | None, present: Sequence[SiteRow]) -> list[SiteRow]:
+    """An amendment drops no site: the lead's file may well predate one that was added late."""
+    new = [site.name for site in sites.find_all(tx, names or ()) if site not in present]
+    return pinning.choose_sites(tx, new) if new else []
 
 
 def _working(study: StudyRow) -> StudyRow:
