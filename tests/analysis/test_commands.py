@@ -83,6 +83,11 @@ def test_bad_input_names_its_fix_and_writes_nothing(site, options, message):
     assert {path: path.read_bytes() for path in site.iterdir()} == before
 
 
+def test_the_report_gives_the_verdict(site):
+    found = sitefit_json("evaluate", "m.model", "d.csv", "--methods", "as_is", "--report", "r.html", cwd=site)
+    assert found["verdicts"][0]["sentence"] in (site / "r.html").read_text()
+
+
 def test_too_few_events_is_one_message():
     with pytest.raises(BadInput, match=r"0 patients with the outcome.*too few events"):
         evaluate(true_model(), patients(50, 0).assign(y=0))
