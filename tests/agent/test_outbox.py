@@ -1,3 +1,5 @@
+import os
+import time
 from datetime import date
 
 import pytest
@@ -172,3 +174,14 @@ def test_a_death_after_the_release_loses_no_adapted_model(site, extract, data_ch
     assert (after.status, after.owes_models, list(outbox.unsent(site))) == (tasks.DONE, False, released)
     assert len(kept.adapted_models(site, "study")) == (not data_change)
     assert ("No adapted model" in after.cause) == data_change
+
+
+def test_a_warm_worker_never_serves_replaced_data(site, extract):
+    last = LastSnapshot(clock=lambda: time.time() + 60)
+    first = last.read(site.dataset())
+    assert last.read(site.dataset()) is first
+    written = extract.stat()
+    scene.write_rows(extract, [row | {"death": 1 - row["death"]} for row in scene.patients()])
+    os.utime(extract, ns=(written.st_atime_ns, written.st_mtime_ns))
+    assert extract.stat().st_size == written.st_size
+    assert last.read(site.dataset()).digest != first.digest

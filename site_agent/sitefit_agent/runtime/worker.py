@@ -36,38 +36,29 @@ _CLOCK_GRAIN_SECONDS = 2
 _PERMANENT = (Code.BAD_MODEL, Code.NEEDS_TORCH, Code.PLAN_TOO_COSTLY, Code.OUT_OF_MEMORY, Code.INTERNAL_ERROR)
 
 
-class SourceChanging(SitefitError):
-    """What was read may be half of one extract and half of another."""
-
-
-_PASSING = (StateUnavailable, SourceChanging)
-
-
 class LastSnapshot:
     """Spares a warm worker from reading a file that has not changed. A query is always run again."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._kept: tuple[object, Snapshot] | None = None
 
     def read(self, dataset: Dataset) -> Snapshot:
-        source = dataset, dataset.file and fingerprint(dataset.file)
-        if self._kept and self._kept[0] == source:
+        version = fingerprint(dataset.file) if dataset.file else None
+        if self._kept and self._kept[0] == (dataset, version):
             return self._kept[1]
         self._kept = None
-        began = time.time()
+        is_settled = version and self._clock() - version.changed_ns / 1e9 > _CLOCK_GRAIN_SECONDS
         snapshot = Snapshot.read(dataset)
-        if dataset.file and source[1]:
-            if fingerprint(dataset.file) != source[1]:
-                raise SourceChanging("The data changed while they were being read.")
-            if began - source[1].changed_ns / 1e9 > _CLOCK_GRAIN_SECONDS:
-                self._kept = source, snapshot
+        if is_settled:
+            self._kept = (dataset, version), snapshot
         return snapshot
 
 
 def attempt(site: Site, task_id: str, last: LastSnapshot, announce: Callable[[], None]) -> Answer:
     try:
         return _run(Job(site, tasks.by_id(site, task_id), last.read, announce))
-    except _PASSING as error:
+    except StateUnavailable as error:
         return Answer(postponed=True, note=str(error))
 
 
@@ -77,7 +68,7 @@ def _run(job: Job) -> Answer:
         job.run()
     except ConsentLapsed:
         pass
-    except _PASSING:
+    except StateUnavailable:
         raise
     except SitefitError as error:
         _fail(site, task, error.code, str(error), error.feature)
