@@ -15,10 +15,10 @@ from sitefit_coordinator.access import Caller, Rule
 from sitefit_coordinator.api.guard import Guard, GuardedRoute
 from sitefit_coordinator.app import check_guarded, create_app
 from sitefit_coordinator.coordinator import Coordinator
-from sitefit_coordinator.dashboard.routing import PageRoute
 from sitefit_coordinator.store.database import Database, database_url
 from tests.coordinator.scene import HOLDER, POLL, answer
 from tests.support.releases import logistic
+from tests.support.visitor import Visitor
 
 # "lead" and "viewer" are members of the study, and "site" has a result in it. The others have no part in it.
 ADMIN = {"admin"}
@@ -29,9 +29,67 @@ PEOPLE = MEMBERS | LEADS | {"other-viewer"}
 SITES = {"site", "other-site"}
 EVERYONE = PEOPLE | SITES | {"invited", "no-token", "wrong-token", "revoked-site", "disabled-admin"}
 
-EXPECTED = {
+PAGES = {
+    "GET /static/{name}": EVERYONE,
+    "GET /sign-in": EVERYONE,
+    "POST /sign-in": EVERYONE,
+    "POST /sign-in/token": EVERYONE,
+    "GET /sign-in/link": EVERYONE,
+    "GET /sign-in/oidc": EVERYONE,
+    "GET /sign-in/oidc/callback": EVERYONE,
+    "GET /": PEOPLE,
+    "POST /sign-out": PEOPLE,
+    "GET /models": PEOPLE,
+    "GET /models/{model}": PEOPLE,
+    "GET /models/{model}/file": PEOPLE,
+    "GET /sites": PEOPLE,
+    "GET /account": PEOPLE,
+    "POST /account/password": PEOPLE,
+    "POST /account/tokens": PEOPLE,
+    "POST /account/tokens/{token}/rotate": PEOPLE,
+    "POST /account/tokens/{token}/revoke": PEOPLE,
+    "GET /reference": PEOPLE,
+    "GET /reference/openapi.json": PEOPLE,
+    "GET /studies/{study}": MEMBERS,
+    "GET /studies/{study}/figures/{key}/{image}": MEMBERS,
+    "GET /studies/{study}/report.{format}": MEMBERS,
+    "GET /studies/{study}/archive.zip": MEMBERS,
+    "GET /studies/{study}/progress": MEMBERS,
+    "GET /studies/{study}/live": MEMBERS,
+    "GET /studies/{study}/history": MEMBERS,
+    "GET /studies/{study}/releases/{digest}": MEMBERS,
+    "GET /studies/{study}/members": MEMBERS,
+    "GET /studies/{study}/amend": STUDY_LEADS,
+    "POST /studies/{study}/amend": STUDY_LEADS,
+    "POST /studies/{study}/cancel": STUDY_LEADS,
+    "POST /studies/{study}/retry": STUDY_LEADS,
+    "POST /studies/{study}/rerun": STUDY_LEADS,
+    "POST /studies/{study}/add-site": STUDY_LEADS,
+    "POST /studies/{study}/proceed": STUDY_LEADS,
+    "POST /studies/{study}/lock": STUDY_LEADS,
+    "POST /studies/{study}/members/add": STUDY_LEADS,
+    "POST /studies/{study}/members/remove": STUDY_LEADS,
+    "GET /new-study": LEADS,
+    "POST /new-study": LEADS,
+    "POST /new-study/check": LEADS,
+    "POST /models": LEADS,
+    "POST /sites/invite": ADMIN,
+    "POST /sites/revoke": ADMIN,
+    "GET /users": ADMIN,
+    "POST /users": ADMIN,
+    "GET /users/{user}": ADMIN,
+    "POST /users/{user}": ADMIN,
+    "POST /users/{user}/link": ADMIN,
+    "GET /audit": ADMIN,
+    "GET /webhook": ADMIN,
+    "POST /webhook": ADMIN,
+}
+
+EXPECTED = PAGES | {
     "GET /healthz": EVERYONE,
     "GET /readyz": EVERYONE,
+    "GET /api/v1/authority": EVERYONE,
+    "GET /metrics": PEOPLE,
     "POST /api/v1/login": EVERYONE,
     "POST /api/v1/agent/join": {"invited"},
     "PUT /api/v1/agent/token": SITES,
@@ -49,6 +107,7 @@ EXPECTED = {
     "GET /api/v1/studies/{study}/results.csv": MEMBERS | {"site"},
     "GET /api/v1/studies/{study}/releases/{digest}": MEMBERS,
     "GET /api/v1/studies/{study}/archive": MEMBERS,
+    "GET /api/v1/studies/{study}/report": MEMBERS,
     "POST /api/v1/studies/{study}/cancel": STUDY_LEADS,
     "POST /api/v1/studies/{study}/retry": STUDY_LEADS,
     "POST /api/v1/studies/{study}/rerun": STUDY_LEADS,
@@ -100,6 +159,8 @@ def world(served):
     sites = {name: served.enrol(name) for name in ("site", "other-site", "revoked-site")}
     tokens |= {name: client.token for name, client in sites.items()}
     tokens["invited"] = Invitation.decode(admin.invite("invited")).secret
+    sessions = {name: (token, "") for name, token in tokens.items()}
+    sessions |= {name: _session(admin, name) for name in (*PEOPLE, "disabled-admin")}
     admin.change_user("disabled-admin", disabled=True)
     admin.revoke_site("revoked-site")
     model = admin.publish(logistic("walked"))
@@ -110,19 +171,25 @@ def world(served):
     release = answer(sites["site"], "site", "walk")
     answer(sites["other-site"], "other-site", "apart")
     task = sites["site"].poll(POLL).tasks[0].id
-    return SimpleNamespace(tokens=tokens, sites=sites, release=release, task=task, model=model.digest)
+    with httpx.Client(base_url=served.url, trust_env=False, verify=False) as http:
+        yield SimpleNamespace(
+            http=http,
+            tokens=tokens,
+            sessions=sessions,
+            sites=sites,
+            release=release,
+            task=task,
+            model=model.digest,
+        )
 
 
 def test_every_route_is_listed(app):
-    """Pages take a session and no token, so the dashboard's tests walk those."""
-    routes = [
-        each for each in iter_route_contexts(app.routes) if not isinstance(each.original_route, PageRoute)
-    ]
+    routes = iter_route_contexts(app.routes)
     assert {f"{method} {route.path}" for route in routes for method in route.methods} == set(EXPECTED)
 
 
 @pytest.mark.parametrize("route", EXPECTED)
-def test_a_route_admits_exactly_those_expected(route, served, admin, world):
+def test_a_route_admits_exactly_those_expected(route, admin, world):
     method, pattern = route.split()
     path = pattern.format(
         study="walk",
@@ -131,17 +198,37 @@ def test_a_route_admits_exactly_those_expected(route, served, admin, world):
         user="nobody",
         model="m",
         token="0" * 32,
+        name="icon.svg",
+        key="none",
+        image="svg",
+        format="csv",
     )
-    admitted = set()
-    with httpx.Client(base_url=served.url, trust_env=False, verify=False) as http:
-        for caller in EVERYONE:
-            spends_token = path.endswith("logout") and caller in PEOPLE
-            token = admin.create_token(user=caller).secret if spends_token else world.tokens[caller]
-            reply = http.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
-            assert reply.status_code < 500
-            if reply.status_code not in (401, 403) and "no study named" not in reply.text:
-                admitted.add(caller)
-    assert admitted == EXPECTED[route]
+    admits = _page_admits if route in PAGES else _api_admits
+    assert {caller for caller in EVERYONE if admits(method, path, caller, admin, world)} == EXPECTED[route]
+
+
+def _api_admits(method, path, caller, admin, world):
+    spends_token = path.endswith("logout") and caller in PEOPLE
+    token = admin.create_token(user=caller).secret if spends_token else world.tokens[caller]
+    reply = world.http.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
+    assert reply.status_code < 500
+    return reply.status_code not in (401, 403) and "no study named" not in reply.text
+
+
+def _page_admits(method, path, caller, admin, world):
+    """People bring a session. The others offer what they have as its cookie."""
+    spends_session = path == "/sign-out" and caller in PEOPLE
+    cookie, csrf = _session(admin, caller) if spends_session else world.sessions[caller]
+    form = {"csrf": csrf} if method == "POST" else None
+    reply = world.http.request(method, path, data=form, headers={"Cookie": f"sitefit_session={cookie}"})
+    assert reply.status_code < 500
+    sent_to_sign_in = reply.headers.get("Location", "").partition("?next")[0] == "/sign-in"
+    return reply.status_code != 403 and not sent_to_sign_in and "no study named" not in reply.text
+
+
+def _session(admin, user):
+    with Visitor(admin.url, admin.sign_in_link(user=user)) as visitor:
+        return visitor.http.cookies["sitefit_session"], visitor.csrf
 
 
 def test_a_site_cannot_touch_anothers_task_or_model(world):
