@@ -149,7 +149,7 @@ def scaling(results: Results) -> str:
 def further_analyses(analysis: Analysis, results: Results | None = None) -> tuple[str, ...]:
     """With results, one that gave no figure anywhere is said to have given none."""
     found = results.sensitivity_analyses if results else ()
-    gave = {
+    gave: set[tuple[str, str]] = {
         (each.variant, each.outcome if each.variant == "secondary_outcome" else "")
         for each in found
         if any(map(measured, each.results))

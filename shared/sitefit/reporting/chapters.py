@@ -38,8 +38,10 @@ def model_results(results: Results) -> Iterator[Section]:
     yield from (replace(each, key="") for each in sections(results, View.of(results), ["matrix"]))
 
 
-def threshold_tables(results: Results) -> list[Table]:
-    return [curves.thresholds(View.of(results, model)) for model in View.of(results).models]
+def appendices(results: Results) -> Iterator[Section]:
+    views = [View.of(results, model) for model in View.of(results).models]
+    yield Section.of("Appendix: paired differences", *map(tables.comparisons, views), key="differences")
+    yield Section.of("Appendix: thresholds", *map(curves.thresholds, views), key="thresholds")
 
 
 def verdicts(results: Results) -> list[Table]:

@@ -1,4 +1,4 @@
-"""What a report or a page is made of. HTML and PDF are two renderings of these, and all text in them is plain."""
+"""What a report or a page is made of. HTML and PDF both render these, and their text is always plain."""
 
 import base64
 import hashlib

@@ -75,7 +75,7 @@ def pdf(image: str) -> bytes:
 
 
 def mark(kind: str, items: list[Spec], *, scaled: str = "", **shared: Any) -> Spec:
-    """One mark for each item, whose keys are Vega's channels. Those along a `scaled` axis are in its units."""
+    """One mark for each item, whose keys are Vega's channels. Along a `scaled` axis they are data."""
     channels: Spec = {name: {"value": value} for name, value in shared.items()}
     for name in items[0] if items else ():
         along = name.removesuffix("2")

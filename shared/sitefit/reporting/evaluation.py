@@ -54,7 +54,7 @@ def evaluation_report(
             Section.of("Updated models", chapters.recalibrations(results)),
             key="results",
         ),
-        Section.of("Appendix: thresholds", *chapters.threshold_tables(results), key="thresholds"),
+        *chapters.appendices(results),
     )
     return Document(
         title=listed(list(models)),

@@ -1,4 +1,4 @@
-"""A release of the shape that a plan would give, with made-up figures. It passes the checks that a real one must."""
+"""A release of the shape that a plan would give. Its figures are made up, and pass the real checks."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sitefit.protocol.findings import Choice
 from sitefit.protocol.plan import Method
 from sitefit.protocol.rounding import Count
-from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.axis import Axis, Scale
 from sitefit.reporting.charts.legend import LOOKS
 from sitefit.reporting.document import Withheld
 from sitefit.results.sentences import interval
@@ -27,7 +27,7 @@ class Metric:
     def axis(self, estimates: Iterable[Estimate]) -> Axis:
         values = [value for each in estimates for value in (each.value, each.low, each.high)]
         title = f"{self.name} (log scale)" if self.is_ratio else self.name
-        scale = "log" if self.is_ratio else "linear"
+        scale: Scale = "log" if self.is_ratio else "linear"
         return Axis.fitting(title, [*values, self.ideal], scale=scale, within=self.within)
 
 

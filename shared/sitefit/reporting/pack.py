@@ -31,7 +31,7 @@ CONTENTS = {
 
 
 def study_pack(plan: Plan, models: Sequence[ModelSummary]) -> dict[str, bytes]:
-    """Each of the `CONTENTS`. For a plan that develops models, the example is the release that carries one."""
+    """Each of the `CONTENTS`. If the plan develops models, the example is the release that carries one."""
     pinned = pin_plan(plan, models, lead="example")
     first = pinned.model_copy(update={"stage": "develop", "models": ()}) if plan.develop else pinned
     release = example_release(first, () if plan.develop else models)
@@ -197,7 +197,7 @@ def _for_it(plan: Plan) -> Document:
             "Rounded aggregates and fixed status codes, and a model's weights only after a sign-off. No "
             "patient record."
         ),
-        "Load": "A small idle process. A study starts a worker, which exits soon after it ends.",
+        "Load": "A small idle process, and a worker while a study runs.",
         "To stop it": "End the process. To remove it, delete its Python environment and its folder.",
     }
     commands = (

@@ -1,7 +1,7 @@
 """A document as a PDF. Typst sets it, from a fixed template that reads the document as data."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +21,8 @@ from sitefit.reporting.document import (
     figures_in,
 )
 
-_WIDEST_COLUMN = 70
+# In pixels of 13-pixel type, scaled to a table's own.
+_PAGE, _GUTTER, _LONGEST_FIGURE, _NARROWEST_PROSE = 860, 14, 210, 130
 
 
 def to_pdf(document: Document) -> bytes:
@@ -92,11 +93,18 @@ def _table(table: Table) -> dict[str, Any]:
         "rows": [
             [{"text": cell, "withheld": isinstance(cell, Withheld)} for cell in row] for row in table.rows
         ],
-        "widths": [_width(name, [row[at] for row in table.rows]) for at, name in enumerate(table.header)],
+        "widths": _widths(table),
         "note": table.note,
     }
 
 
-def _width(name: str, cells: Sequence[str]) -> int:
-    """In characters. Typst's own fitting would set every cell twice."""
-    return min(max(map(len, [*name.split(), *cells]), default=0), _WIDEST_COLUMN) + 4
+def _widths(table: Table) -> list[float]:
+    """Figures get the room that they need, and prose wraps in the rest."""
+    columns = zip(table.header, *table.rows, strict=True)
+    needed = [_GUTTER + max(map(drawing.text_width, {*name.split(), *cells})) for name, *cells in columns]
+    prose = sum(width for width in needed if width > _LONGEST_FIGURE)
+    left = _PAGE - (sum(needed) - prose)
+    return [
+        width if width <= _LONGEST_FIGURE else min(width, max(left * width / prose, _NARROWEST_PROSE))
+        for width in needed
+    ]

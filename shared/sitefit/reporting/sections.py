@@ -1,4 +1,4 @@
-"""Results as sections, in the order of a page. The dashboard, the site console and the reports all use these."""
+"""Results as sections, in a page's order, for the dashboard, the site console and the reports."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -28,7 +28,6 @@ def _methods(view: View) -> Blocks:
     return [
         _gallery(performance.method_comparison(view, key) for key in keys),
         _gallery([performance.source_mean_comparison(view, view.metric)]),
-        tables.comparisons(view),
     ]
 
 
@@ -44,6 +43,7 @@ _PARTS: dict[str, tuple[str, Callable[[View], Blocks]]] = {
     "verdicts": ("Verdicts", lambda view: [tables.verdicts(view)]),
     "performance": ("Performance", _performance),
     "methods": ("Methods compared", _methods),
+    "differences": ("Paired differences", lambda view: [tables.comparisons(view)]),
     "matrix": ("Models compared", lambda view: [performance.model_matrix(view)]),
     "curves": (
         "Curves",
@@ -58,7 +58,7 @@ _PARTS: dict[str, tuple[str, Callable[[View], Blocks]]] = {
         lambda view: [_gallery(trends.learning_curve(view, key) for key in HEADLINE)],
     ),
     "feasibility": ("Feasibility", lambda view: [patients.feasibility(view)]),
-    "cohort": ("Patients", lambda view: [patients.flow(view), patients.cohort_table(view)]),
+    "cohort": ("Patients", lambda view: [patients.flow(view), *patients.cohort_tables(view)]),
     "notes": ("Notes", lambda view: [Bullets(tables.notes(view))]),
 }
 SECTIONS = {key: title for key, (title, _) in _PARTS.items()}

@@ -1,4 +1,4 @@
-"""A study's report: the finding first, and then the order of the TRIPOD+AI checklist (BMJ 2024;385:e078378)."""
+"""A study's report: the finding first, then the order of the TRIPOD+AI checklist."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class StudyReport:
             _open_science(self.versions["sitefit"]),
             self._results(),
             _discussion(),
-            Section.of("Appendix: thresholds", *chapters.threshold_tables(self.results), key="thresholds"),
+            *chapters.appendices(self.results),
             self._record(),
         )
         return Document(
@@ -109,7 +109,7 @@ class StudyReport:
             "Methods",
             Section.of(
                 "Data and participants (items 5 and 6)",
-                f"Each site ran the same approved plan on {dataset}. The plan was sent to "
+                f"Each site that reported ran the same approved plan on {dataset}. The plan was sent to "
                 f"{listed(self.study.sites)}.",
                 *account.design(plan),
                 Gap(

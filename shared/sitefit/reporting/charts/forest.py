@@ -89,6 +89,9 @@ class Forest:
             if value is not None and self.axis.holds(value):
                 hollow = row.role == "apart" or estimate.by_construction
                 points[thin].append({"x": value, "y": y, **look.symbol(hollow=hollow)})
+            elif value is not None:
+                tip = "triangle-left" if value < self.axis.low else "triangle-right"
+                points[thin].append({"x": at(value), "y": y, **look.symbol(), "shape": tip})
         yield mark("rule", lines, scaled="x")
         yield symbols(points[False], scaled="x")
         yield symbols(points[True], scaled="x", size=8)

@@ -40,7 +40,7 @@ class Grid:
             for row, (_, line) in enumerate(self.rows)
             for column, cell in enumerate(line)
         ]
-        box = {"width": across - 2, "height": down if self._crowded else down - 2}
+        box: Spec = {"width": across - 2, "height": down if self._crowded else down - 2}
         shaded = mark(
             "rect", [{"x": x, "y": y, "fill": c.shade} for x, y, c in cells if c.shade is not None], **box
         )

@@ -61,7 +61,7 @@ class Plot:
         return [*legend_marks(self.legend, width), plot]
 
     def _lines(self) -> Iterator[Spec]:
-        """Series that look alike are one mark, with a break between them: 200 sites then cost little more than 4."""
+        """Series that look alike are one mark with breaks in it, so 200 sites cost little more than 4."""
         paths: dict[Look, list[Spec]] = {}
         for each in self.series:
             if each.joined and each.points:

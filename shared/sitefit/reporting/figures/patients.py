@@ -1,6 +1,6 @@
 """Who was analysed: the flow of patients, the cohort table and feasibility."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sitefit.protocol.rounding import HIDDEN, LARGEST_HIDDEN, Count
 from sitefit.reporting.charts.flow import FlowDiagram
@@ -10,6 +10,7 @@ from sitefit.reporting.view import View, site_cell, table
 from sitefit.results.shapes import Characteristic
 
 _SITES_IN_A_TABLE = 5
+_CHARACTERISTICS_IN_A_TABLE = 3
 
 
 def flow(view: View) -> Figure | None:
@@ -48,23 +49,27 @@ def flow(view: View) -> Figure | None:
     )
 
 
-def cohort_table(view: View) -> Table:
-    """A few sites are columns. More are rows."""
+def cohort_tables(view: View) -> Iterator[Table]:
+    """A few sites are columns. More are rows, with a few characteristics to each table."""
     rows = [each for each in view.results.cohort_table if view.site in (None, each.site)]
-    sites = list(dict.fromkeys(each.site for each in rows))
     note = "Median (quartiles) for a number, and counts for the rest."
-    if len(sites) <= _SITES_IN_A_TABLE:
+    if len({each.site for each in rows}) <= _SITES_IN_A_TABLE:
         lines: dict[str, dict[str, str]] = {}
         for each in rows:
             for name, cell in _lines(each):
-                lines.setdefault(name, {"Characteristic ": name})[each.site or "These patients"] = cell
-        return table("The patients", lines.values(), note)
-    ordered = sorted(rows, key=lambda each: each.name)
-    return table(
-        "The patients",
-        ({"Characteristic": _name(each)} | site_cell(each.site) | _summary(each) for each in ordered),
-        note,
-    )
+                lines.setdefault(name, {"Characteristic": name})[
+                    f"At {each.site}" if each.site else "Value"
+                ] = cell
+        yield table("The patients", lines.values(), note)
+        return
+    names = list(dict.fromkeys(each.name for each in rows))
+    for start in range(0, len(names), _CHARACTERISTICS_IN_A_TABLE):
+        some = names[start : start + _CHARACTERISTICS_IN_A_TABLE]
+        sites: dict[str | None, dict[str, str]] = {}
+        for each in rows:
+            if each.name in some:
+                sites.setdefault(each.site, {"At site": str(each.site)}).update(_summary(each))
+        yield table(f"The patients: {', '.join(some)}", sites.values(), note)
 
 
 def feasibility(view: View) -> Table:
@@ -106,4 +111,4 @@ def _lines(each: Characteristic) -> Iterable[tuple[str, str]]:
 
 def _summary(each: Characteristic) -> dict[str, str]:
     counts = "; ".join(f"{level} {counted(count)}" for level, count in each.counts.items())
-    return {"Summary": counts or _quartiles(each), "Missing": _missing(each)}
+    return {_name(each): counts or _quartiles(each), f"{each.name}, missing": _missing(each)}

@@ -24,7 +24,7 @@ _DIFFERENCES = {"auroc": "AUROC", "brier": "Brier score", "net_benefit": "Net be
 
 def verdicts(view: View) -> Table:
     rows = (
-        site_cell(each.site) | {"Verdict": VERDICTS[each.choice][0], "Why": each.sentence}
+        site_cell(each.site) | {"Verdict": VERDICTS[each.choice][0], "Why": _reason(each.sentence)}
         for each in view.results.verdicts
         if each.model == view.model
     )
@@ -140,7 +140,8 @@ def notes(view: View) -> tuple[str, ...]:
             for one in absent
             if one.value is None and one.reason
         ]
-        for note in (*reasons * (view.is_local or each.method == view.method), *each.notes):
+        own = [note.replace(f" at {each.site} ", " ") for note in each.notes]
+        for note in (*reasons * (view.is_local or each.method == view.method), *own):
             about.setdefault(note, {})[each.site or ""] = None
     for flow in view.results.flow:
         for stamp in flow.stamps:
@@ -154,6 +155,12 @@ def notes(view: View) -> tuple[str, ...]:
         *precision,
         *(f"{note} ({_at(view, list(sites))})" if any(sites) else note for note, sites in about.items()),
     )
+
+
+def _reason(sentence: str) -> str:
+    """A verdict's sentence, without the advice that opens it."""
+    reason = sentence.partition(": ")[2] or sentence
+    return reason[0].upper() + reason[1:]
 
 
 def _at(view: View, sites: Sequence[str]) -> str:

@@ -41,7 +41,7 @@
   text(9.5pt, strong(item.title))
   block(above: 0.5em, below: 0.6em, text(8.5pt, fill: muted, item.reading))
   layout(room => {
-    let scale = calc.min(0.66pt, room.width / item.width, 205mm / item.height)
+    let scale = calc.min(0.6pt, room.width / item.width, 205mm / item.height)
     image(item.file, width: item.width * scale, alt: item.alternative)
   })
 })
@@ -64,7 +64,7 @@
   }
   if item.kind == "gap" {
     block(width: 100%, inset: 6pt, breakable: false, fill: rgb("#fffbee"), stroke: (paint: amber, dash: "dashed"), text(9.5pt)[
-      #strong[For the authors to write#if item.item != "" [ (item #item.item)]:] #item.text
+      #strong[For the authors to write#if item.item != "" [ (TRIPOD+AI #item.item)]:] #item.text
     ])
   }
 }
