@@ -24,20 +24,22 @@ POLL = Poll(protocol=1, version="0.1.0")
 HOLDER = "a" * 32
 
 
-def release_for(task, site, fetch, frame=None, period=None):
+def release_for(task, site, fetch, frame=None, period=None, **reading):
     """What the real analysis and gate make of a task, on simulated patients. `fetch` gets a model's bytes."""
     pinned = PinnedPlan.model_validate(task.plan)
     models = {model.reference: Model.from_bytes(fetch(model.digest_at(site))) for model in pinned.models}
     frame = patients(400, seed=len(site)) if frame is None else frame
-    local = run_plan(pinned, site, models, Snapshot.of(frame, patient_id="id"), seed=1, period=period)
+    local = run_plan(
+        pinned, site, models, Snapshot.of(frame, patient_id="id", **reading), seed=1, period=period
+    )
     approved = ApprovedTask(id=task.id, site=site, plan=pinned, standing=True)
     return gate(approved, local, Policy(), Ledger(b"secret", {})).content
 
 
-def answer(client, site, study, frame=None, period=None):
+def answer(client, site, study, frame=None, period=None, **reading):
     """Play a site's agent over HTTP, and return the bytes that it sent."""
     task = [task for task in client.poll(POLL).tasks if task.study == study][-1]
-    content = release_for(task, site, client.model, frame, period)
+    content = release_for(task, site, client.model, frame, period, **reading)
     client.upload(task.id, content)
     return content
 

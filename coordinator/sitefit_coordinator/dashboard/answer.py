@@ -76,7 +76,8 @@ class Answer:
         as_is = {row.site: row for row in rows if row.method == "as_is"}
         return [
             _advice(verdict, first.get(verdict.site), as_is.get(verdict.site))
-            for verdict in self.view.of_model(self.view.results.verdicts)
+            for verdict in self.view.results.verdicts
+            if verdict.model == self.view.model
         ]
 
     @property

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -64,8 +64,7 @@ class Visit:
     @property
     def root(self) -> str:
         """The prefix under which a proxy serves the coordinator."""
-        prefix = self.request.scope.get("root_path") or urlsplit(self.coordinator.public_url or "").path
-        return prefix.rstrip("/")
+        return self.request.scope.get("root_path", "")
 
     @property
     def csrf_token(self) -> str:

@@ -1,0 +1,244 @@
+"""The pages with no script, against the API's own answers."""
+
+import html
+import io
+import re
+import zipfile
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from sitefit.models.card import Card
+from sitefit.protocol.task import Status
+from sitefit_agent.data.dataset import Dataset
+from tests.coordinator.scene import POLL, answer
+from tests.support.releases import logistic, patients
+from tests.support.visitor import Visitor, secret_on, words
+
+MARKUP = "<b>\"'&{{7*7}}`x`"
+
+
+@pytest.fixture
+def study(request, served, admin):
+    """Start a study that is named after the test, and return its address and its sites' clients."""
+
+    def start(*sites, **settings):
+        name = request.node.originalname[-40:].strip("_")
+        clients = {site: served.enrol(site) for site in sites}
+        admin.submit({"name": name, "models": ["m"], "sites": sites, "methods": ["as_is"], **settings})
+        return name, clients
+
+    return start
+
+
+def report(client, **status):
+    client.report(client.poll(POLL).tasks[-1].id, Status(**status))
+
+
+def states(admin, name):
+    return {task.site: task.state for task in admin.status(name).tasks}
+
+
+def test_the_page_gives_the_finding_then_the_verdicts_then_the_evidence(study, admin, visitor):
+    name, sites = study("alder", "birches", methods=["as_is", "recalibrate"])
+    assert "No results yet" in visitor.read(f"/studies/{name}")
+    answer(sites["alder"], "alder", name, patients(2000))
+    answer(sites["birches"], "birches", name, patients(2000, seed=1, intercept=0))
+    results, text = admin.results(name), visitor.read(f"/studies/{name}")
+    order = [results.findings["m@1"], *(each.sentence for each in results.verdicts), "The evidence"]
+    assert [text.index(each) for each in order] == sorted(text.index(each) for each in order)
+    pooled = next(each for each in results.pooled if each.method == "as_is").metrics["auroc"]
+    assert f"{pooled.value:.2f} Pooled AUROC 95% CI {pooled.low:.2f} to {pooled.high:.2f}" in text
+    switched = visitor.get(f"/studies/{name}", method="recalibrate", metric="brier")
+    assert "Brier score at each site: m@1, recalibrated" in words(switched)
+    for address in set(re.findall(r'href="([^"]+/figures/forest-brier[^"]+)"', switched.text)):
+        image = visitor.get(html.unescape(address))
+        assert image.content.startswith(b"\x89PNG") or "Brier score" in image.text
+        assert image.headers["Cache-Control"].startswith("private")
+    assert "/figures/forest-brier/png" in switched.text
+
+
+def test_a_withdrawn_site_leaves_the_page_at_once(study, visitor):
+    name, sites = study("stays", "withdraws")
+    for site, client in sites.items():
+        answer(client, site, name)
+    assert "Across 2 external sites" in visitor.read(f"/studies/{name}")
+    report(sites["withdraws"], state="refused", code="withdrawn")
+    assert "withdraws" not in visitor.read(f"/studies/{name}").partition("The finding")[2]
+    assert "Withdrawn" in visitor.read(f"/studies/{name}/history")
+
+
+def test_a_lead_steers_a_study_to_its_archive(study, served, admin, visitor):
+    name, sites = study("done", "broken", "slow")
+    here = f"/studies/{name}"
+    answer(sites["done"], "done", name)
+    report(sites["broken"], state="failed", code="missing_feature", feature="x")
+    text = visitor.read(f"{here}/progress")
+    assert "1 of 3 sites finished" in text and 'It concerns "x"' in text
+
+    visitor.post(f"{here}/retry", site="broken")
+    assert "Cancel the task at slow?" in words(visitor.post(f"{here}/cancel", site="slow"))
+    assert states(admin, name) == {"done": "done", "broken": "queued", "slow": "queued"}
+    visitor.post(f"{here}/cancel", site="slow", sure="yes")
+    served.enrol("late").close()
+    visitor.post(f"{here}/add-site", site="late")
+    assert "Reason: this is required" in words(visitor.post(f"{here}/rerun", site="done"))
+    visitor.post(f"{here}/rerun", site="done", reason="A corrected extract")
+    assert states(admin, name) == {
+        "done": "queued",
+        "broken": "queued",
+        "slow": "cancelled",
+        "late": "queued",
+    }
+
+    answer(sites["done"], "done", name, patients(600))
+    assert "Tasks are still open" in words(visitor.post(f"{here}/lock", sure="yes"))
+    visitor.post(f"{here}/cancel", sure="yes")
+    visitor.post(f"{here}/lock", sure="yes")
+    history = visitor.read(f"{here}/history")
+    assert all(
+        each in history for each in ("Locked by admin", "2 looks", "Superseded", "A corrected extract")
+    )
+    assert zipfile.ZipFile(io.BytesIO(visitor.get(f"{here}/archive.zip").content)).testzip() is None
+
+
+def test_an_amendment_keeps_the_earlier_results_readable(study, admin, visitor):
+    name, sites = study("amended")
+    answer(sites["amended"], "amended", name)
+    text = html.unescape(re.search(r"<textarea[^>]*>([^<]+)", visitor.get(f"/studies/{name}/amend").text)[1])
+    assert "same as the study's" in words(visitor.post(f"/studies/{name}/amend", text=text, reason="None"))
+    visitor.post(f"/studies/{name}/amend", text=f"cohort_table = true\n{text}", reason="For the report")
+    assert admin.study(name).pinned.plan.cohort_table
+    assert "No results yet" in visitor.read(f"/studies/{name}")
+    earlier = visitor.read(f"/studies/{name}", plan=1)
+    assert "answer an earlier plan" in earlier and "At amended, m@1 ranks" in earlier
+
+
+def test_the_form_makes_the_plan_that_it_shows(served, admin, visitor):
+    served.enrol("formal").close()
+    form = {"name": "formed", "models": "m@1", "sites": "formal", "methods": ["as_is", "rethreshold"]}
+    form |= {"column-1": "age", "split-1": "cut_points", "values-1": "50, 70", "cohort_table": "on"}
+    form |= {"purpose": "monitoring", "monitoring.every": "year", "monitoring.start": "2024-01-01"}
+    refused = visitor.post("/new-study", **form, target_sensitivity="85")
+    assert refused.status_code == 422
+    assert "Target sensitivity:" in words(refused) and 'value="50, 70"' in refused.text
+    assert "Sites: tick at least one" in words(visitor.post("/new-study", **form | {"sites": []}))
+    assert "Ready to submit" in words(visitor.post("/new-study", **form, only_check="yes"))
+    assert "formed" not in [each.name for each in admin.studies()]
+    visitor.post("/new-study", **form, target_sensitivity="0.9")
+    plan = admin.study("formed").pinned.plan
+    assert (plan.methods, plan.target_sensitivity) == (("as_is", "rethreshold"), 0.9)
+    assert (plan.subgroups["age"].cut_points, plan.cohort_table, plan.complete_cases) == (
+        (50, 70),
+        True,
+        False,
+    )
+    assert (plan.monitoring.every, admin.study("formed").sites) == ("year", ("formal",))
+    assert "not valid TOML" in words(visitor.post("/new-study", text="name = "))
+    visitor.post("/new-study", text='name = "pasted"\r\nmodels = ["m"]\r\nsites = ["formal"]')
+    assert admin.study("pasted").sites == ("formal",)
+
+
+def test_drift_is_the_first_thing_on_a_monitored_studys_page(study, admin, visitor):
+    name, sites = study("drifting", monitoring={"every": "month", "start": "2024-01-01"})
+    months = {month: patients(1500, seed=month, intercept=-1 if month < 5 else 0.5) for month in range(1, 6)}
+    frame = pd.concat(each.assign(day=f"2024-0{month}-10") for month, each in months.items())
+    for month in months:
+        period = (date(2024, month, 1), date(2024, month + 1, 1))
+        answer(sites["drifting"], "drifting", name, frame, period, date="day")
+    text = visitor.read(f"/studies/{name}")
+    assert text.index("drift alert") < text.index("The finding") < text.index("O/E over time")
+    assert admin.results(name).alerts[0].sentence in text
+    assert "1 of 1 site up to date" in visitor.read(f"/studies/{name}/progress")
+
+
+def test_simulated_data_is_labelled_on_every_tab(study, visitor):
+    name, sites = study("invented")
+    answer(sites["invented"], "invented", name, mapping=Dataset(simulated=True))
+    for tab in ("", "/progress", "/history", "/members"):
+        assert "Simulated data" in visitor.read(f"/studies/{name}{tab}")
+
+
+def test_members_come_and_go(study, served, admin, visitor):
+    name, _ = study("joined")
+    admin.add_user("reader", "viewer")
+    with Visitor(served.url, admin.sign_in_link(user="reader")) as reader:
+        assert "not a member of any study" in reader.read("/")
+        visitor.post(f"/studies/{name}/members/add", user="reader")
+        assert "Cancel" not in reader.read(f"/studies/{name}/progress")
+        assert name in reader.read("/models/m")
+        visitor.post(f"/studies/{name}/members/remove", user="reader")
+        assert reader.get(f"/studies/{name}").status_code == 404
+        assert name not in reader.read("/models/m")
+
+
+def test_a_model_is_published_with_its_lineage(admin, visitor):
+    assert "damaged.sitefit" in words(visitor.post("/models", files={"file": ("damaged.sitefit", b"x" * 99)}))
+    child = logistic("child").revised(card=Card(purpose=MARKUP, lineage=[logistic().digest]))
+    shown = visitor.post("/models", files={"file": ("child.sitefit", child.to_bytes())})
+    assert "Made from m@1" in words(shown) and f"Purpose {MARKUP}" in words(shown)
+    assert visitor.get("/models/child@1/file").content == child.to_bytes()
+
+
+def test_a_site_is_invited_and_revoked(admin, visitor):
+    assert secret_on(visitor.post("/sites/invite", site="St Mary's")).isascii()
+    visitor.post("/sites/revoke", site="St Mary's", sure="yes")
+    assert {site.name: site.state for site in admin.sites()}["St Mary's"] == "revoked"
+    text = visitor.read("/audit", subject="St Mary's")
+    assert text.index("site.revoke") < text.index("site.invite")
+
+
+def test_the_webhook_is_set_and_cleared(served, admin, visitor):
+    assert "Use https" in words(visitor.post("/webhook", url="http://chat.invalid/hook"))
+    visitor.post("/webhook", url=f"{served.url}/hook")
+    assert admin.webhook() == f"{served.url}/hook"
+    visitor.post("/webhook", url="")
+    assert admin.webhook() is None
+
+
+def test_peoples_text_stays_text(study, admin, visitor):
+    name, sites = study(MARKUP, statement={"eligibility": MARKUP})
+    here = f"/studies/{name}"
+    answer(sites[MARKUP], MARKUP, name)
+    replies = [
+        visitor.post(f"{here}/rerun", site=MARKUP, reason=MARKUP),
+        visitor.post(f"{here}/cancel", site=MARKUP),
+        visitor.post("/account/tokens", label=MARKUP) and visitor.get("/account"),
+        visitor.post("/sites/invite", site=MARKUP),
+        visitor.get("/audit", subject=MARKUP),
+        visitor.get(here, site=MARKUP),
+        *map(visitor.get, (here, f"{here}/history", "/sites", "/new-study")),
+    ]
+    for reply in replies:
+        assert "<b>" not in reply.text and MARKUP in words(reply), reply.url
+    assert "<b>" not in visitor.get(f"{here}/figures/forest-auroc/svg").raise_for_status().text
+    assert "<b>" not in visitor.post(f"{here}/add-site", site="<b>unknown").text
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("/nowhere", 404),
+        ("/studies/none", 404),
+        ("/models/m@x", 422),
+        ("/users/none", 404),
+        ("/sign-out", 405),
+    ],
+)
+def test_an_error_is_a_plain_page(visitor, path, status):
+    reply = visitor.http.get(path, headers={"Accept": "text/html"})
+    assert (reply.status_code, reply.headers["X-Frame-Options"]) == (status, "DENY")
+    assert "Go to your studies" in words(reply)
+
+
+def test_the_reference_lists_every_call_and_needs_nothing_from_elsewhere(served, visitor):
+    reply, document = visitor.get("/reference"), visitor.get("/reference/openapi.json").json()
+    text = words(reply)
+    assert all(
+        f"{verb.upper()} {path} " in text for path, verbs in document["paths"].items() for verb in verbs
+    )
+    assert set(re.findall(r'href="#([^"]+)"', reply.text)) <= set(re.findall(r' id="([^"]+)"', reply.text))
+    assert all(each[0] in "/#" for each in re.findall(r'(?:href|src)="([^"]+)"', reply.text))
+    policy = reply.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
