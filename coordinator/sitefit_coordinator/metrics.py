@@ -8,7 +8,6 @@ from http import HTTPMethod
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from sitefit.protocol.task import State
 from sitefit.version import __version__
@@ -55,13 +54,8 @@ class Metrics:
         yield GaugeMetricFamily("sitefit_waiting_polls", "Long polls held open.", self._changes.waiting)
         if self._certificate:
             yield _expiry(self._certificate.expires_at)
-        try:
-            with self._database.read() as tx:
-                stored = list(_stored(tx))
-        except SQLAlchemyError:
-            stored = []
-        yield GaugeMetricFamily("sitefit_database_up", "1 if the database answers.", bool(stored))
-        yield from stored
+        with self._database.read() as tx:
+            yield from list(_stored(tx))
 
 
 def _expiry(moment: datetime) -> Metric:
