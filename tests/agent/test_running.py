@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import sqlite3
 import stat
+from contextlib import closing
 from datetime import date
 
 import psutil
@@ -12,6 +14,8 @@ import pytest
 from sitefit.models.model import Model
 from sitefit.protocol.plan import FineTuning, Monitoring
 from sitefit.protocol.task import Invitation
+from sitefit_agent.runtime import models
+from sitefit_agent.runtime.site import open_site
 from tests.agent import scene
 from tests.support.agent import Agent
 from tests.support.command import free_port, sitefit, wait_until
@@ -153,6 +157,34 @@ def test_a_bad_cell_reaches_doctor_and_nowhere_else(coordinator, tmp_path):
         assert "SECRET-CELL" not in site.log + json.dumps(site.json("audit"))
         scene.write_rows(site.extract, scene.patients())
         assert site.json("doctor")["ok"]
+
+
+def test_a_failed_study_can_be_mapped_and_retried(coordinator, tmp_path):
+    with Hospital(coordinator, tmp_path, "renamed") as site:
+        rows = [
+            {("age_years" if name == "age" else name): cell for name, cell in row.items()}
+            for row in scene.patients()
+        ]
+        scene.write_rows(site.extract, rows)
+        site.submit("renamed")
+        site.reaches("renamed", "failed", "missing_feature")
+        site.stop()
+        with open_site(site.home) as stopped:
+            models.discard_unused(stopped)
+        site.command("map", "--yes")
+        site.start()
+        sitefit("study", "rerun", "renamed", "--site", "renamed", "--reason", "Mapped", env=coordinator.env)
+        site.reaches("renamed", "done")
+
+
+def test_a_model_that_is_not_the_pinned_one_is_refused(coordinator, tmp_path):
+    published = coordinator.client().publish(scene.model("swapped"))
+    with closing(sqlite3.connect(coordinator.home / "coordinator.db")) as store, store:
+        other = scene.model("swapped", intercept=0).to_bytes()
+        store.execute("UPDATE model_files SET content = ? WHERE digest = ?", (other, published.digest))
+    with Hospital(coordinator, tmp_path, "wary") as site:
+        site.submit("wary", models=("swapped",))
+        site.reaches("wary", "failed", "bad_model")
 
 
 def test_pause_rotation_and_monitoring(coordinator, tmp_path):

@@ -35,19 +35,18 @@ def console(
 
 def governance_pack(
     home: HomeOption,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as one HTML page.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as .html or .pdf.")] = None,
     json: JsonFlag = False,
 ) -> None:
     """List every field that can leave, the connections, what is stored where, and what is not protected."""
-    from sitefit.files import write_atomically
-    from sitefit.reporting.pages import to_html
+    from sitefit.reporting.formats import write_document
     from sitefit_agent.runtime import governance
     from sitefit_agent.runtime.site import open_site
 
     with open_site(home) as site:
         pack = governance.governance_pack(site)
     if out:
-        write_atomically(out, to_html(pack).encode())
+        write_document(out, pack)
         tell(f"Wrote {out}.")
     if json:
         print_json(pack)

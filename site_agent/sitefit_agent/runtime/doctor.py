@@ -14,7 +14,6 @@ from sitefit.errors import SitefitError
 from sitefit.models.model import Model
 from sitefit.protocol.feature import Feature
 from sitefit.protocol.plan import PinnedPlan
-from sitefit.protocol.task import State
 from sitefit.version import __version__
 from sitefit_agent.data.findings import ColumnSummary, Finding, examine
 from sitefit_agent.data.snapshot import Snapshot
@@ -53,7 +52,7 @@ def checks(site: Site) -> Iterator[Check]:
     def read(name: str | None) -> Snapshot:
         return Snapshot.read(site.dataset(name))
 
-    pending = _pending(site)
+    pending = tasks.pending(site)
     for name in dict.fromkeys(
         [*site.home.dataset_names(), *(task.pinned.plan.dataset for task in pending if task.plan)]
     ):
@@ -68,14 +67,6 @@ def checks(site: Site) -> Iterator[Check]:
             _study(site, task, snapshot) for task in pending if task.plan and task.pinned.plan.dataset == name
         )
     yield from (Check(f"Study {task.study}", list(_last_failure(task))) for task in pending if not task.plan)
-
-
-def _pending(site: Site) -> list[LocalTask]:
-    """The latest revision of each study that is open, or that failed and may be retried."""
-    latest = {task.study: task for task in tasks.all_tasks(site)}
-    return [
-        task for task in latest.values() if task.is_open or task.status.state == State.FAILED or task.cause
-    ]
 
 
 def _problem(error: SitefitError) -> Finding:
@@ -151,9 +142,7 @@ def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
             models.fetch(site, client, pinned)
         loaded = list(models.load(site, pinned).values())
     except SitefitError as error:
-        check.findings.append(
-            _problem(error) if task.is_open else Finding("note", "Its models are not to hand.")
-        )
+        check.findings.append(_problem(error))
         return check
     found = examine(
         snapshot,
@@ -196,7 +185,7 @@ def _beyond_features(site: Site, pinned: PinnedPlan, snapshot: Snapshot) -> Iter
 
 def _last_failure(task: LocalTask) -> Iterator[Finding]:
     """A past failure is a warning: the checks beside it say whether its cause remains."""
-    if (code := task.status.code) and (task.cause or task.status.state == State.FAILED):
+    if (code := task.status.code) and (task.cause or task.has_stopped):
         retry = "" if task.is_open else " Once that is mended, ask the lead to retry this site."
         yield Finding(
             "warning", f"Its last run stopped: {task.cause or code.meaning}{retry}", code, task.status.feature

@@ -55,12 +55,12 @@ def adapted(site: Site, study: str, reference: str) -> "Model":
 
 
 def wanted(site: Site, dataset: str | None) -> list[tuple[PinnedPlan, dict[str, "Model"]]]:
-    """The plans and models of the open studies on one dataset, fetched from the coordinator if need be."""
+    """The plans and models of the pending studies on one dataset, fetched from the coordinator if need be."""
     from sitefit_agent.runtime.courier import fetch_tasks
 
     with site.client() as client:
         fetch_tasks(site, client)
-        plans = [task.pinned for task in tasks.all_tasks(site) if task.is_open]
+        plans = [task.pinned for task in tasks.pending(site) if task.plan]
         plans = [pinned for pinned in plans if pinned.plan.dataset == dataset]
         for pinned in plans:
             fetch(site, client, pinned)

@@ -59,6 +59,11 @@ class LocalTask:
         return self.is_open and (self.status.state != State.HELD or self.pinned.plan.monitoring is not None)
 
     @property
+    def has_stopped(self) -> bool:
+        """Whether it ended with no result, and by no one's decision."""
+        return self.status.state in (State.FAILED, State.REFUSED) and self.status not in (DECLINED, WITHDRAWN)
+
+    @property
     def owes_models(self) -> bool:
         """Adapting can take longer than all the rest, so it comes after the release."""
         return bool(self.adapting) and self.standing.state in (State.DONE, State.HELD)
@@ -76,6 +81,12 @@ class LocalTask:
 def all_tasks(site: Site) -> list[LocalTask]:
     """Oldest first."""
     return [LocalTask.from_row(row) for row in site.state.run("SELECT * FROM tasks ORDER BY rowid")]
+
+
+def pending(site: Site) -> list[LocalTask]:
+    """The latest revision of each study that is open, or that stopped for a cause that could be mended."""
+    latest = {task.study: task for task in all_tasks(site)}
+    return [task for task in latest.values() if task.is_open or task.has_stopped]
 
 
 def by_id(site: Site, task_id: str) -> LocalTask:

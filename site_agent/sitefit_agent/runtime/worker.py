@@ -7,7 +7,6 @@ failed, so no exception's text can reach the log.
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -104,7 +103,7 @@ def _take_orders(descriptor: int, orders: queue.SimpleQueue[str]) -> NoReturn:
     os._exit(0)
 
 
-def main(home: Path) -> NoReturn:
+def main(home: str) -> NoReturn:
     # Ctrl-C reaches the whole process group, and it is for the supervisor to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The pipes move aside, so that neither a library's print nor a child process can touch them.
@@ -119,10 +118,6 @@ def main(home: Path) -> NoReturn:
     def say(answer: Answer) -> None:
         os.write(outgoing, b"\n%b\n" % answer.canonical())
 
-    with open_site(home) as site:
+    with open_site(Path(home)) as site:
         while True:
             say(attempt(site, orders.get(), last, lambda: say(Answer(finished=False))))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

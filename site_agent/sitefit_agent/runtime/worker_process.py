@@ -13,6 +13,14 @@ from sitefit.protocol.base import Closed
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
+# Collecting garbage while libraries load finds none, and takes a tenth of the time.
+_PROGRAM = """import gc, sys
+gc.disable()
+from sitefit_agent.runtime.worker import main
+gc.freeze()
+gc.enable()
+main(sys.argv[1])"""
+
 
 class Answer(Closed):
     """The worker has stored all that came of a task, unless it is not `finished` or it `postponed` it.
@@ -39,7 +47,7 @@ class WorkerProcess:
     def __init__(self, home: Path, hear: Callable[[Heard], None], *, one_thread: bool) -> None:
         threads = dict.fromkeys(_THREAD_SETTINGS, "1") if one_thread else {}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "sitefit_agent.runtime.worker", str(home)],
+            [sys.executable, "-P", "-c", _PROGRAM, str(home)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # A library's warning can quote a cell.
