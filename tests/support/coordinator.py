@@ -21,7 +21,7 @@ class Coordinator:
         self.log = self.home.with_name(f"{self.home.name}-{self.port}.log")
         self.process = None
         self._options = [*(["--database", database] if database else []), *map(str, options)]
-        self._env = env or {}
+        self.variables = env or {}
 
     def __enter__(self):
         self.start()
@@ -54,7 +54,7 @@ class Coordinator:
                     str(self.port),
                     *self._options,
                 ],
-                env={**os.environ, **self._env},
+                env={**os.environ, **self.variables},
                 stdout=log,
                 stderr=log,
             )
