@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from sitefit.errors import BadInput
 from sitefit.protocol.people import MAX_PAGE
@@ -40,6 +40,11 @@ def api_router(tag: str, prefix: str = "") -> APIRouter:
 def file_of(*media_types: str) -> dict[str, Any]:
     """How OpenAPI describes a body that is not JSON."""
     return {"content": {each: {"schema": {"type": "string", "format": "binary"}} for each in media_types}}
+
+
+def download(content: str | bytes, media_type: str, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type=media_type, headers=headers)
 
 
 async def _coordinator(request: Request) -> Coordinator:

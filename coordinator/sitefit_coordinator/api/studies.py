@@ -29,6 +29,7 @@ from sitefit_coordinator.api.routing import (
     StudyMember,
     ThisCoordinator,
     api_router,
+    download,
     file_of,
 )
 from sitefit_coordinator.changes import study_topic
@@ -133,7 +134,7 @@ def read_results_csv(
     """The same, with one row for each estimate."""
     with coordinator.database.read() as tx:
         derived = coordinator.results.of(tx, find_study(tx, caller, study), plan)
-    return _download(to_csv(filtered(derived.results, **filters)), "text/csv", f"{study}.csv")
+    return download(to_csv(filtered(derived.results, **filters)), "text/csv", f"{study}.csv")
 
 
 @router.get(
@@ -145,7 +146,7 @@ def read_report(
     """The study's report as one HTML page or a PDF, or its results as CSV or JSON."""
     with coordinator.database.read() as tx:
         report = results.report(tx, find_study(tx, caller, study), coordinator.results)
-    return _download(report.file(format), MEDIA_TYPES[format], f"{study}.{format}")
+    return download(report.file(format), MEDIA_TYPES[format], f"{study}.{format}")
 
 
 @router.get("/studies/{study}/releases/{digest}", response_class=Response, responses={200: file_of(BYTES)})
@@ -160,7 +161,7 @@ def read_archive(caller: StudyMember, coordinator: ThisCoordinator, study: Name)
     """A locked study's plans, models, releases and results, for `sitefit study rebuild`."""
     with coordinator.database.read() as tx:
         content = results.archive(tx, find_study(tx, caller, study), coordinator.results)
-    return _download(content, "application/zip", f"{study}.zip")
+    return download(content, "application/zip", f"{study}.zip")
 
 
 @router.post("/studies/{study}/cancel")
@@ -235,9 +236,3 @@ def _change(
         study = find_study(tx, caller, name)
         rule(tx, caller, study, *arguments)
         return progress.progress(tx, study)
-
-
-def _download(content: str | bytes, media_type: str, name: str) -> Response:
-    return Response(
-        content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
-    )

@@ -15,8 +15,8 @@ from sitefit.reporting.document import Table
 from sitefit_coordinator import registry
 from sitefit_coordinator.access import Rule, find_study
 from sitefit_coordinator.api.guard import MAX_BODY_BYTES
-from sitefit_coordinator.api.routing import BYTES
-from sitefit_coordinator.dashboard.routing import Pages, download
+from sitefit_coordinator.api.routing import BYTES, download
+from sitefit_coordinator.dashboard.routing import Pages
 from sitefit_coordinator.dashboard.visit import Faults, ThisVisit, Visit
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.studies import record

@@ -10,7 +10,8 @@ from markupsafe import Markup, escape
 
 from sitefit_coordinator.access import Rule
 from sitefit_coordinator.api.description import openapi
-from sitefit_coordinator.dashboard.routing import Pages, download
+from sitefit_coordinator.api.routing import download
+from sitefit_coordinator.dashboard.routing import Pages
 from sitefit_coordinator.dashboard.visit import ThisVisit
 
 pages = Pages("/reference")

@@ -53,8 +53,3 @@ class Pages:
             return self.router.post(path, dependencies=[Depends(guard)])(attempt)
 
         return register
-
-
-def download(content: str | bytes, media_type: str, name: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type=media_type, headers=headers)

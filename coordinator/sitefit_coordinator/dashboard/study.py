@@ -10,7 +10,8 @@ from sitefit.reporting.view import View
 from sitefit.results.shapes import Results
 from sitefit_coordinator import registry, sites
 from sitefit_coordinator.access import Rule, find_study
-from sitefit_coordinator.dashboard.routing import Pages, download
+from sitefit_coordinator.api.routing import download
+from sitefit_coordinator.dashboard.routing import Pages
 from sitefit_coordinator.dashboard.visit import ThisVisit, Visit
 from sitefit_coordinator.refusals import NotFound
 from sitefit_coordinator.store.database import Transaction

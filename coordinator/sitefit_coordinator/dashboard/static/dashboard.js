@@ -12,6 +12,7 @@ async function visible() {
 async function follow(region) {
   const lost = document.querySelector("[data-lost]");
   let shown = "";
+  let failures = 0;
   while (region.querySelector("[data-poll]")) {
     await visible();
     try {
@@ -20,11 +21,12 @@ async function follow(region) {
       if (!answer.ok) throw new Error(answer.statusText);
       const fragment = await answer.text();
       if (fragment !== shown) replace(region, (shown = fragment));
-      lost.hidden = true;
+      failures = 0;
     } catch {
-      lost.hidden = false;
-      await pause(5);
+      await pause(Math.min(++failures, 10));
     }
+    // One failure is ordinary: a replica restarts, or a download interrupts the poll.
+    lost.hidden = failures < 2;
     // Nothing is being read yet, so the first results can take the page's place.
     if (region.querySelector("[data-fresh]") && document.querySelector("[data-no-results]")) return location.reload();
     await pause(0.5);
@@ -42,9 +44,11 @@ function replace(region, fragment) {
 
 function checkAsItGoes(form) {
   const panel = form.querySelector("[data-checks]");
+  // The form has a box named dataset, which hides the property of that name.
+  const address = form.getAttribute("data-check");
   let timer, latest;
   async function check() {
-    const request = (latest = fetch(form.dataset.check, { method: "POST", body: new URLSearchParams(new FormData(form)) }));
+    const request = (latest = fetch(address, { method: "POST", body: new URLSearchParams(new FormData(form)) }));
     const answer = await request.catch(() => null);
     const fragment = answer?.ok && !answer.redirected && (await answer.text());
     if (request !== latest) return;
