@@ -121,8 +121,8 @@ def _protocol(
             Bullets(_sent(plan)),
             account.DISCLOSURE,
             "The file example-release-made-up.json shows the shape of a release under this plan. Its "
-            "figures are made up. The agent logs the exact bytes that it sends, and `sitefit agent "
-            "governance-pack` explains each field.",
+            "figures are made up. The agent logs the exact bytes that it sends, and “sitefit agent "
+            "governance-pack” explains each field.",
             key="release",
         ),
         Section.of(
@@ -161,7 +161,7 @@ def _sent(plan: Plan) -> tuple[str, ...]:
         "Each predictor's quartiles, or its rounded count in each level.": plan.cohort_table,
         "For each model and method: rounded scores, the threshold, the errors there, and counts in bands "
         "of risk.": scored,
-        "Differences between models and between methods, and a verdict on each model as a fixed code.": scored,
+        "Paired differences between models and methods, and each verdict as a fixed code.": scored,
         "Scores and errors within each subgroup. Small groups are merged.": scored and plan.subgroups,
         "Scores and errors for each further analysis.": scored
         and (plan.secondary_outcomes or plan.complete_cases or plan.imputations or plan.local_scaling),

@@ -22,7 +22,8 @@ from sitefit.reporting.document import (
 )
 
 # In pixels of 13-pixel type, scaled to a table's own.
-_PAGE, _GUTTER, _LONGEST_FIGURE, _NARROWEST_PROSE = 860, 14, 210, 130
+_PAGE, _GUTTER, _LONGEST_FIGURE, _NARROWEST_PROSE = 860, 14, 240, 130
+_SMALLEST_TYPE = 0.8
 
 
 def to_pdf(document: Document) -> bytes:
@@ -87,13 +88,15 @@ def _file(figure: Figure) -> str:
 
 
 def _table(table: Table) -> dict[str, Any]:
+    widths = _widths(table)
     return {
         "title": table.title,
         "header": table.header,
         "rows": [
             [{"text": cell, "withheld": isinstance(cell, Withheld)} for cell in row] for row in table.rows
         ],
-        "widths": _widths(table),
+        "widths": widths,
+        "scale": min(max(_PAGE / sum(widths), _SMALLEST_TYPE), 1),
         "note": table.note,
     }
 

@@ -112,7 +112,8 @@ def _stroke(row: Row, estimate: Estimate, look: Look) -> Spec:
         return Look(INK, None, (5, 3), width=2.5).stroke()
     if estimate.value is None:
         return Look(look.colour, None, width=2 if row.role == "crowd" else 8, opacity=0.35).stroke()
-    return Look(look.colour, None, width=0.7 if row.role == "crowd" else 1.6).stroke()
+    thin = Look(look.colour, None, width=0.7, opacity=0.55)
+    return (thin if row.role == "crowd" else Look(look.colour, None, width=1.6)).stroke()
 
 
 def _words(rows: list[tuple[Row, float]], width: int, left: int, narrow: bool) -> list[Spec]:

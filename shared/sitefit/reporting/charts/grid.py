@@ -20,7 +20,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """With too many rows to name, each is a thin stripe of shades."""
+    """With too many rows to name, each is a thin stripe of shades. Give those best first."""
 
     columns: tuple[str, ...]
     rows: tuple[tuple[str, tuple[Cell, ...]], ...]
@@ -61,17 +61,21 @@ class Grid:
             mark("text", names, x=2, limit=left - 8),
             mark("text", figures, align="center", limit=across - 4),
         ]
+        caption = mark("text", [{"text": [f"{len(self.rows)} rows,", "best first"]}], x=2, y=top + 10)
         scale = {"name": "shade", "domain": [0, 0.5, 1], "range": _SHADES}
         marks = [
             shaded,
             mark("rect", outlined, **box),
             self._header(narrow),
-            *([] if self._crowded else words),
+            *([caption] if self._crowded else words),
         ]
         return [group(marks, scales=[scale])]
 
     def _layout(self, narrow: bool) -> tuple[int, int, int, float]:
-        left = min(max(text_width(name) for name, _ in self.rows) + 12, 116 if narrow else 200)
+        left = min(
+            max(text_width(name) for name, _ in self.rows) + 12 if not self._crowded else 84,
+            116 if narrow else 200,
+        )
         room = ((NARROW if narrow else 760) - left) // len(self.columns)
         across, longest = min(max(room, 52), 170), min(max(map(text_width, self.columns)) + 8, 190)
         top = 26 if longest <= across else 20 + round(longest * 0.6)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sitefit.protocol.plan import Method
-from sitefit.reporting.charts.forest import Row, single
+from sitefit.reporting.charts.forest import MOST_LABELLED, Row, single
 from sitefit.reporting.charts.grid import Cell, Grid
 from sitefit.reporting.document import Figure
 from sitefit.reporting.figures import forests
@@ -88,10 +89,11 @@ def source_mean_comparison(view: View, key: str) -> Figure | None:
     if not shown:
         return None
     title = f"{METRICS[key].name} under each method: the mean over source models"
-    note = f" Here a line spans the models' intervals. {len(shown)} of {len(sites)} sites are drawn."
-    return _by_method(
+    note = f" {len(shown)} of {len(sites)} sites are drawn." if len(shown) < len(sites) else ""
+    figure = _by_method(
         view, f"source-means-{key}", title, key, list(_method_rows(shown)), list(sites.items()), note
     )
+    return replace(figure, reading=f"Lines run from the models' lowest 95% limit to their highest.{note}")
 
 
 def model_matrix(view: View) -> Figure | None:
@@ -102,7 +104,10 @@ def model_matrix(view: View) -> Figure | None:
     lines = [(site, [found.get((site, model)) for model in view.models]) for site in sites]
     grid = [(site, tuple(_cell(each, view.metric) for each in line)) for site, line in lines]
     pooled = [view.pooled(view.method, model).get(view.metric, NO_ESTIMATE) for model in view.models]
-    grid.append(("Pooled", tuple(_shaded(each, view.metric) for each in pooled)))
+    if len(grid) < MOST_LABELLED:
+        grid.append(("Pooled", tuple(_shaded(each, view.metric) for each in pooled)))
+    else:
+        grid.sort(key=lambda line: -sum(cell.shade or 0 for cell in line[1]))
     rows = [
         {"At site": site}
         | {model: _listed(each, view.metric) for model, each in zip(view.models, line, strict=True)}

@@ -26,7 +26,7 @@
 #let tabulate(item, titled: true) = {
   let cell(each) = if each.withheld { text(fill: muted, emph(each.text)) } else { breakable(each.text) }
   if titled { block(sticky: true, above: 1.4em, below: 0.6em, text(9.5pt, strong(item.title))) }
-  set text(8.5pt, number-width: "tabular")
+  set text(8.5pt * item.scale, number-width: "tabular")
   block(breakable: item.rows.len() > 8, table(
     columns: item.widths.map(width => width * 1fr),
     inset: (left: 0pt, right: 5pt, y: 3.2pt),
@@ -52,7 +52,7 @@
   if item.kind == "table" { tabulate(item) }
   if item.kind == "figure" { picture(item); if item.table != none { tabulate(item.table, titled: false) } }
   if item.kind == "gallery" { block(above: 1.4em, grid(columns: (1fr, 1fr), gutter: 14pt, ..item.figures.map(picture))) }
-  if item.kind == "bullets" { list(..item.points) }
+  if item.kind == "bullets" { list(tight: false, spacing: 0.7em, ..item.points) }
   if item.kind == "callout" { callout(item.title, item.text, if item.tone == "warn" { amber } else { brand }) }
   if item.kind == "listing" { block(width: 100%, inset: 7pt, fill: luma(245), raw(item.text, block: true)) }
   if item.kind == "facts" {
