@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from sitefit.version import __version__
 from sitefit_coordinator import alerts
-from sitefit_coordinator.api import agent, models, operations, people, problems, sites, studies
+from sitefit_coordinator.api import agent, exchange, models, operations, people, problems, sites, studies
 from sitefit_coordinator.api.envelope import Envelope
 from sitefit_coordinator.api.guard import GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
@@ -47,6 +47,7 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
         studies.router,
         models.router,
         sites.router,
+        exchange.router,
         people.router,
         operations.router,
     ):

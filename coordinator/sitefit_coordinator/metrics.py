@@ -17,7 +17,7 @@ from sitefit_coordinator.store.database import Database, Transaction
 from sitefit_coordinator.store.tables import AlertRow, SiteRow, TaskRow
 from sitefit_coordinator.tls import ServerCertificate
 
-_SITE_STATES = ("invited", "online", "offline", "revoked")
+_SITE_STATES = ("invited", "online", "offline", "by_file", "revoked")
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
 
@@ -76,6 +76,8 @@ def _stored(tx: Transaction) -> Iterator[Metric]:
 def _standing(site: SiteRow, now: float) -> str:
     if site.state != "active":
         return site.state
+    if site.by_file:
+        return "by_file"
     return "online" if sites.is_online(site, now) else "offline"
 
 

@@ -9,12 +9,13 @@ from sqlalchemy import delete, select
 from sitefit.errors import BadInput
 from sitefit.protocol.people import Page
 from sitefit.protocol.registry import IssuedInvitation, NewInvitation, Site
+from sitefit.protocol.signing import Signer
 from sitefit.protocol.task import MAX_POLL_SECONDS, Invitation
 from sitefit_coordinator.access import ANONYMOUS, Caller, Rule, authorise, secret_digest
 from sitefit_coordinator.changes import site_topic
 from sitefit_coordinator.refusals import Conflict, NotFound, Unauthenticated
 from sitefit_coordinator.store.database import Transaction
-from sitefit_coordinator.store.tables import InvitationRow, SiteRow, moment
+from sitefit_coordinator.store.tables import InvitationRow, SettingRow, SiteRow, moment
 from sitefit_coordinator.tokens import DAY, new_secret
 
 # `last_seen` is written no more often than this, so that a busy agent's polls are only reads.
@@ -23,7 +24,8 @@ OFFLINE_AFTER_SECONDS = MAX_POLL_SECONDS + 2 * SEEN_EVERY_SECONDS
 
 
 def is_online(site: SiteRow, now: float) -> bool:
-    return site.state == "active" and now - (site.last_seen or 0) < OFFLINE_AFTER_SECONDS
+    is_recent = now - (site.last_seen or 0) < OFFLINE_AFTER_SECONDS
+    return site.state == "active" and not site.by_file and is_recent
 
 
 def describe(tx: Transaction, site: SiteRow) -> Site:
@@ -31,6 +33,7 @@ def describe(tx: Transaction, site: SiteRow) -> Site:
         name=site.name,
         state=site.state,
         online=is_online(site, tx.now),
+        by_file=site.by_file,
         last_seen=moment(site.last_seen),
         version=site.version,
     )
@@ -77,19 +80,32 @@ def invite(
         tx.add(site)
         tx.flush()
     secret, expires_at = new_secret(), tx.now + request.days * DAY
-    tx.merge(
-        InvitationRow(site_id=site.id, digest=secret_digest(secret), expires_at=expires_at, redeemed_for=None)
-    )
+    if request.offline:
+        digest = Signer(secret).key
+        invitation = Invitation(url=url, site=site.name, secret=secret, signer=signer(tx).key)
+    else:
+        digest = secret_digest(secret)
+        invitation = Invitation(url=url, site=site.name, secret=secret, authority=authority)
+    if site.state != "active":
+        site.by_file = request.offline
+    tx.merge(InvitationRow(site_id=site.id, digest=digest, expires_at=expires_at, redeemed_for=None))
     tx.record(caller.actor, "site.invite", site.name)
     return IssuedInvitation(
         site=site.name,
-        invitation=Invitation(url=url, site=site.name, secret=secret, authority=authority).encode(),
+        invitation=invitation.encode(),
         expires_at=moment(expires_at),
         replaces_agent=site.state == "active",
     )
 
 
-def join(tx: Transaction, caller: Caller, token_digest: str) -> None:
+def signer(tx: Transaction) -> Signer:
+    """What signs study files. Its secret is in the database, so replicas and backups share it."""
+    if (setting := tx.get(SettingRow, "signing_secret")) is None:
+        tx.add(setting := SettingRow(name="signing_secret", value=new_secret()))
+    return Signer(setting.value)
+
+
+def join(tx: Transaction, caller: Caller, token_digest: str, *, by_file: bool = False) -> None:
     invitation = tx.scalar(select(InvitationRow).where(InvitationRow.digest == caller.secret))
     if invitation and invitation.redeemed_for == token_digest:
         return
@@ -100,6 +116,7 @@ def join(tx: Transaction, caller: Caller, token_digest: str) -> None:
         raise Unauthenticated(f"This invitation expired on {moment(invitation.expires_at):%d %B %Y}. {again}")
     _accept_token(tx, invitation.site, token_digest)
     invitation.redeemed_for, invitation.site.state = token_digest, "active"
+    invitation.site.by_file, invitation.site.file_taken_at = by_file, None
     tx.record(caller.actor, "site.join", caller.name)
 
 

@@ -12,6 +12,7 @@ from sitefit.client import Answer, Connection, Unreachable
 from sitefit.errors import BadInput
 from sitefit.files import read_toml, validated
 from sitefit.protocol.base import Closed
+from sitefit.protocol.exchange import Imported
 from sitefit.protocol.people import (
     MAX_PAGE,
     AuditEntry,
@@ -94,15 +95,22 @@ class Client(Connection):
     def sites(self) -> list[Site]:
         return self._all(Site, "sites")
 
-    def invite(self, site: str, *, days: float = 7) -> str:
-        """Return what the site gives to `sitefit agent join`."""
-        return self.invitation(site, days=days).invitation
+    def invite(self, site: str, *, days: float = 7, offline: bool = False) -> str:
+        """Return what the site gives to `sitefit agent join`. An `offline` site works by files."""
+        return self.invitation(site, days=days, offline=offline).invitation
 
-    def invitation(self, site: str, *, days: float = 7) -> IssuedInvitation:
+    def invitation(self, site: str, *, days: float = 7, offline: bool = False) -> IssuedInvitation:
         """As `invite`, with its expiry."""
-        return self.call(
-            IssuedInvitation, "POST", "sites/invitations", _request(NewInvitation, site=site, days=days)
-        )
+        request = _request(NewInvitation, site=site, days=days, offline=offline)
+        return self.call(IssuedInvitation, "POST", "sites/invitations", request)
+
+    def export_site(self, site: str) -> bytes:
+        """The signed study file of a site with no network, for `sitefit agent import`."""
+        return self.send("POST", "sites/study-files", _request(NamedSite, site=site))
+
+    def import_site(self, content: bytes) -> Imported:
+        """Take in the return file that `sitefit agent export` wrote."""
+        return self.call(Imported, "POST", "sites/return-files", content)
 
     def revoke_site(self, site: str) -> Site:
         return self.call(Site, "POST", "sites/revocations", _request(NamedSite, site=site))

@@ -125,6 +125,8 @@ EXPECTED = PAGES | {
     "GET /api/v1/sites": PEOPLE,
     "POST /api/v1/sites/invitations": ADMIN,
     "POST /api/v1/sites/revocations": ADMIN,
+    "POST /api/v1/sites/study-files": ADMIN,
+    "POST /api/v1/sites/return-files": ADMIN,
     "POST /api/v1/logout": PEOPLE,
     "POST /api/v1/sign-in-links": PEOPLE,
     "GET /api/v1/me": PEOPLE,

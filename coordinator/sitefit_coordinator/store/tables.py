@@ -1,4 +1,4 @@
-"""The tables. Times are seconds since 1970, and no credential is stored but as a digest."""
+"""The tables. Times are seconds since 1970, and no token or password is stored but as a digest."""
 
 import secrets
 from datetime import UTC, datetime
@@ -86,6 +86,8 @@ class AttemptRow(Identified):
 
 
 class SiteRow(Identified):
+    """For a site that works `by_file`, `token_digest` is its public key, which no token has as its digest."""
+
     __tablename__ = "sites"
     name: Mapped[str]
     key: Mapped[str] = mapped_column(unique=True)
@@ -93,10 +95,16 @@ class SiteRow(Identified):
     token_digest: Mapped[str | None] = mapped_column(unique=True)
     last_seen: Mapped[float | None]
     version: Mapped[str | None]
+    by_file: Mapped[bool] = mapped_column(default=False)
+    file_sent_at: Mapped[float | None]
+    file_taken_at: Mapped[float | None]
 
 
 class InvitationRow(Table):
-    """A site's latest invitation. `redeemed_for` is the digest of the token that it admitted."""
+    """A site's latest invitation. `redeemed_for` is the digest of the token that it admitted.
+
+    For a site that will work by file, both are public keys, so neither admits a call over the network.
+    """
 
     __tablename__ = "invitations"
     site_id: Mapped[str] = mapped_column(ForeignKey("sites.id"), primary_key=True)

@@ -55,6 +55,8 @@ def _awaits_next_period(task: TaskRow) -> bool:
 
 def _describe(task: TaskRow, shown: int | None, now: float) -> TaskProgress:
     why, next_step = _explain(task, now)
+    if task.site.by_file and task.site.state != "revoked" and task.state not in ENDED:
+        why, next_step = _explain_by_file(task, why, next_step)
     if shown and shown < task.revision:
         why = f"{why} The results still show revision {shown}.".strip()
     return TaskProgress(
@@ -66,6 +68,7 @@ def _describe(task: TaskRow, shown: int | None, now: float) -> TaskProgress:
         revision=task.revision,
         result_revision=shown,
         online=sites.is_online(task.site, now),
+        by_file=task.site.by_file,
         last_seen=moment(task.site.last_seen),
         why=why,
         next_step=next_step,
@@ -83,7 +86,7 @@ def _explain(task: TaskRow, now: float) -> tuple[str, str]:
         return "The task was cancelled.", f"To ask again, run {retry}."
     if site.state == "invited":
         return "The site has not joined yet.", "Ask it to run `sitefit agent join` with its invitation."
-    if task.state is State.QUEUED and not sites.is_online(site, now):
+    if task.state is State.QUEUED and not (site.by_file or sites.is_online(site, now)):
         return "The site's agent is offline.", "Ask the site to start it with `sitefit agent run`."
     if _awaits_next_period(task):
         return "The site is waiting for enough data in its next period.", "Nothing: it reports by itself."
@@ -102,6 +105,25 @@ def _explain(task: TaskRow, now: float) -> tuple[str, str]:
         ),
         State.HELD: ("The release is held.", f"Ask the site to run `sitefit agent release {study}`."),
     }.get(task.state, ("The site gave no reason.", f"Ask the site, then run {retry}."))
+
+
+def _explain_by_file(task: TaskRow, why: str, next_step: str) -> tuple[str, str]:
+    """Nothing moves at a site with no network until someone carries a file."""
+    site = task.site
+    bring_back = "An admin then runs `sitefit site import FILE` on what `sitefit agent export` writes there."
+    if task.state is not State.QUEUED or task.code:
+        return f"{why} The site works by file.", f"{next_step} {bring_back}"
+    if task.releases:
+        return "The site works by file, and its later periods come in its next files.", (
+            f"Ask it for a file once a period has closed. {bring_back}"
+        )
+    if task.requested_at > (site.file_sent_at or 0):
+        return "The site works by file, and no file with this task has been made.", (
+            f"An admin runs `sitefit site export {shlex.quote(site.name)} --out FILE`, and sends it the file."
+        )
+    return "The site works by file, and its answer has not come back.", (
+        f"Ask it to run `sitefit agent import FILE` and to approve the study. {bring_back}"
+    )
 
 
 def _note(study: StudyRow, latest: Sequence[TaskRow]) -> str:

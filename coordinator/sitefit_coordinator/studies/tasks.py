@@ -17,7 +17,7 @@ from sitefit_coordinator.access import Caller
 from sitefit_coordinator.changes import ALERTS_TOPIC, site_topic
 from sitefit_coordinator.refusals import Conflict, Incompatible, NotFound
 from sitefit_coordinator.store.database import Database, Transaction
-from sitefit_coordinator.store.tables import PlanRow, ReleaseRow, StudyRow, TaskRow, moment
+from sitefit_coordinator.store.tables import PlanRow, ReleaseRow, SiteRow, StudyRow, TaskRow, moment
 from sitefit_coordinator.studies import assignment, development
 
 LEASE_SECONDS = 60
@@ -51,8 +51,12 @@ def check_in(database: Database, caller: Caller, poll: Poll) -> None:
 
 
 def inbox(tx: Transaction, caller: Caller) -> Inbox:
+    return inbox_of(tx, sites.calling(tx, caller))
+
+
+def inbox_of(tx: Transaction, site: SiteRow) -> Inbox:
     """Plain rows and not objects, because every poll reads every task that the site has ever had."""
-    own = TaskRow.site_id == sites.calling(tx, caller).id
+    own = TaskRow.site_id == site.id
     received = defaultdict(list)
     releases = select(ReleaseRow.task_id, ReleaseRow.digest).join(TaskRow).order_by(ReleaseRow.period)
     for task_id, digest in tx.execute(releases.where(own)):
@@ -108,7 +112,11 @@ def receive(database: Database, caller: Caller, task_id: str, digest: str, conte
         task = _own(tx, caller, task_id)
         stored = next((each for each in task.releases if each.digest == digest), None)
         stored = stored or _store(tx, caller, task, release, content)
-    return Receipt(id=stored.id, release=digest, received_at=moment(stored.received_at).isoformat())
+    return receipt(stored)
+
+
+def receipt(stored: ReleaseRow) -> Receipt:
+    return Receipt(id=stored.id, release=stored.digest, received_at=moment(stored.received_at).isoformat())
 
 
 def model_file(tx: Transaction, caller: Caller, digest: str) -> bytes:

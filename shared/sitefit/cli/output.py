@@ -36,6 +36,10 @@ def when(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
 
 
+def presence(*, online: bool, by_file: bool) -> str:
+    return "by file" if by_file else "online" if online else "offline"
+
+
 def tell(message: str) -> None:
     """Say something to the person without disturbing stdout."""
     print(message, file=sys.stderr, flush=True)

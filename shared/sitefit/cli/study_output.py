@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sitefit.cli.output import print_json, print_table, tell, when
+from sitefit.cli.output import presence, print_json, print_table, tell, when
 
 if TYPE_CHECKING:
     from sitefit.archive import Archive
@@ -46,7 +46,7 @@ def print_progress(progress: "Progress", as_json: bool) -> None:
                 task.state,
                 task.code,
                 task.revision,
-                "online" if task.online else "offline",
+                presence(online=task.online, by_file=task.by_file),
                 when(task.last_seen),
             )
             for task in progress.tasks

@@ -60,6 +60,7 @@ class Site(Closed):
     name: Label
     state: SiteState
     online: bool
+    by_file: bool = Field(description="It has no network, and works by signed files.")
     last_seen: datetime | None
     version: str | None = Field(description="The version of sitefit that its agent runs.")
 
@@ -72,6 +73,7 @@ class NamedSite(Closed):
 
 class NewInvitation(NamedSite):
     days: Days = 7
+    offline: bool = Field(False, description="The site has no network, and will work by signed files.")
 
 
 class IssuedInvitation(NamedSite):

@@ -123,6 +123,7 @@ class TaskProgress(Closed):
     revision: int
     result_revision: int | None = Field(description="The revision that the results show for this site.")
     online: bool
+    by_file: bool = Field(False, description="The site has no network, and works by signed files.")
     last_seen: datetime | None
     why: str = Field(description="Why the site has not finished. Empty once it has.")
     next_step: str

@@ -14,6 +14,7 @@ from sitefit.protocol.codes import Code
 PROTOCOL_VERSION = 1
 MAX_POLL_SECONDS = 50
 
+PublicKey = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Version = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){2}$")]
 
 
@@ -49,6 +50,9 @@ class Invitation(Closed):
     secret: Annotated[str, StringConstraints(pattern=r"^[!-~]{16,200}$")]
     authority: Digest | None = Field(
         None, description="The fingerprint of the coordinator's own TLS authority."
+    )
+    signer: PublicKey | None = Field(
+        None, description="For a site with no network: the key that signs the coordinator's files."
     )
 
     def encode(self) -> str:

@@ -7,7 +7,7 @@ import typer
 
 from sitefit.cli.output import tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli import agent_decisions, agent_governance, agent_records
+from sitefit_agent.cli import agent_decisions, agent_files, agent_governance, agent_records
 from sitefit_agent.cli.agent_map import map_columns
 from sitefit_agent.cli.agent_options import HomeOption, NameOption
 
@@ -58,10 +58,14 @@ def join(
     enrolment.join(folder, invited, dataset, route, standing_approval=standing_approval, actor=actor)
     with open_site(home) as site:
         approval = "standing approval" if site.policy().standing_approval else "approval of each study"
-        tell(f"Joined {site.url} as {site.name}, with {approval}.")
+        tell(f"Joined {'by file' if site.by_file else site.url} as {site.name}, with {approval}.")
     if again:
         tell(f"{home} had joined before, so it keeps its dataset.toml, policy.toml and records.")
-    tell(f"Next: sitefit agent run --home {home}")
+    if invited.signer:
+        tell(f"Next: sitefit agent export --home {home} --out FILE, and send that file to the admin.")
+        tell("If a study file came with the invitation, take it first with `sitefit agent import FILE`.")
+    else:
+        tell(f"Next: sitefit agent run --home {home}")
 
 
 @app.command()
@@ -91,6 +95,8 @@ def run(
 for _command in (*agent_records.COMMANDS, *agent_decisions.COMMANDS, *agent_governance.COMMANDS):
     app.command()(_command)
 app.command("map")(map_columns)
+app.command("import")(agent_files.import_file)
+app.command("export")(agent_files.export_file)
 
 
 @app.command()

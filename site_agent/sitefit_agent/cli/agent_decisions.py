@@ -146,8 +146,9 @@ def refreshed_site(home: Path, study: str | None = None) -> Iterator["Site"]:
 
     with open_site(home) as site:
         try:
-            with site.client() as client:
-                courier.fetch_tasks(site, client)
+            if not site.by_file:
+                with site.client() as client:
+                    courier.fetch_tasks(site, client)
         except SitefitError as error:
             if study and not any(task.study in (study, f"{study}-develop") for task in tasks.all_tasks(site)):
                 raise

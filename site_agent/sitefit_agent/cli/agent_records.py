@@ -56,7 +56,10 @@ def status(home: HomeOption, json: JsonFlag = False) -> None:
         print_json(now)
         return
     activity = "paused" if now.paused else "running" if now.running else "not running"
-    print(f"Site {now.site}, of {now.coordinator}. The agent is {activity}.\n")
+    if now.by_file:
+        print(f"Site {now.site} works by file{', and is paused' if now.paused else ''}.\n")
+    else:
+        print(f"Site {now.site}, of {now.coordinator}. The agent is {activity}.\n")
     if not now.studies:
         print("No study has asked for this site yet.")
         return

@@ -29,6 +29,8 @@ Event = Literal[
     "status_sent",
     "token_rotated",
     "model_saved",
+    "file_imported",
+    "file_exported",
 ]
 
 AGENT = "agent"

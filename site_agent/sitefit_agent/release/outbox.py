@@ -84,6 +84,14 @@ def unsent(site: Site) -> Iterator[Item]:
             yield Item(study=task.study, **row)
 
 
+def unacknowledged(site: Site) -> list[Item]:
+    """The releases that await a receipt, whether or not they may still be sent."""
+    rows = site.state.run(
+        "SELECT task, study, digest, content, receipt FROM outbox JOIN tasks ON task = id WHERE NOT acknowledged"
+    )
+    return [Item(**row) for row in rows]
+
+
 def _may_send(task: LocalTask, *, sent_before: bool) -> bool:
     if task.reported is None or task.reported.state in ENDED - {State.DONE} or task.status == tasks.WITHDRAWN:
         return False
@@ -114,11 +122,16 @@ def is_delivered(site: Site, task: LocalTask) -> bool:
     return not site.state.value("SELECT 1 FROM outbox WHERE task = ? AND NOT acknowledged", task.id)
 
 
-def unreported(site: Site) -> Iterator[tuple[LocalTask, Status]]:
-    """Each status that the coordinator has yet to hear, as the gate lets it out."""
+def unreported(site: Site, *, repeat: bool = False) -> Iterator[tuple[LocalTask, Status]]:
+    """Each status that the coordinator has yet to hear, as the gate lets it out.
+
+    `repeat` adds those of open tasks that it last confirmed, for a carrier who cannot know what it heard since.
+    """
     for task in tasks.all_tasks(site):
         status, reported = task.status, task.reported
-        if reported is None or (reported.state, reported.code) == (status.state, status.code):
+        if reported is None:
+            continue
+        if (reported.state, reported.code) == (status.state, status.code) and not (repeat and task.is_open):
             continue
         # The lease says that a task runs, and its release that it is done, unless its last period had none.
         implied = status == tasks.RUNNING or (

@@ -152,6 +152,8 @@ def next_step(site: Site) -> str:
     """What follows an approval."""
     if site.paused:
         return "It will run when the site resumes."
+    if site.by_file:
+        return "`sitefit agent export --out FILE` will run it, and write what may leave."
     return (
         "The agent will run it now." if site.home.is_running() else "It will run once the agent is started."
     )

@@ -44,6 +44,8 @@ def deliver(site: Site, client: SiteClient) -> None:
 
 def pass_on(site: Site, study: str) -> str:
     """Deliver a person's decision now, without waiting for a running agent, and say how that went."""
+    if site.by_file:
+        return "The decision is saved. Pass it on with `sitefit agent export --out FILE`."
     try:
         with site.client() as client:
             deliver(site, client)

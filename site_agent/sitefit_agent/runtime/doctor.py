@@ -17,8 +17,8 @@ from sitefit.protocol.plan import PinnedPlan
 from sitefit.version import __version__
 from sitefit_agent.data.findings import ColumnSummary, Finding, examine
 from sitefit_agent.data.snapshot import Snapshot
-from sitefit_agent.release import audit
-from sitefit_agent.runtime import approvals, courier, enrolment, models, tasks
+from sitefit_agent.release import audit, outbox
+from sitefit_agent.runtime import approvals, courier, enrolment, exchange, models, tasks
 from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.summary import STATEMENT_PARTS
 from sitefit_agent.runtime.tasks import LocalTask
@@ -41,7 +41,7 @@ class Check:
 
 
 def connection(site: Site) -> Check:
-    return Check("Coordinator", list(_connection(site)))
+    return Check("Coordinator", list(_files(site) if site.by_file else _connection(site)))
 
 
 def checks(site: Site) -> Iterator[Check]:
@@ -73,6 +73,15 @@ def _problem(error: SitefitError) -> Finding:
     return Finding("problem", str(error), error.code, error.feature)
 
 
+def _files(site: Site) -> Iterator[Finding]:
+    last = exchange.last_study_file(site)
+    taken = f"Its latest study file was made on {last:%d %B %Y}." if last else "It has no study file yet."
+    yield Finding("note", f"The site works by file, and makes no connection. {taken}")
+    if studies := ", ".join(dict.fromkeys(item.study for item in outbox.unsent(site))):
+        words = f"No receipt has come for {studies}. Each `sitefit agent export` carries it until one does."
+        yield Finding("warning", words)
+
+
 def _connection(site: Site) -> Iterator[Finding]:
     try:
         yield Finding("note", site.route().describe(site.url))
@@ -101,7 +110,7 @@ def _advice(error: SitefitError) -> str:
 
 def _machine(site: Site) -> Iterator[Finding]:
     home = site.home.path
-    if not site.home.is_running():
+    if not (site.by_file or site.home.is_running()):
         yield Finding(
             "warning", f"The agent is not running. Start it with `sitefit agent run --home {home}`."
         )
@@ -138,9 +147,7 @@ def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
     try:
         policy = site.policy()
         policy.check_cost(pinned)
-        with site.client() as client:
-            models.fetch(site, client, pinned)
-        loaded = list(models.load(site, pinned).values())
+        loaded = list(models.obtain(site, pinned).values())
     except SitefitError as error:
         check.findings.append(_problem(error))
         return check

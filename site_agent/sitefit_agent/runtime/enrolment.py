@@ -34,8 +34,10 @@ def join(
         raise BadInput(
             f"{home.policy_path} gives no standing approval. Set it there, and join without the option."
         )
-    trusted = trusting(invitation.url, invitation.authority, route)
-    _check_reachable(invitation.url, trusted)
+    trusted = route
+    if not invitation.signer:
+        trusted = trusting(invitation.url, invitation.authority, route)
+        _check_reachable(invitation.url, trusted)
     if home.state_path.exists():
         _enrol(home, home.state_path, invitation, trusted, actor)
         network.keep(home, route)
@@ -86,8 +88,10 @@ def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, a
         if state_path == home.state_path and joined_as != invitation.site:
             raise BadInput(f"{home.path} belongs to site {joined_as}. Give {invitation.site} another --home.")
         token = _token_for(state, invitation)
-        _present(invitation, token, route)
+        if not invitation.signer:
+            _present(invitation, token, route)
         with state.transaction():
+            _choose_carrier(state, invitation, token)
             if state.setting("url") != invitation.url:
                 # What another coordinator knew the site by must never be shown to this one.
                 state.set(token="", former_credentials="")
@@ -99,6 +103,16 @@ def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, a
                 _retire(state, invitation.secret)
             state.set(token=token, next_token="")
             audit.record(state, "joined", actor=actor, site=invitation.site, coordinator=invitation.url)
+
+
+def _choose_carrier(state: State, invitation: Invitation, token: str) -> None:
+    """With no network the token is the secret of a signing key, which the invitation vouches for."""
+    from sitefit.protocol.signing import Signer
+
+    if state.setting("coordinator_key") != (invitation.signer or ""):
+        state.set(coordinator_key=invitation.signer or "", file_taken_at="")
+    if invitation.signer:
+        state.set(endorsement=Signer(invitation.secret).endorse(Signer(token).key))
 
 
 def _token_for(state: State, invitation: Invitation) -> str:

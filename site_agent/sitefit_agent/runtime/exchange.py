@@ -14,7 +14,7 @@ from sitefit.version import __version__
 from sitefit_agent.release import audit, outbox
 from sitefit_agent.runtime import approvals, models, tasks
 from sitefit_agent.runtime.site import Site
-from sitefit_agent.runtime.supervisor import ATTENTIVE_SECONDS, Supervisor
+from sitefit_agent.runtime.supervisor import IDLE_SECONDS, Supervisor
 
 
 def check_by_file(site: Site) -> None:
@@ -75,26 +75,19 @@ def _check_ours(site: Site, signed: Signed[StudyFile]) -> None:
 def finish_work(site: Site) -> None:
     """Run each task that has the site's consent, or wait while a running agent does."""
     while site.home.is_running():
-        if not _has_work(site):
+        # Long enough for the agent to notice a decision that was made just now.
+        time.sleep(1.5 * IDLE_SECONDS)
+        if not any(_is_due(site, task) for task in tasks.all_tasks(site) if task.has_work):
             return
-        time.sleep(ATTENTIVE_SECONDS)
     with site.home.instance_lock():
         Supervisor(site, None, warm_seconds=1).run_until_idle()
 
 
-def _has_work(site: Site) -> bool:
-    """Whether an agent has yet to run a task, or to say why it waits. Monitoring rests between periods."""
-    policy = site.policy()
-    for task in (task for task in tasks.all_tasks(site) if task.has_work):
-        consent = approvals.consent(site, task, policy, today=date.today())
-        if task.status == tasks.RUNNING:
-            return True
-        if isinstance(consent, approvals.Consent):
-            if not (task.pinned.plan.monitoring and task.status.state != "awaiting_approval"):
-                return True
-        elif task.status != consent and task.status.state != "held":
-            return True
-    return False
+def _is_due(site: Site, task: tasks.LocalTask) -> bool:
+    """Monitoring rests in the queue between its periods, so it is due only while it runs."""
+    if task.pinned.plan.monitoring:
+        return task.status == tasks.RUNNING
+    return isinstance(approvals.consent(site, task, site.policy(), today=date.today()), approvals.Consent)
 
 
 def write_return_file(site: Site, path: Path, *, actor: str) -> ReturnFile:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
+from sitefit.protocol.exchange import ReturnFile
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import Credential, LeaseRequest, Poll, Status
 from sitefit.reporting.document import Bullets, Document, Section, Table
@@ -53,7 +54,7 @@ def governance_pack(site: Site) -> Document:
             _connections(site),
             _stored(site),
             Section("What is not protected", ("sitefit does not claim anonymity.", _NOT_PROTECTED), "limits"),
-            _fields(),
+            _fields(site),
         ),
     )
 
@@ -85,9 +86,16 @@ def _policy(policy: Policy) -> Section:
 
 
 def _connections(site: Site) -> Section:
-    route = site.route().describe(site.url)
+    if site.by_file:
+        outbound = (
+            "None",
+            "The site works by file. A person carries each signed file, which is not encrypted.",
+        )
+    else:
+        route = site.route().describe(site.url)
+        outbound = (site.url, f"The coordinator. Each call carries the site's token. {route}")
     rows = (
-        ("Outbound", site.url, f"The coordinator. Each call carries the site's token. {route}"),
+        ("Outbound", *outbound),
         ("Inbound", "None", "The agent opens no port."),
         ("This machine only", "127.0.0.1", "The console, while someone has it open."),
     )
@@ -108,7 +116,11 @@ def _stored(site: Site) -> Section:
         "the data on disk, and its log holds no cell.",
         Table("The agent's files", ("Place", "Holds"), rows),
         "The coordinator stores each release as it was received, each task's state, the agent's version, "
-        "when it last called, and the digest of its token.",
+        + (
+            "when its last file came, and its public key."
+            if site.by_file
+            else "when it last called, and the digest of its token."
+        ),
     )
     return Section("What is stored where", blocks, "stored")
 
@@ -121,15 +133,20 @@ def _source(site: Site, name: str | None) -> str:
     return f"Where a dataset is ({dataset.file or 'a database query'}), and what its columns mean."
 
 
-def _fields() -> Section:
-    routine = tuple(
-        (name, when, field.description or "")
-        for schema, when in _MESSAGES.items()
-        for name, field in schema.model_fields.items()
-    )
+def _routine(site: Site) -> Iterator[Row]:
+    if site.by_file:
+        last_line = ("signed by", "The site's public key, and its signature of the file.")
+        for name, meaning in (*fields(ReturnFile, "", {}), last_line):
+            yield name, "In a return file", meaning
+        return
+    for schema, when in _MESSAGES.items():
+        yield from ((name, when, field.description or "") for name, field in schema.model_fields.items())
+
+
+def _fields(site: Site) -> Section:
     blocks = (
         "A site can send these fields and no others. A number that is not rounded as stated is refused.",
-        Table("Routine messages", ("Field", "Sent", "Meaning"), routine),
+        Table("Routine messages", ("Field", "Sent", "Meaning"), tuple(_routine(site))),
         Table("A release", ("Field", "Meaning"), tuple(fields(Release, "", {}))),
         "A failure, a refusal or a hold is reported as a fixed code, and never in free text.",
         Table("The codes", ("Code", "Meaning"), tuple((code.value, code.meaning) for code in Code)),

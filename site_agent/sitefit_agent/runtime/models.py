@@ -23,7 +23,7 @@ def fetch(site: Site, client: "SiteClient", pinned: PinnedPlan) -> None:
         size = site.state.value("SELECT length(content) FROM models WHERE digest = ?", digest)
         if size is None:
             content = client.model(digest)
-            site.state.run("INSERT OR IGNORE INTO models VALUES (?, ?)", digest, content)
+            keep(site, content)
             size = len(content)
         total += size
         if total > MAX_PLAN_BYTES:
@@ -31,6 +31,10 @@ def fetch(site: Site, client: "SiteClient", pinned: PinnedPlan) -> None:
                 f"The plan's models exceed {MAX_PLAN_BYTES >> 20} MiB. Ask its lead to split it.",
                 code=Code.PLAN_TOO_COSTLY,
             )
+
+
+def keep(site: Site, content: bytes) -> None:
+    site.state.run("INSERT OR IGNORE INTO models VALUES (?, ?)", digest_of(content), content)
 
 
 def load(site: Site, pinned: PinnedPlan) -> dict[str, "Model"]:
@@ -58,18 +62,27 @@ def wanted(site: Site, dataset: str | None) -> list[tuple[PinnedPlan, dict[str, 
     """The plans and models of the pending studies on one dataset, fetched from the coordinator if need be."""
     from sitefit_agent.runtime.courier import fetch_tasks
 
-    with site.client() as client:
-        fetch_tasks(site, client)
-        plans = [task.pinned for task in tasks.pending(site) if task.plan]
-        plans = [pinned for pinned in plans if pinned.plan.dataset == dataset]
-        for pinned in plans:
+    if not site.by_file:
+        with site.client() as client:
+            fetch_tasks(site, client)
+    plans = [task.pinned for task in tasks.pending(site) if task.plan]
+    return [(pinned, obtain(site, pinned)) for pinned in plans if pinned.plan.dataset == dataset]
+
+
+def obtain(site: Site, pinned: PinnedPlan) -> dict[str, "Model"]:
+    """As `load`, after fetching what the site lacks. A study file has already brought its models."""
+    if not site.by_file:
+        with site.client() as client:
             fetch(site, client, pinned)
-    return [(pinned, load(site, pinned)) for pinned in plans]
+    return load(site, pinned)
 
 
 def discard_unused(site: Site) -> None:
     with site.state.transaction():
         needed = [task for task in tasks.all_tasks(site) if task.is_open or task.owes_models]
+        if site.by_file:
+            # `doctor` and `map` need a failed study's models, which such a site could not fetch again.
+            needed += [task for task in tasks.pending(site) if task.plan]
         used = {digest for task in needed for digest in _digests(site, task.pinned)}
         for (digest,) in site.state.run("SELECT digest FROM models"):
             if digest not in used:

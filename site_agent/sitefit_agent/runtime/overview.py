@@ -28,6 +28,7 @@ class StudyStatus:
 class Overview:
     site: str
     coordinator: str
+    by_file: bool
     running: bool
     paused: bool
     standing_approval: bool
@@ -40,6 +41,7 @@ def overview(site: Site) -> Overview:
     return Overview(
         site=site.name,
         coordinator=site.url,
+        by_file=site.by_file,
         running=site.home.is_running(),
         paused=site.paused,
         standing_approval=site.policy().standing_approval,
@@ -59,7 +61,8 @@ def study_status(site: Site, task: LocalTask) -> StudyStatus:
     delivered = outbox.is_delivered(site, task)
     note = status.code.meaning if status.code else ""
     if not delivered and status.state not in (State.REFUSED, State.FAILED, State.CANCELLED):
-        note = f"{note} A release is waiting to be sent.".strip()
+        waits = "to be exported, or for its receipt" if site.by_file else "to be sent"
+        note = f"{note} A release is waiting {waits}.".strip()
     return StudyStatus(
         study=task.study,
         revision=task.revision,

@@ -54,7 +54,7 @@ class Runner:
     """Only elapsed time counts here, never the time of day."""
 
     def __init__(
-        self, site: Site, client: SiteClient, hear: Callable[[Heard], None], *, warm_seconds: float
+        self, site: Site, client: SiteClient | None, hear: Callable[[Heard], None], *, warm_seconds: float
     ) -> None:
         self._site, self._client, self._hear, self._warm_seconds = site, client, hear, warm_seconds
         self._worker: WorkerProcess | None = None
@@ -154,7 +154,8 @@ class Runner:
         try:
             policy.check_cost(task.pinned)
             renew_at = self._lease(task)
-            models.fetch(self._site, self._client, task.pinned)
+            if self._client:
+                models.fetch(self._site, self._client, task.pinned)
         except (Unreachable, StateUnavailable):
             raise
         except Rejected as refusal:
@@ -169,7 +170,9 @@ class Runner:
         return None
 
     def _lease(self, task: LocalTask) -> float:
-        """Take or renew the lease, and say when to renew it."""
+        """Take or renew the lease, and say when to renew it. A site that works by file has none."""
+        if self._client is None:
+            return math.inf
         lease = self._client.lease(task.id, self._site.state.setting("holder"))
         return time.monotonic() + max(1, lease.seconds / 3)
 

@@ -34,6 +34,11 @@ class Site:
         return self.state.setting("url")
 
     @property
+    def by_file(self) -> bool:
+        """Whether the site has no network, and so works by signed files."""
+        return bool(self.state.setting("coordinator_key"))
+
+    @property
     def paused(self) -> bool:
         return bool(self.state.setting("paused"))
 
@@ -60,6 +65,11 @@ class Site:
         # The worker never speaks HTTP, so it need not load the means to.
         from sitefit.client import SiteClient
 
+        if self.by_file:
+            raise BadInput(
+                f"{self.name} works by file, and makes no calls. To replace its key, join again with a new "
+                "invitation and this same --home."
+            )
         client = SiteClient(self.url, self.state.setting("token"), route=self.route())
         client.former = self.former_credentials
         return client

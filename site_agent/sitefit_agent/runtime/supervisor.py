@@ -41,14 +41,17 @@ def supervise(home: Path, *, warm_seconds: float) -> NoReturn:
         try:
             with open_site(home) as site, site.home.instance_lock():
                 site.policy()
-                log.info("Site %s is waiting for studies from %s.", site.name, site.url)
-                Supervisor(site, site.client(), warm_seconds=warm_seconds).run()
+                source = "`sitefit agent import`" if site.by_file else site.url
+                log.info("Site %s is waiting for studies from %s.", site.name, source)
+                Supervisor(site, None if site.by_file else site.client(), warm_seconds=warm_seconds).run()
         except StateUnavailable as error:
             time.sleep(backoff.failed(error))
 
 
 class Supervisor:
-    def __init__(self, site: Site, client: SiteClient, *, warm_seconds: float) -> None:
+    """With no client, tasks and releases are carried as files, by other commands."""
+
+    def __init__(self, site: Site, client: SiteClient | None, *, warm_seconds: float) -> None:
         self._site, self._client = site, client
         self._events: queue.SimpleQueue[Inbox | Heard] = queue.SimpleQueue()
         self._runner = Runner(site, client, self._events.put, warm_seconds=warm_seconds)
@@ -59,7 +62,8 @@ class Supervisor:
         self._logged = {task.id: task.standing for task in tasks.all_tasks(site) if not task.is_open}
 
     def run(self) -> NoReturn:
-        threading.Thread(target=poll_for_ever, args=(self._client, self._events.put), daemon=True).start()
+        if self._client:
+            threading.Thread(target=poll_for_ever, args=(self._client, self._events.put), daemon=True).start()
         try:
             seen = self._signs()
             while True:
@@ -68,6 +72,17 @@ class Supervisor:
                 if event or signs != seen or time.monotonic() >= self._wake_at:
                     self._try_step(event)
                     seen = signs
+        finally:
+            self._runner.stop()
+
+    def run_until_idle(self) -> None:
+        """Do all that can be done now, and return."""
+        try:
+            self._step()
+            while self._runner.busy_with:
+                if isinstance(event := self._next_event(), Heard):
+                    self._runner.hear(event)
+                self._step()
         finally:
             self._runner.stop()
 
@@ -101,19 +116,22 @@ class Supervisor:
 
     def _step(self) -> None:
         self._runner.keep_time()
-        self._client.token = self._site.state.setting("token")
-        self._client.former = self._site.former_credentials
+        if self._client:
+            self._client.token = self._site.state.setting("token")
+            self._client.former = self._site.former_credentials
         if self._inbox:
             tasks.take_inbox(self._site, self._inbox)
             self._inbox = None
         self._runner.stop_if_unwanted()
-        enrolment.finish_rotation(self._site, self._client)
+        if self._client:
+            enrolment.finish_rotation(self._site, self._client)
         try:
             self._sort_tasks()
         finally:
             # A task that cannot start must not hold up what is ready to leave.
             self._log_changes()
-            courier.deliver(self._site, self._client)
+            if self._client:
+                courier.deliver(self._site, self._client)
 
     def _sort_tasks(self) -> None:
         """Start one task that has the site's consent, and give each other the status in which it waits."""
