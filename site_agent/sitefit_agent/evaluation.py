@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from sitefit.protocol.feature import match_key
 from sitefit.protocol.plan import MAX_MODELS, Analysis
 from sitefit.results.sentences import DECLINED
 from sitefit.results.shapes import LearningPoint, Results
+from sitefit.stats.inputs import Indices
 from sitefit_agent.analysis.exact import exact_results
 from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.analysis.learning_curve import FEWEST_EVENTS, learning_curve
@@ -32,10 +33,14 @@ ModelOrPath: TypeAlias = Model | os.PathLike[str] | str
 
 @dataclass(frozen=True)
 class Assessment:
-    """Exact `results`, and `notes` on what reading the data left out or changed."""
+    """Exact `results`, and `notes` on what reading the data left out or changed.
+
+    `scored_rows` are the positions in the data of the rows on which the first model was scored.
+    """
 
     results: Results
     notes: tuple[str, ...]
+    scored_rows: Indices = field(compare=False)
     _decisions: Mapping[str, Decision]
     _analysis: Analysis
     _models: Mapping[str, Model]
@@ -106,7 +111,9 @@ def evaluate(
         if not results.learning_curve:
             notes.append(f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run.")
     decisions = {decision.model: decision for decision in examinations[0].decisions}
-    return Assessment(results, tuple(dict.fromkeys(notes)), decisions, analysis, named, seed)
+    scored = next(each.predictions.rows for each in examinations[0].evaluations if each.predictions)
+    rows = np.sort(examinations[0].cohort.rows[scored])
+    return Assessment(results, tuple(dict.fromkeys(notes)), rows, decisions, analysis, named, seed)
 
 
 def loaded(model: ModelOrPath) -> Model:
@@ -157,13 +164,12 @@ def _require_an_answer(examination: Examination, source: str) -> None:
 def _notes(examination: Examination, analysis: Analysis) -> Iterator[str]:
     for cohort in examination.cohorts.values():
         yield from cohort.notes()
+        if cohort.repeat_visits:
+            yield f"{len(cohort):,} rows are from {cohort.patients:,} patients. Intervals allow for that."
         if gaps := [f"{tally.feature} {tally.missing:,}" for tally in cohort.tallies if tally.missing]:
             yield f"Missing values, of {len(cohort):,} rows: {', '.join(gaps)}."
         if analysis.protocol == "temporal" and cohort.date is not None and np.isnat(cohort.date).any():
             yield f"The temporal protocol leaves out {np.isnat(cohort.date).sum():,} rows with no date."
-    features = {frozenset(cohort.features) for cohort in examination.cohorts.values()}
-    if analysis.protocol == "holdout" and len(features) > 1 and not examination.cohort.identified:
-        yield "Models with different features have different test rows, so are not paired. Give --patient-id."
     for name, group in examination.groups.items():
         labels = analysis.subgroups[name].labels
         if empty := [label for index, label in enumerate(labels[:-1]) if not (group == index).any()]:

@@ -8,6 +8,9 @@ from sitefit.results.pooled import count_of
 from sitefit.results.shapes import Result, Results
 from sitefit.stats.estimate import Estimate, Pooled
 
+# From three sites a prediction interval has one degree of freedom, and can put O/E anywhere from 0 to 1,000.
+FEWEST_TO_PREDICT = 4
+
 _VERDICTS: dict[Choice, str] = {
     "as_is": "keep it as it is",
     "rethreshold": "set a local threshold",
@@ -52,9 +55,8 @@ def _ranking(subject: str, auroc: Estimate | None, rows: Sequence[Result]) -> st
     if not isinstance(auroc, Pooled):
         site = next(each.site for each in rows if each.metrics["auroc"] is auroc)
         return f"At {site}, {subject} ranks patients with an AUROC of {_quoted(auroc)}."
-    expect = ""
-    if auroc.prediction_low is not None and auroc.prediction_high is not None:
-        expect = f"; a new hospital can expect {auroc.prediction_low:.2f} to {auroc.prediction_high:.2f}"
+    expected = _expected(auroc)
+    expect = f"; {expected or 'that is too few sites to say what a new hospital can expect'}"
     of = f" of {auroc.sites + auroc.sites_missing}" if auroc.sites_missing else ""
     where = f"Across {auroc.sites}{of} external sites"
     return f"{where}, {subject} ranks patients with an AUROC of {_quoted(auroc)}{expect}."
@@ -70,10 +72,15 @@ def _calibration(ratio: Estimate | None) -> str:
         if ratio.high < 1
         else "not shown to be too high or too low"
     )
-    spread = ""
-    if isinstance(ratio, Pooled) and ratio.tau2 and ratio.prediction_low and ratio.prediction_high:
-        spread = f", and a new hospital can expect {ratio.prediction_low:.2f} to {ratio.prediction_high:.2f}"
+    expected = _expected(ratio) if isinstance(ratio, Pooled) and ratio.tau2 else ""
+    spread = f", and {expected}" if expected else ""
     return f"On average its risks are {side}: O/E is {_quoted(ratio)}{spread}."
+
+
+def _expected(pooled: Pooled) -> str:
+    if pooled.sites < FEWEST_TO_PREDICT or pooled.prediction_low is None or pooled.prediction_high is None:
+        return ""
+    return f"a new hospital can expect {pooled.prediction_low:.2f} to {pooled.prediction_high:.2f}"
 
 
 def _miscalibrated_sites(ratios: Sequence[Estimate]) -> str:

@@ -60,10 +60,12 @@ def print_results(results: Results) -> None:
         _pooled(f"{title}, pooled", analysis.pooled)
     _table("Cohort", map(_characteristic, results.cohort_table))
     _over_time(results)
-    _paragraphs("Feasibility", (f"{each.site}: {each.sentence}" for each in results.feasibility))
-    _paragraphs("Notes", _notes(results))
-    _paragraphs("Findings", results.findings.values())
-    _paragraphs("Verdict", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.verdicts))
+    print_paragraphs("Feasibility", (f"{each.site}: {each.sentence}" for each in results.feasibility))
+    print_paragraphs("Notes", _notes(results))
+    print_paragraphs("Findings", results.findings.values())
+    print_paragraphs(
+        "Verdict", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.verdicts)
+    )
 
 
 def _performance(results: Sequence[Result]) -> None:
@@ -176,7 +178,9 @@ def _over_time(results: Results) -> None:
             for row in results.periods
         ),
     )
-    _paragraphs("Alerts", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.alerts))
+    print_paragraphs(
+        "Alerts", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.alerts)
+    )
     columns = {"auroc": "AUROC", "oe_ratio": "O/E", "sensitivity": "Sensitivity", "brier": "Brier"}
     _table(
         "Learning curve: the mean on unseen patients, with the lowest and highest of the draws",
@@ -267,7 +271,7 @@ def _table(title: str, rows: Iterable[Row]) -> None:
     print_table(header, ([row.get(label, "–") for label in header] for row in rows))
 
 
-def _paragraphs(title: str, paragraphs: Iterable[str]) -> None:
+def print_paragraphs(title: str, paragraphs: Iterable[str]) -> None:
     if distinct := dict.fromkeys(paragraphs):
         print(f"\n{title}")
     for paragraph in distinct:

@@ -1,13 +1,18 @@
-"""`sitefit demo`."""
+"""`sitefit demo` and `sitefit simulate`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sitefit.cli.output import JsonFlag
+from sitefit.cli.output import JsonFlag, tell
 from sitefit.errors import BadInput
+from sitefit_agent.cli.arguments import items
 from sitefit_agent.cli.data_options import MappingOption, OutcomeOption, PatientIdOption
+
+PatientsOption = Annotated[
+    int | None, typer.Option(min=1000, metavar="N", help="The most patients at any simulated hospital.")
+]
 
 
 def demo(
@@ -18,6 +23,7 @@ def demo(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default, any free port.")] = None,
     leave: Annotated[bool, typer.Option("--exit", help="Stop once the results are printed.")] = False,
     json: JsonFlag = False,
+    patients: PatientsOption = None,
     data: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A multi-centre file, in place of simulated hospitals."),
@@ -37,22 +43,43 @@ def demo(
     from sitefit_agent.data.snapshot import Snapshot
     from sitefit_agent.demo import scenario, show
 
-    prepare: show.Prepare = scenario.simulated
-    if data and site_column and outcome and features:
-        prepare = partial(
-            scenario.from_file,
-            snapshot=Snapshot.of(data, mapping=mapping, patient_id=patient_id),
-            site_column=site_column,
-            outcome=outcome,
-            features=_names(features),
-            sites=_names(sites),
-        )
-    elif any((data, site_column, outcome, features, sites, patient_id, mapping)):
+    def from_file(extracts: Path) -> scenario.Scenario:
+        assert data and site_column and outcome
+        try:
+            return scenario.from_file(
+                extracts,
+                Snapshot.of(data, mapping=mapping, patient_id=patient_id),
+                site_column=site_column,
+                outcome=outcome,
+                features=items(features),
+                sites=items(sites),
+            )
+        except BadInput as fault:
+            if mapping or "dataset.toml" not in str(fault):
+                raise
+            raise BadInput(f"{fault}\nGive the demo that file with --mapping.") from None
+
+    own_file = any((data, site_column, outcome, features, sites, patient_id, mapping))
+    if own_file and not (data and site_column and outcome and items(features)):
         raise BadInput(
             "To run on your own file, give all of --data, --site-column, --outcome and --features."
         )
+    if own_file and patients:
+        raise BadInput("--patients sizes the simulated hospitals. Leave it out, or leave out --data.")
+    prepare = from_file if own_file else partial(scenario.simulated, most_patients=patients)
     show.show(prepare, folder, port, json=json, stay=not leave)
 
 
-def _names(listed: str) -> list[str]:
-    return [name.strip() for name in listed.split(",") if name.strip()]
+def simulate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that is new or empty.")],
+    patients: PatientsOption = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other patients.")] = 0,
+) -> None:
+    """Write the extracts of the demo's four fictional hospitals, to try the other commands on."""
+    from sitefit_agent.demo.extracts import write_hospitals
+
+    for path in write_hospitals(folder, most_patients=patients, seed=seed):
+        print(path)
+    tell(
+        "These patients are simulated. Each .toml describes the .csv beside it, and can be given in its place."
+    )

@@ -172,7 +172,7 @@ class Snapshot:
 
     def numbers(self, name: str, *, within: tuple[float, float] = (-np.inf, np.inf)) -> Floats:
         """Computed figures, such as risks, for every row. Empty cells are NaN; any other doubt is refused."""
-        reading = self.reading(_bare(name))
+        reading = self._named(name)
         values, text, bounded = reading.numbers()
         values = values * (reading.mapping.scale or 1)
         outside = (values < within[0]) | (values > within[1])
@@ -200,13 +200,13 @@ class Snapshot:
 
     def labels(self, name: str) -> tuple[list[str], Indices]:
         """A column's labels in sorted order, and the index of every row's label; -1 stands for missing."""
-        reading = self.reading(_bare(name))
+        reading = self._named(name)
         labels = entry_labels(reading)
         index = {label: place for place, label in enumerate(sorted(set(filter(None, labels))))}
         return list(index), np.array([index.get(label or "", -1) for label in labels])[reading.column.codes]
 
     def infer_features(self, names: Sequence[str]) -> tuple[Feature, ...]:
-        return tuple(infer_feature(self.reading(_bare(name))) for name in names)
+        return tuple(infer_feature(self._named(name)) for name in names)
 
     def reading(self, feature: Feature, rows: Indices | None = None) -> Reading:
         name = feature.name
@@ -223,6 +223,13 @@ class Snapshot:
             column.counts if every_row else np.bincount(column.codes[rows], minlength=len(column.entries))
         )
         return Reading(self.table, self.dataset, column, feature, counts)
+
+    def _named(self, name: str) -> Reading:
+        """A column that is asked for by name. No model declares it, so it cannot be imputed."""
+        declared = self.dataset.column(name).column
+        fix = f'Check its spelling, or set column = "..." under {section("columns", name)}.'
+        column = self.find(declared or name, f'"{name}"', fix, Code.MISSING_FEATURE, name, bool(declared))
+        return Reading(self.table, self.dataset, column, _bare(name), column.counts)
 
     def find(
         self, name: str, role: str, fix: str, code: Code, feature: str | None = None, declared: bool = True
@@ -244,8 +251,9 @@ class Snapshot:
         keys = {match_key(other): other for other in self.table.names}
         nearest = difflib.get_close_matches(match_key(name), keys, n=8, cutoff=0)
         shown = ", ".join(repr(keys[key][:40]) for key in nearest) + (" and others" if len(keys) > 8 else "")
+        purpose = "" if role == f'"{name}"' else f" for {role}"
         raise BadInput(
-            f'{self.table.source} has no column "{name}" for {role}; it has {shown}. {fix}',
+            f'{self.table.source} has no column "{name}"{purpose}; it has {shown}. {fix}',
             code=code,
             feature=feature,
         )

@@ -15,6 +15,7 @@ from sitefit.protocol.feature import Feature
 
 OUTCOME = "infected"
 PATIENT = "patient"
+SITE = "hospital"
 
 
 class Measurement(NamedTuple):
@@ -90,10 +91,10 @@ HOSPITALS = (
 # fmt: on
 
 
-def simulate(hospital: Hospital, seed: int = 0) -> pd.DataFrame:
+def simulate(hospital: Hospital, seed: int = 0, *, most_patients: int | None = None) -> pd.DataFrame:
     """One row for each simulated patient who came to `hospital` in a year."""
     rng = np.random.default_rng([seed, *hospital.name.encode()])
-    size = hospital.patients
+    size = min(hospital.patients, most_patients or hospital.patients)
     infected = rng.permutation(size) < round(size * hospital.prevalence)
     age = np.clip(rng.normal(hospital.age + 4 * infected, 18), 18, 100).round()
     traits = {trait: rng.normal(size=size) for trait in ("pressure", "red", "white", "kidney", "liver")}
@@ -113,6 +114,8 @@ def simulate(hospital: Hospital, seed: int = 0) -> pd.DataFrame:
             "sex": rng.choice(["female", "male"], size),
             "ethnicity": rng.choice(list(_ETHNICITIES), size, p=list(_ETHNICITIES.values())),
             **readings,
+            # Current care: like the lateral flow test in the paper, it finds 57% of infections.
+            "rapid_test": (rng.random(size) < np.where(infected, 0.57, 0.002)).astype(int),
             OUTCOME: infected.astype(int),
         }
     )

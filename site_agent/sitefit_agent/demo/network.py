@@ -12,30 +12,32 @@ from sitefit.client import Unreachable
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.study import Progress, TaskProgress
 from sitefit.protocol.task import State
-from sitefit_agent.demo.processes import Arguments, Services, run_together
+from sitefit_agent.demo.processes import Arguments, Processes
 
 _SIGNED = ("--name", "sitefit demo", "--reason", "The demo decides for its own agents.")
 
 
 @dataclass(frozen=True)
 class Network:
-    services: Services
+    processes: Processes
     client: Client
     homes: dict[str, Path]
 
     @classmethod
-    def start(cls, services: Services, folder: Path, datasets: Mapping[str, Path], port: int | None) -> Self:
-        client = _start_coordinator(services, folder / "coordinator", port or _free_port())
+    def start(
+        cls, processes: Processes, folder: Path, datasets: Mapping[str, Path], port: int | None
+    ) -> Self:
+        client = _start_coordinator(processes, folder / "coordinator", port or _free_port())
         homes = {site: folder / "sites" / dataset.stem for site, dataset in datasets.items()}
-        run_together(
+        processes.run(
             *(
                 ("agent", "join", client.invite(site), "--home", home, "--data", datasets[site])
                 for site, home in homes.items()
             )
         )
         for home in homes.values():
-            services.start(("agent", "run", "--home", home), home.with_name(f"agent-{home.name}.log"))
-        return cls(services, client, homes)
+            processes.serve(("agent", "run", "--home", home), home.with_name(f"agent-{home.name}.log"))
+        return cls(processes, client, homes)
 
     def run(self, plan: Plan, show: Callable[[TaskProgress], None]) -> Progress:
         """Submit `plan`, and play each site's governance officer until every task has ended."""
@@ -46,10 +48,10 @@ class Network:
             for task in news:
                 seen.add((task.study, task.site, task.state))
                 show(task)
-            run_together(*filter(None, map(self._decision, news)))
+            self.processes.run(*filter(None, map(self._decision, news)))
             if progress.state == "ended":
                 return progress
-            self.services.check()
+            self.processes.check()
             progress = self.client.status(plan.name, cursor=progress.cursor, wait=2)
 
     def _decision(self, task: TaskProgress) -> Arguments | None:
@@ -61,10 +63,10 @@ class Network:
         return None
 
 
-def _start_coordinator(services: Services, home: Path, port: int) -> Client:
-    services.start(("coordinator", "serve", "--home", home, "--port", port), home.with_suffix(".log"))
+def _start_coordinator(processes: Processes, home: Path, port: int) -> Client:
+    processes.serve(("coordinator", "serve", "--home", home, "--port", port), home.with_suffix(".log"))
     while True:
-        services.check()
+        processes.check()
         try:
             client = Client(f"http://127.0.0.1:{port}", (home / "admin-token").read_text().strip())
             client.sites()

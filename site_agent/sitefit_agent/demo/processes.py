@@ -1,8 +1,9 @@
 """The `sitefit` processes that the demo starts, and stops again however it ends."""
 
+import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
 from pathlib import Path
 from typing import Self
 
@@ -10,58 +11,79 @@ from sitefit.errors import BadInput, SitefitError
 
 _SITEFIT = (sys.executable, "-m", "sitefit")
 _PATIENCE_SECONDS = 15
+_AT_ONCE = 8
+# Being told to stop, or losing the terminal, must stop the other processes just as Ctrl-C does.
+_STOPS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 
 Arguments = tuple[str | int | Path, ...]
+Process = subprocess.Popen[bytes]
 
 
-def run_together(*commands: Arguments) -> None:
-    """Run commands side by side to their end. The first to fail raises its own message."""
-
-    def run(arguments: Arguments) -> None:
-        done = subprocess.run(
-            [*_SITEFIT, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True
-        )
-        if done.returncode:
-            raise _failure(done.returncode, done.stderr)
-
-    with ThreadPoolExecutor(max_workers=8) as pool:
-        list(pool.map(run, commands))
-
-
-class Services:
-    """Long-running commands, each with a log."""
+class Processes:
+    """Inside `with`, a signal to stop raises KeyboardInterrupt, but never while a process could be lost."""
 
     def __init__(self) -> None:
-        self._logs: dict[subprocess.Popen[bytes], Path] = {}
+        self._started: list[Process] = []
+        self._services: dict[Process, Path] = {}
+        self._shielded = self._told_to_stop = False
 
     def __enter__(self) -> Self:
+        for stop in _STOPS:
+            signal.signal(stop, self._interrupt)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in reversed(self._logs):
+        self._shielded = True
+        for process in reversed(self._started):
             process.terminate()
-        for process in self._logs:
+        for process in self._started:
             try:
                 process.wait(_PATIENCE_SECONDS)
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
 
-    def start(self, arguments: Arguments, log: Path) -> None:
-        with log.open("wb") as output:
-            command = [*_SITEFIT, *map(str, arguments)]
-            self._logs[subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)] = (
-                log
-            )
+    def serve(self, arguments: Arguments, log: Path) -> None:
+        """Start a command that runs until the demo ends."""
+        self._services[self._start(arguments, log)] = log
+
+    def run(self, *commands: Arguments) -> None:
+        """Run commands side by side to their end. The first to fail raises its own message."""
+        for first in range(0, len(commands), _AT_ONCE):
+            with tempfile.TemporaryDirectory(prefix="sitefit-demo-") as folder:
+                batch = commands[first : first + _AT_ONCE]
+                logs = [Path(folder, f"{number}.log") for number in range(len(batch))]
+                started = {self._start(command, log): log for command, log in zip(batch, logs, strict=True)}
+                for process, log in started.items():
+                    if process.wait():
+                        raise _failure(process, log.read_text(errors="replace"))
 
     def check(self) -> None:
         """Raise the last words of a service that has stopped."""
-        for process, log in self._logs.items():
+        for process, log in self._services.items():
             if process.poll() is not None:
-                last = b"".join(log.read_bytes().splitlines(keepends=True)[-1:])
-                raise _failure(process.returncode, f"The demo's {log.stem} stopped. ".encode() + last)
+                last = "".join(log.read_text(errors="replace").splitlines()[-1:])
+                raise _failure(process, f"The demo's {log.stem} stopped. {last}")
+
+    def _start(self, arguments: Arguments, log: Path) -> Process:
+        command = [*_SITEFIT, *map(str, arguments)]
+        self._shielded = True
+        with log.open("wb") as errors:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
+            )
+        self._started.append(process)
+        if self._told_to_stop:
+            raise KeyboardInterrupt
+        self._shielded = False
+        return process
+
+    def _interrupt(self, *_: object) -> None:
+        self._told_to_stop = True
+        if not self._shielded:
+            self._shielded = True
+            raise KeyboardInterrupt
 
 
-def _failure(status: int, message: bytes) -> SitefitError:
-    kind = BadInput if status == BadInput.exit_status else SitefitError
-    return kind(message.decode(errors="replace").strip())
+def _failure(process: Process, message: str) -> SitefitError:
+    return (BadInput if process.returncode == BadInput.exit_status else SitefitError)(message.strip())

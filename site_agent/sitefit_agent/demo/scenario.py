@@ -1,6 +1,5 @@
 """What the demo runs: an extract for each site, and a plan."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,24 +8,16 @@ import numpy as np
 
 from sitefit.errors import BadInput
 from sitefit.files import validated
+from sitefit.models.design import Design
 from sitefit.protocol.plan import DEFAULT_METHODS, Develop, FineTuning, Grouping, Plan
-from sitefit.protocol.statement import Statement
-from sitefit_agent.data.dataset import SOURCE_FIELDS, Dataset, OutcomeMapping
+from sitefit_agent.data.centres import chosen_sites
 from sitefit_agent.data.snapshot import Snapshot
-from sitefit_agent.data.table import Table
-from sitefit_agent.demo import hospitals
+from sitefit_agent.demo import extracts, hospitals
+from sitefit_agent.release.policy import Policy
 
 STUDY = "demo"
 USUAL_SITES = 8
 MAX_SITES = 40
-
-_STATEMENT = Statement(
-    eligibility="Simulated adults who came to a fictional emergency department.",
-    prediction_time="When the first blood results are back.",
-    outcome_definition="A simulated viral infection.",
-    outcome_horizon="Present on arrival.",
-    predictor_timing="The first vital signs and blood tests after arrival.",
-)
 
 
 @dataclass(frozen=True)
@@ -38,28 +29,20 @@ class Scenario:
     datasets: dict[str, Path]
 
 
-def simulated(folder: Path) -> Scenario:
+def simulated(folder: Path, *, most_patients: int | None = None) -> Scenario:
     """Yang's whole design: each hospital develops a network, and every other hospital tries it."""
-    datasets = {}
-    for hospital in hospitals.HOSPITALS:
-        extract = folder / f"{hospital.name}.parquet"
-        hospitals.simulate(hospital).to_parquet(extract)
-        datasets[hospital.name] = _described(
-            Dataset(
-                file=extract,
-                patient_id=hospitals.PATIENT,
-                date="date",
-                simulated=True,
-                outcomes={hospitals.OUTCOME: OutcomeMapping(statement=_STATEMENT)},
-            ),
-            extract,
+    datasets = {
+        hospital.name: extracts.write_simulated(
+            hospitals.simulate(hospital, most_patients=most_patients), folder / f"{hospital.name}.csv"
         )
+        for hospital in hospitals.HOSPITALS
+    }
     plan = Plan(
         name=STUDY,
         outcome=hospitals.OUTCOME,
-        statement=_STATEMENT,
+        statement=extracts.STATEMENT,
         methods=(*DEFAULT_METHODS, "site_specific"),
-        # A small grid and few epochs, so that four hospitals on one laptop finish in about a minute.
+        # A small grid and few epochs, so that four hospitals on one laptop finish in half a minute.
         develop=Develop(
             kind="mlp",
             features=hospitals.FEATURES,
@@ -93,15 +76,18 @@ def from_file(
     labels, site_of_row = snapshot.labels(site_column)
     known = ~np.isnan(snapshot.outcomes(outcome)) & (site_of_row >= 0)
     sizes = dict(zip(labels, np.bincount(site_of_row[known], minlength=len(labels)), strict=True))
-    largest, *others = _chosen(sizes, sites, f'{snapshot.table.source}, column "{site_column}"')
+    where = f'{snapshot.table.source}, column "{site_column}"'
+    largest, *others = chosen_sites(sizes, sites, where, usual=USUAL_SITES, most=MAX_SITES)
     tables = {name: snapshot.table.take(site_of_row == labels.index(name)) for name in (largest, *others)}
 
-    inputs = snapshot.infer_features(features)
+    inputs = snapshot.infer_features(list(dict.fromkeys(features)))
+    classes = {}
     for name, table in tables.items():
         try:
-            Snapshot(snapshot.dataset, table).cohort(inputs, outcome)
+            classes[name] = Snapshot(snapshot.dataset, table).cohort(inputs, outcome).class_patients()
         except BadInput as fault:
-            raise BadInput(f"At {name}: {fault}\nThe demo takes a dataset.toml with --mapping.") from None
+            raise BadInput(f"At {name}: {fault}") from None
+    _check_development(largest, *classes[largest], parameters=Design(inputs).width + 1)
 
     fields = {
         "name": STUDY,
@@ -112,41 +98,23 @@ def from_file(
     }
     plan = validated(Plan, fields, source="The demo's plan")
     datasets = {
-        name: _extract(table, snapshot.dataset, folder / f"site-{number}.csv")
+        name: extracts.write_part(table, snapshot.dataset, folder / f"site-{number}.csv")
         for number, (name, table) in enumerate(tables.items(), start=1)
     }
     return Scenario(f"A model is developed at {largest}, and tried at {', '.join(others)}.", plan, datasets)
 
 
-def _chosen(sizes: dict[str, int], named: Sequence[str], where: str) -> list[str]:
-    """The sites to run, largest first."""
-    ranked = sorted(sizes, key=lambda name: -sizes[name])
-    spellings = {name.casefold(): name for name in sizes} | {name: name for name in sizes}
-    chosen = set() if named else set(ranked[:USUAL_SITES])
-    for name in named:
-        if (found := spellings.get(name, spellings.get(name.casefold()))) is None:
-            raise BadInput(f'{where} has no site "{name}". Its largest are: {", ".join(ranked[:20])}.')
-        chosen.add(found)
-    if not 2 <= len(chosen) <= MAX_SITES:
+def _check_development(site: str, events: int, others: int, *, parameters: int) -> None:
+    """The site's own gate would refuse the same, but only once every process had started."""
+    policy = Policy()
+    if min(events, others) < policy.floor:
         raise BadInput(
-            f"{where}: the demo needs 2 to {MAX_SITES} sites, and has {len(chosen)}. Check --site-column and --sites."
+            f"{site}, the largest site, has {events:,} patients with the outcome and {others:,} without: too "
+            f"few events to develop a model, which needs {policy.floor} of each. Check --outcome, or give a "
+            "--site-column that makes larger sites."
         )
-    return [name for name in ranked if name in chosen]
-
-
-def _extract(table: Table, mapping: Dataset, path: Path) -> Path:
-    """Write one site's rows, with the whole file's mapping beside them."""
-    delimiter = table.delimiter or ","
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(table.names)
-        writer.writerows(table.text_rows())
-    layout = dict.fromkeys((*SOURCE_FIELDS, "sheet")) | {"encoding": "utf-8", "header_row": 1}
-    source = {"file": path, "delimiter": delimiter, "one_row_per_patient": not mapping.patient_id}
-    return _described(mapping.model_copy(update=layout | source), path)
-
-
-def _described(dataset: Dataset, extract: Path) -> Path:
-    path = extract.with_suffix(".toml")
-    dataset.save(path)
-    return path
+    if parameters > (most := int((events + others) // policy.patients_per_parameter)):
+        raise BadInput(
+            f"The model would have {parameters:,} parameters, and the {events + others:,} patients of {site}, "
+            f"the largest site, may release at most {most:,}. Give fewer --features."
+        )

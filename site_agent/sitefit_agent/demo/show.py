@@ -1,95 +1,121 @@
 """The demo from start to finish, as the person at the terminal sees it."""
 
 import shutil
-import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from sitefit.cli.output import print_json, tell
 from sitefit.errors import BadInput, SitefitError
 from sitefit.protocol.study import TaskProgress
 from sitefit.protocol.task import State
-from sitefit.results.text import print_results
+from sitefit.results.export import to_plain
+from sitefit_agent.demo.comparison import print_comparison
 from sitefit_agent.demo.network import Network
-from sitefit_agent.demo.processes import Services
+from sitefit_agent.demo.processes import Processes
 from sitefit_agent.demo.scenario import STUDY, Scenario
 
 Prepare = Callable[[Path], Scenario]
 
 _PARTS = ("extracts", "coordinator", "sites", "coordinator.log")
+# By whether the models are still being developed.
 _NEWS = {
-    State.AWAITING_APPROVAL: "asks for approval, which the demo gives",
-    State.HELD: "holds its release for a sign-off, which the demo gives",
-    State.DONE: "has sent its release",
+    (True, State.AWAITING_APPROVAL): "The request to develop a model needs approval, which the demo gives",
+    (True, State.RUNNING): "{site} is developing a model",
+    (True, State.HELD): "A model's weights leave only after a sign-off, which the demo gives",
+    (False, State.AWAITING_APPROVAL): "The study needs each site's approval, which the demo gives",
+    (False, State.RUNNING): "The sites are trying each method on their own patients",
+    (False, State.HELD): "{site} holds its release for a sign-off, which the demo gives",
+    (False, State.DONE): "{site} has sent its rounded results",
 }
 
 
 def show(prepare: Prepare, folder: Path | None, port: int | None, *, json: bool, stay: bool) -> None:
-    # Being told to stop, or losing the terminal, must stop the other processes just as Ctrl-C does.
-    for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        signal.signal(stop, signal.default_int_handler)
-    began = time.monotonic()
-
-    def say(news: str) -> None:
-        tell(f"{time.monotonic() - began:5.1f} s  {news}")
-
-    def follow(task: TaskProgress) -> None:
-        doing = "is trying the models" if task.study == STUDY else "is developing a model"
-        if task.state is not State.QUEUED:
-            news = doing if task.state is State.RUNNING else _NEWS.get(task.state, f"stopped. {task.why}")
-            say(f"{task.site} {news}")
-
-    with _workplace(folder) as place, Services() as services:
-        with _removed_on_error(place):
-            scenario = prepare(place / "extracts")
-            tell(scenario.summary)
-            say(f"Starting a coordinator and {len(scenario.datasets)} agents")
-            network = Network.start(services, place, scenario.datasets, port)
-        progress = network.run(scenario.plan, follow)
+    commentary = _Commentary()
+    # The processes stop before their files are removed.
+    with _Workplace(folder) as place, Processes() as processes:
+        scenario = prepare(place.path / "extracts")
+        tell(scenario.summary)
+        commentary.say(f"Starting a coordinator and {len(scenario.datasets)} agents")
+        network = Network.start(processes, place.path, scenario.datasets, port)
+        progress = network.run(scenario.plan, commentary.follow)
         results = network.client.results(STUDY)
+        if not results.results:
+            raise SitefitError("No site sent a result. The reasons are above.")
+        place.keep = folder is not None
         tell("")
-        (print_json if json else print_results)(results)
+        if json:
+            print_json(to_plain(results))
+        else:
+            print_comparison(results)
         sys.stdout.flush()
         if stay:
-            _stay(network, place)
+            _stay(network, place.path)
         elif progress.failed:
             raise SitefitError(f"The study failed at {', '.join(progress.failed)}. The reason is above.")
 
 
 def _stay(network: Network, place: Path) -> None:
     with suppress(KeyboardInterrupt):
-        tell(f"\nOpen the dashboard. This link signs you in, once:\n\n  {network.client.sign_in_link()}\n")
-        tell(f"For the API and the other commands, the token is in {place / 'coordinator' / 'admin-token'}.")
+        link = network.client.sign_in_link(f"/studies/{STUDY}")
+        tell(
+            f"\nFor the API and the other commands, the token is in {place / 'coordinator' / 'admin-token'}."
+        )
+        tell(
+            f"The dashboard has the curves, subgroups and report. This link signs you in, once:\n\n  {link}\n"
+        )
         tell("Press Ctrl-C to stop.")
         while True:
-            network.services.check()
+            network.processes.check()
             time.sleep(1)
 
 
-@contextmanager
-def _workplace(folder: Path | None) -> Iterator[Path]:
-    if folder and any((folder / part).exists() for part in _PARTS):
-        raise BadInput(f"{folder} already holds a demo's files. Remove them, or give another --dir.")
-    with tempfile.TemporaryDirectory(prefix="sitefit-demo-") as temporary:
-        place = (folder or Path(temporary)).absolute()
+class _Commentary:
+    """Says each thing once, with the time since the demo began."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._said: set[str] = set()
+
+    def say(self, news: str) -> None:
+        if news not in self._said:
+            self._said.add(news)
+            tell(f"{time.monotonic() - self._began:5.1f} s  {news}")
+
+    def follow(self, task: TaskProgress) -> None:
+        if news := _NEWS.get((task.study != STUDY, task.state)):
+            self.say(news.format(site=task.site))
+        elif task.state not in (State.QUEUED, State.DONE):
+            self.say(f"{task.site} has stopped. {task.why}")
+
+
+class _Workplace:
+    """The demo's files. Unless told to `keep` them, it leaves nothing in the way of the next try."""
+
+    def __init__(self, folder: Path | None) -> None:
+        if folder and any((folder / part).exists() for part in _PARTS):
+            raise BadInput(f"{folder} already holds a demo's files. Remove them, or give another --dir.")
+        self._is_new = not (folder and folder.exists())
+        self.path = (folder or Path(tempfile.mkdtemp(prefix="sitefit-demo-"))).absolute()
+        self.keep = False
+
+    def __enter__(self) -> Self:
         try:
-            (place / "extracts").mkdir(mode=0o700, parents=True)
+            (self.path / "extracts").mkdir(mode=0o700, parents=True)
         except OSError as error:
-            raise BadInput(f"Cannot use {place}: {error.strerror}. Give another --dir.") from None
-        yield place
+            raise BadInput(f"Cannot use {self.path}: {error.strerror}. Give another --dir.") from None
+        return self
 
-
-@contextmanager
-def _removed_on_error(place: Path) -> Iterator[None]:
-    """A demo that could not start leaves nothing in the way of the next try."""
-    try:
-        yield
-    except BaseException:
+    def __exit__(self, *_: object) -> None:
+        if self.keep:
+            return
         for part in _PARTS:
-            shutil.rmtree(place / part, ignore_errors=True)
-        (place / "coordinator.log").unlink(missing_ok=True)
-        raise
+            shutil.rmtree(self.path / part, ignore_errors=True)
+        (self.path / "coordinator.log").unlink(missing_ok=True)
+        if self._is_new:
+            with suppress(OSError):
+                self.path.rmdir()

@@ -1,0 +1,50 @@
+"""`sitefit tsne`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit_agent.cli.arguments import check_outputs, items, option
+from sitefit_agent.cli.data_options import DataFile, MappingOption, SeedOption
+
+
+def tsne(
+    file: DataFile,
+    site_column: Annotated[str, option("COLUMN", "Says whose patient a row is.")],
+    outcome: Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")],
+    features: Annotated[str, option("A,B,…", "The columns on which patients are compared.")],
+    out: Annotated[Path, option("FILE", "Where to save the picture: a .png or .svg.")],
+    sites: Annotated[str, option("S,T,…", "Up to six. By default, those with most cases.")] = "",
+    most_cases: Annotated[int, typer.Option(metavar="N", help="Past this, a sample is drawn.")] = 3000,
+    mapping: MappingOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw how the sites of a multi-centre file differ, as a t-SNE of patients with the outcome."""
+    from sitefit.files import write_atomically
+    from sitefit.reporting.formats import format_of
+    from sitefit_agent import embedding
+
+    check_outputs([out], inputs=[path for path in (file, mapping) if path])
+    kind = format_of(out, ("png", "svg"))
+    found = embedding.tsne(
+        file,
+        site_column=site_column,
+        outcome=outcome,
+        features=items(features),
+        sites=items(sites),
+        most_cases=most_cases,
+        mapping=mapping,
+        seed=seed,
+    )
+    figure = found.figure
+    write_atomically(out, figure.png() if kind == "png" else figure.svg().encode())
+    if as_json:
+        print_json({"sites": found.sites, "simulated": found.simulated})
+    else:
+        print(figure.title + (": SIMULATED DATA" if found.simulated else ""))
+        print_table(figure.table.header, figure.table.rows)
+        print(figure.table.note, flush=True)
+    tell(f"Wrote {out}. Each point in it is a patient, so guard it as you do the data.")
