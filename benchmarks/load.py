@@ -1,124 +1,111 @@
-"""500 simulated agents and two replicas on PostgreSQL finish a study; and reading results under that load.
+"""500 simulated agents finish a study through a balancer, two replicas and PostgreSQL.
 
-Each agent is a thread that speaks the real protocol, and sends the figures of one simulated cohort.
+Two holders contend for every task at the same instant. `python -m benchmarks.load 50` uses fewer agents.
 """
 
 import secrets
-import statistics
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import psycopg
 
-from benchmarks.harness import report
-from sitefit.client import Rejected, SiteClient
-from sitefit.protocol.release import Release
-from tests.coordinator.scene import POLL, answer
+from benchmarks import simulated_agents as agents
+from sitefit.api import Client
+from sitefit.client import Rejected
 from tests.support.coordinator import Coordinator
 from tests.support.postgres import Postgres
-from tests.support.releases import logistic
+from tests.support.relay import Relay
 
-READS = 300
-QUIET = ["--log-level", "warning"]
-
-
-def plan(name, sites):
-    return {"name": name, "models": ["m"], "sites": sites, "methods": ["as_is", "rethreshold"]}
+SAMPLES = 50
+STUDY_SECONDS = 600
 
 
-def p95_of_results(admin):
-    seconds = []
-    for _ in range(READS):
-        start = time.perf_counter()
-        admin.send("GET", "studies/first/results")
-        seconds.append(time.perf_counter() - start)
-    return statistics.quantiles(seconds, n=20)[-1]
+def contend(client, task, start):
+    start.wait(60)
+    try:
+        return bool(client.lease(task.id, secrets.token_hex(16)))
+    except Rejected as refusal:
+        assert "Another agent" in str(refusal), refusal
+        return False
 
 
-def resend(site, task, template):
-    site.upload(
-        task.id, template.model_copy(update={"task": task.id, "plan_digest": task.plan_digest}).canonical()
-    )
-
-
-def agent(clients, template):
-    """Wait for a task, race for it through both replicas, and answer. Return the leases won."""
-    inbox = clients[0].poll(POLL)
-    while not inbox.tasks:
-        inbox = clients[0].poll(POLL.model_copy(update={"cursor": inbox.cursor, "wait": 50}))
-
-    def wins(client):
-        try:
-            return bool(client.lease(inbox.tasks[0].id, secrets.token_hex(16)))
-        except Rejected as refusal:
-            assert refusal.status == 409
-            return False
-
+def run_agent(client, release):
+    """Return how many of the two holders got the lease."""
+    task, start = agents.await_task(client), threading.Barrier(2)
     with ThreadPoolExecutor(2) as pair:
-        leases = sum(pair.map(wins, clients))
-    resend(clients[1], inbox.tasks[0], template)
+        leases = sum(pair.map(contend, [client] * 2, [task] * 2, [start] * 2))
+    agents.send(client, task, release)
     return leases
 
 
-def store_studies(admin, sites, template, count):
-    for number in range(count):
-        admin.submit(plan(f"stored-{number}", list(sites)))
-    for site in sites.values():
-        for task in site.poll(POLL).tasks[1:]:
-            resend(site, task, template)
+def sample_waiting(relay, replicas, database):
+    """Over five seconds, the median of the open polls, the threads, the connections, and those in use."""
+    query = """SELECT count(*), count(*) FILTER (WHERE state <> 'idle') FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+    samples = []
+    with psycopg.connect(database.replace("+psycopg", ""), autocommit=True) as connection:
+        for _ in range(SAMPLES):
+            polls = sum(each.path.endswith("/poll") and not each.answer for each in relay.exchanges)
+            threads = sum(psutil.Process(replica.process.pid).num_threads() for replica in replicas)
+            samples.append((polls, threads, *connection.execute(query).fetchone()))
+            time.sleep(0.1)
+    return [sorted(column)[SAMPLES // 2] for column in zip(*samples, strict=True)]
 
 
-def run_at_scale(replicas, admin, template, count, quiet):
-    names = [f"site {number}" for number in range(count)]
-    agents = []
-    for number, name in enumerate(names):
-        with replicas[0].enrol(name) as joined:
-            agents.append([SiteClient(replicas[(number + turn) % 2].url, joined.token) for turn in (0, 1)])
-    processes = [psutil.Process(replica.process.pid) for replica in replicas]
+def cpu_seconds(replicas):
+    return sum(sum(psutil.Process(replica.process.pid).cpu_times()[:2]) for replica in replicas)
 
-    def cpu():
-        return sum(sum(process.cpu_times()[:2]) for process in processes)
 
-    with ThreadPoolExecutor(count) as pool:
-        running = [pool.submit(agent, clients, template) for clients in agents]
-        while sum(site.online for site in admin.sites() if site.name in names) < count:
-            time.sleep(1)
-        time.sleep(12)
-        before = cpu()
-        time.sleep(5)
-        threads = [process.num_threads() for process in processes]
-        print(f"{count} agents waiting: {(cpu() - before) / 5:.1%} of a core in all; threads {threads}")
-        report(f"Results, p95, {count} agents waiting", p95_of_results(admin), quiet, within=2)
-        start, before = time.perf_counter(), cpu()
-        admin.submit(plan("large", names))
-        admin.wait("large", timeout=600)
-        leases = [each.result() for each in running]
-    print(f"{count} sites done in {time.perf_counter() - start:.1f} s (replicas' CPU {cpu() - before:.1f} s)")
-    assert leases == [1] * count, "a task was leased twice at once"
-    assert admin.study("large").looks == dict.fromkeys(names, 1)
-    assert admin.results("large").pooled[0].metrics["auroc"].sites == count
+def check_traffic(relay, count):
+    statuses = Counter(each.status for each in relay.exchanges)
+    assert statuses[409] == count and set(statuses) <= {200, 201, 204, 409}, statuses
+    served_by = defaultdict(set)
+    for each in relay.exchanges:
+        if each.path.endswith("/lease"):
+            served_by[each.path].add(each.port)
+    across = sum(len(ports) == 2 for ports in served_by.values())
+    print(f"{statuses.total():,} requests and no error. Each of {count} tasks had one lease and one refusal;")
+    print(f"  for {across} of them, the two holders reached different replicas.")
 
 
 def main(count=500):
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "home"
-        url = stack.enter_context(Postgres()).new_database()
-        replicas = [stack.enter_context(Coordinator(home, database=url, options=QUIET)) for _ in range(2)]
-        admin = stack.enter_context(replicas[0].client())
-        admin.publish(logistic())
-        sites = {name: replicas[0].enrol(name) for name in ("a", "bb", "ccc", "dddd")}
-        admin.submit(plan("first", list(sites)))
-        sent = [answer(site, name, "first") for name, site in sites.items()]
-        template, quiet = Release.model_validate_json(sent[0]), p95_of_results(admin)
-        store_studies(admin, sites, template, 99)
-        report("Results, p95, 100× the studies", p95_of_results(admin), quiet, within=2)
-        run_at_scale(replicas, admin, template, count, quiet)
+        database = stack.enter_context(Postgres()).new_database()
+        replicas = [stack.enter_context(Coordinator(home, database=database)) for _ in range(2)]
+        relay = stack.enter_context(Relay(*(replica.port for replica in replicas)))
+        admin = stack.enter_context(Client(relay.url, replicas[0].token))
+        _, (release, *_) = agents.first_study(admin)
+        sites = agents.enrol(admin, [f"site {number}" for number in range(count)])
+
+        pool = ThreadPoolExecutor(count)
+        running = [pool.submit(run_agent, client, release) for client in sites.values()]
+        agents.await_online(admin, sites)
+        # The threads that the first rush needed end after ten idle seconds.
+        time.sleep(12)
+        polls, threads, connections, in_use = sample_waiting(relay, replicas, database)
+        print(f"With {polls} polls open, both replicas together have {threads} threads,")
+        print(f"  and {connections} pooled database connections, of which {in_use} are in use.")
+        assert polls >= 0.9 * count and in_use <= 2, "waiting polls hold database connections"
+
+        start, cpu = time.perf_counter(), cpu_seconds(replicas)
+        admin.submit(agents.plan("large", sites))
+        assert admin.wait("large", timeout=STUDY_SECONDS).settled
+        leases = Counter(each.result(60) for each in running)
+        seconds, cpu = time.perf_counter() - start, cpu_seconds(replicas) - cpu
+        print(f"{count} sites finished in {seconds:.1f} s, for {cpu:.1f} CPU-seconds of the replicas.")
+        assert leases == {1: count}, f"leases for each task: {leases}"
+        assert admin.study("large").looks == dict.fromkeys(sites, 1)
+        assert admin.results("large").pooled[0].metrics["auroc"].sites == count
         assert not any('"level": "error"' in replica.log.read_text() for replica in replicas)
-        print("No error, and no task leased twice.")
+        check_traffic(relay, count)
 
 
 if __name__ == "__main__":

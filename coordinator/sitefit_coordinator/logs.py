@@ -14,10 +14,14 @@ def configure(level: str) -> None:
         structlog.processors.format_exc_info,
     ]
     render = structlog.processors.JSONRenderer()
+    # Unlike structlog's writers, a handler raises nothing when the log's disk is full.
+    own = logging.Logger("sitefit.coordinator")
+    own.addHandler(logging.StreamHandler(sys.stderr))
+    logging.raiseExceptions = False
     structlog.configure(
         processors=[*common, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda: own,
     )
     # Libraries say only warnings: httpx's notes would hold the webhook's address.
     handler = logging.StreamHandler(sys.stderr)

@@ -24,8 +24,12 @@ OFFLINE_AFTER_SECONDS = MAX_POLL_SECONDS + 2 * SEEN_EVERY_SECONDS
 
 
 def is_online(site: SiteRow, now: float) -> bool:
-    is_recent = now - (site.last_seen or 0) < OFFLINE_AFTER_SECONDS
-    return site.state == "active" and not site.by_file and is_recent
+    return site.state == "active" and not site.by_file and unseen_for(site, now) < OFFLINE_AFTER_SECONDS
+
+
+def unseen_for(site: SiteRow, now: float) -> float:
+    """A time in the future, left by a clock that has been put back, is no sign of life."""
+    return abs(now - (site.last_seen or 0))
 
 
 def describe(tx: Transaction, site: SiteRow) -> Site:
@@ -138,7 +142,8 @@ def shut_out(tx: Transaction, caller: Caller, site: SiteRow) -> None:
 def _accept_token(tx: Transaction, site: SiteRow, digest: str) -> None:
     if tx.scalar(select(SiteRow.id).where(SiteRow.token_digest == digest, SiteRow.id != site.id)):
         raise Conflict("This token belongs to another site. Join from a new --home folder.")
-    site.token_digest = digest
+    # Whichever agent has the new token is the site's only one.
+    site.token_digest, site.holder = digest, None
     tx.topics.add(site_topic(site.id))
 
 

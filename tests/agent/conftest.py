@@ -25,6 +25,6 @@ def site(tmp_path, extract):
     home.policy_path.write_text("standing_approval = true\n")
     with closing(State(home.state_path)) as state:
         url = f"http://127.0.0.1:{free_port()}"
-        state.set(site="north", url=url, token="t" * 32, secret="s" * 64, holder="0" * 32)
+        state.set(site="north", url=url, token="t" * 32, secret="s" * 64)
         audit.record(state, "joined")
         yield Site(home, state)

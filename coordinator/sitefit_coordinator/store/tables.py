@@ -95,6 +95,7 @@ class SiteRow(Identified):
     token_digest: Mapped[str | None] = mapped_column(unique=True)
     last_seen: Mapped[float | None]
     version: Mapped[str | None]
+    holder: Mapped[str | None]
     by_file: Mapped[bool] = mapped_column(default=False)
     file_sent_at: Mapped[float | None]
     file_taken_at: Mapped[float | None]

@@ -34,13 +34,14 @@ _TASKS = (
 
 
 def check_in(database: Database, caller: Caller, poll: Poll) -> None:
-    """Note that the site's agent is there, and refuse one that speaks another protocol."""
+    """Note that the site's agent is there. Refuse a second one, and one that speaks another protocol."""
     with database.read() as tx:
         site = sites.calling(tx, caller)
-        unseen_for = abs(tx.now - (site.last_seen or 0))
-    if unseen_for >= sites.SEEN_EVERY_SECONDS or site.version != poll.version:
+        is_noted = sites.unseen_for(site, tx.now) < sites.SEEN_EVERY_SECONDS and site.version == poll.version
+    if not is_noted or poll.holder not in (None, site.holder):
         with database.write() as tx:
             site = sites.calling(tx, caller)
+            _admit(tx, site, poll.holder)
             site.last_seen, site.version = tx.now, poll.version
     if poll.protocol != PROTOCOL_VERSION:
         older = "this agent" if poll.protocol < PROTOCOL_VERSION else "the coordinator"
@@ -135,10 +136,23 @@ def _own(tx: Transaction, caller: Caller, task_id: str) -> TaskRow:
     raise NotFound(f"This site has no task {task_id}. The coordinator may have been restored from a backup.")
 
 
+def _admit(tx: Transaction, site: SiteRow, holder: str | None) -> None:
+    """Two agents of one site would undo each other's statuses, and each keep half of its ledger."""
+    if holder in (None, site.holder):
+        return
+    if site.holder and sites.unseen_for(site, tx.now) < LEASE_SECONDS:
+        raise Conflict(
+            "Another agent is running from a copy of this site's home. Stop one of them. This one takes over "
+            "once the other has been silent for a minute, or at once after `sitefit agent rotate-token`."
+        )
+    site.holder = holder
+
+
 def _take(tx: Transaction, caller: Caller, task: TaskRow, holder: str) -> None:
     if task.state in ENDED:
         raise assignment.ended(task)
-    is_live = task.lease_expires_at > tx.now
+    # A lease that ends later than any could was given by a clock that has since been put back.
+    is_live = 0 < task.lease_expires_at - tx.now < 2 * LEASE_SECONDS
     if is_live and task.holder != holder:
         raise Conflict("Another agent with this site's token is running this task. Run only one.")
     if not is_live or task.state is not State.RUNNING:

@@ -82,6 +82,7 @@ class Poll(Closed):
     version: Version = Field(description="The version of sitefit at the site.")
     cursor: Digest | None = Field(None, description="The coordinator's own mark on its last answer.")
     wait: float = Field(0, ge=0, le=MAX_POLL_SECONDS, description="How many seconds the agent will wait.")
+    holder: Identifier | None = Field(None, description="A random number that tells this agent from a copy.")
 
 
 class Task(Closed):

@@ -19,8 +19,8 @@ _ABOUT_THE_SITE = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.UPG
 _TASK_CLOSED = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
-def poll_request(*, cursor: str | None = None, wait: float = 0) -> Poll:
-    return Poll(protocol=PROTOCOL_VERSION, version=__version__, cursor=cursor, wait=wait)
+def poll_request(*, cursor: str | None = None, wait: float = 0, holder: str | None = None) -> Poll:
+    return Poll(protocol=PROTOCOL_VERSION, version=__version__, cursor=cursor, wait=wait, holder=holder)
 
 
 def fetch_tasks(site: Site, client: SiteClient) -> None:

@@ -96,7 +96,7 @@ def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, a
                 # What another coordinator knew the site by must never be shown to this one.
                 state.set(token="", former_credentials="")
             if not state.setting("secret"):
-                state.set(secret=secrets.token_hex(32), holder=secrets.token_hex(16))
+                state.set(secret=secrets.token_hex(32))
             state.set(site=invitation.site, url=invitation.url, authority=route.authority or "")
             if state.setting("token") != token:
                 _retire(state, state.setting("token"))

@@ -38,13 +38,13 @@ class Backoff:
         return recovered
 
 
-def poll_for_ever(client: SiteClient, hear: Callable[[Inbox], None]) -> NoReturn:
+def poll_for_ever(client: SiteClient, holder: str, hear: Callable[[Inbox], None]) -> NoReturn:
     backoff = Backoff()
     previous: Inbox | None = None
     while True:
-        began = time.monotonic()
+        began, cursor = time.monotonic(), previous.cursor if previous else None
         try:
-            inbox = client.poll(poll_request(cursor=previous.cursor if previous else None, wait=WAIT_SECONDS))
+            inbox = client.poll(poll_request(cursor=cursor, wait=WAIT_SECONDS, holder=holder))
         except Exception as error:  # were this thread to end, the agent would look well and hear nothing
             previous = None
             time.sleep(backoff.failed(error))

@@ -101,7 +101,7 @@ class Runner:
             return
         run, self._run = self._run, None
         self._cool_at = time.monotonic() + self._warm_seconds
-        if heard.answer is None:
+        if heard.answer is None or heard.answer.spent:
             self.stop()
         if run and heard.answer:
             self._finished(run, heard.answer)
@@ -150,12 +150,13 @@ class Runner:
         return self._worker
 
     def _prepare(self, task: LocalTask, policy: Policy) -> float | None:
-        """Take the lease and fetch the models. If the task can then run, say when to renew the lease."""
+        """Fetch the models and take the lease. If the task can then run, say when to renew the lease."""
         try:
             policy.check_cost(task.pinned)
-            renew_at = self._lease(task)
             if self._client:
                 models.fetch(self._site, self._client, task.pinned)
+            # Last, since a lease brings a new inbox, which would repeat a failed download with no delay.
+            renew_at = self._lease(task)
         except (Unreachable, StateUnavailable):
             raise
         except Rejected as refusal:
@@ -173,7 +174,7 @@ class Runner:
         """Take or renew the lease, and say when to renew it. A site that works by file has none."""
         if self._client is None:
             return math.inf
-        lease = self._client.lease(task.id, self._site.state.setting("holder"))
+        lease = self._client.lease(task.id, self._site.holder)
         return time.monotonic() + max(1, lease.seconds / 3)
 
     def _renew(self, run: _Run) -> None:

@@ -1,9 +1,11 @@
 """One site: its home, its state, its policy and its way to the coordinator."""
 
 import hashlib
+import platform
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +43,11 @@ class Site:
     @property
     def paused(self) -> bool:
         return bool(self.state.setting("paused"))
+
+    @cached_property
+    def holder(self) -> str:
+        """Tells this agent from a copy: a restart keeps it, but another file or another machine does not."""
+        return self.key(f"holder {platform.node()} {self.home.state_path.stat().st_ino}").hex()[:32]
 
     @property
     def seed(self) -> int:

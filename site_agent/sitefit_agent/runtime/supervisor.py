@@ -56,14 +56,17 @@ class Supervisor:
         self._events: queue.SimpleQueue[Inbox | Heard] = queue.SimpleQueue()
         self._runner = Runner(site, client, self._events.put, warm_seconds=warm_seconds)
         self._inbox: Inbox | None = None
-        self._backoff, self._retry_at = Backoff(), math.inf
+        self._backoff = Backoff()
+        # The first inbox sets all else going, but none comes while the token is half replaced.
+        self._retry_at = 0 if site.state.setting("next_token") else math.inf
         self._tick = IDLE_SECONDS
         self._watched: list[Path] = []
         self._logged = {task.id: task.standing for task in tasks.all_tasks(site) if not task.is_open}
 
     def run(self) -> NoReturn:
         if self._client:
-            threading.Thread(target=poll_for_ever, args=(self._client, self._events.put), daemon=True).start()
+            arguments = self._client, self._site.holder, self._events.put
+            threading.Thread(target=poll_for_ever, args=arguments, daemon=True).start()
         try:
             seen = self._signs()
             while True:

@@ -34,6 +34,9 @@ _CLOCK_GRAIN_SECONDS = 2
 # A monitoring study outlives a bad extract: it reports the code, and tries again when the data change.
 _PERMANENT = (Code.BAD_MODEL, Code.NEEDS_TORCH, Code.PLAN_TOO_COSTLY, Code.OUT_OF_MEMORY, Code.INTERNAL_ERROR)
 
+# How torch, C++ libraries, the system's loader and Python's threads say that memory ran out.
+_NO_MEMORY = ("allocate memory", "bad_alloc", "failed to map segment", "can't start new thread")
+
 
 class LastSnapshot:
     """Spares a warm worker from reading a file that has not changed. A query is always run again."""
@@ -72,11 +75,11 @@ def _run(job: Job) -> Answer:
     except SitefitError as error:
         _fail(site, task, error.code, str(error), error.feature)
     except Exception as error:
-        # torch reports a failed allocation as a RuntimeError.
-        if not (isinstance(error, MemoryError) or "allocate memory" in str(error)):
+        if not (isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY)):
             _fail(site, task, Code.INTERNAL_ERROR, f"{_place(error)}: {error}")
-            return Answer(note=_place(error))
+            return Answer(note=_place(error), spent=True)
         _fail(site, task, Code.OUT_OF_MEMORY, "Memory ran out. Give the agent more, or narrow the extract.")
+        return Answer(spent=True)
     return Answer()
 
 

@@ -25,11 +25,13 @@ main(sys.argv[1])"""
 class Answer(Closed):
     """The worker has stored all that came of a task, unless it is not `finished` or it `postponed` it.
 
-    `note` is for the log, so it never holds an exception's message.
+    `note` is for the log, so it never holds an exception's message. A `spent` worker may have a library half
+    loaded, or hold memory that it cannot return, so the next task gets a new one.
     """
 
     finished: bool = True
     postponed: bool = False
+    spent: bool = False
     note: str = ""
 
 

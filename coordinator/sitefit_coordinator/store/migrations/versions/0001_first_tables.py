@@ -57,6 +57,7 @@ def upgrade() -> None:
         sa.Column("token_digest", sa.String(), nullable=True),
         sa.Column("last_seen", sa.Double(), nullable=True),
         sa.Column("version", sa.String(), nullable=True),
+        sa.Column("holder", sa.String(), nullable=True),
         sa.Column("by_file", sa.Boolean(), nullable=False),
         sa.Column("file_sent_at", sa.Double(), nullable=True),
         sa.Column("file_taken_at", sa.Double(), nullable=True),
