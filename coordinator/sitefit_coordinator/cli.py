@@ -97,9 +97,12 @@ def restore(
 ) -> None:
     """Fill a new home, or an empty database, from a backup."""
     from sitefit_coordinator import backup
+    from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE
 
     saved = backup.restore(file, home, database)
     tell(f"Restored {saved.contents}, as of {when(saved.made_at)}.")
+    if (home / ADMIN_TOKEN_FILE).exists():
+        tell(f"The admin's token is in {home / ADMIN_TOKEN_FILE}.")
     tell("Serve it at the same address, and the agents will send again what the backup lacks.")
     tell("Repeat what people did after that time, beginning with any revocation of a site, user or token.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import delete, select
 
-from sitefit.errors import SitefitError
+from sitefit.errors import BadInput, SitefitError
 from sitefit.files import write_atomically
 from sitefit_coordinator import tokens, users
 from sitefit_coordinator.access import ANONYMOUS, Caller, identify_person
@@ -72,6 +72,11 @@ def ensure_admin_token(tx: Transaction, home: Path) -> None:
     file = home / ADMIN_TOKEN_FILE
     if file.exists() and identify_person(tx, file.read_text().strip(), "token") is not ANONYMOUS:
         return
+    if file.exists():
+        raise BadInput(
+            f"{file} holds a token that the backup does not know, and a restore never overwrites. "
+            "Give a new --home, or move that file away."
+        )
     if (admin := users.lookup(tx, "admin")) and not admin.disabled:
         _mint_admin_token(tx, admin, home)
 

@@ -1,5 +1,6 @@
 """Runs a coordinator under uvicorn."""
 
+import asyncio
 import errno
 import gc
 import os
@@ -22,15 +23,14 @@ from sitefit_coordinator.tls import OperatorsCertificate, OwnCertificate
 # Longer than a load balancer's usual 60 s, so that it never reuses a connection just as we close it.
 KEEP_ALIVE_SECONDS = 75
 SHUTDOWN_SECONDS = 10
+FAREWELL_SECONDS = 1
 AUTHORITY_FILE = "authority.pem"
 
 
 class _Server(uvicorn.Server):
     def __init__(self, coordinator: Coordinator, exposure: Exposure, greeting: str) -> None:
-        app, certificate = (
-            create_app(coordinator, Provider.from_environment(os.environ)),
-            coordinator.certificate,
-        )
+        app = create_app(coordinator, Provider.from_environment(os.environ))
+        certificate = coordinator.certificate
         # Routes then match whether or not a proxy has taken the prefix off.
         app.root_path = exposure.prefix
         config = uvicorn.Config(
@@ -55,8 +55,18 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._coordinator.changes.close()
+        hanging_up = asyncio.create_task(self._hang_up())
         await super().shutdown(sockets)
+        hanging_up.cancel()
         self._coordinator.database.close()
+
+    async def _hang_up(self) -> None:
+        """Closing TLS waits for the other end's farewell, which an idle client never sends."""
+        while self.server_state.tasks:
+            await asyncio.sleep(0.1)
+        await asyncio.sleep(FAREWELL_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def serve(home: Path, exposure: Exposure, *, port: int, database: str | None) -> None:

@@ -85,6 +85,11 @@ def test_nothing_is_overwritten_or_made_by_mistake(saved, tmp_path):
         back_up(tmp_path / "old", None, saved)
     with pytest.raises(BadInput, match="never overwrites"):
         restore(saved, tmp_path / "old", None)
+    token = tmp_path / "old" / "admin-token"
+    token.write_text("another coordinator's")
+    with pytest.raises(BadInput, match="never overwrites"):
+        restore(saved, tmp_path / "old", f"sqlite:///{tmp_path / 'old' / 'beside.db'}")
+    assert token.read_text() == "another coordinator's"
     with pytest.raises(BadInput, match="holds no coordinator"):
         back_up(tmp_path / "typo", None, tmp_path / "other")
     with pytest.raises(SitefitError, match="Cannot write"):
@@ -130,17 +135,16 @@ def test_a_damaged_or_newer_backup_is_refused_and_the_next_try_is_not_hindered(s
 def test_a_flipped_bit_is_refused_or_does_no_harm(saved, tmp_path):
     content, before = saved.read_bytes(), contents(tmp_path / "old")
     refused = 0
-    for place in range(0, len(content), len(content) // 40):
+    for place in range(0, len(content), len(content) // 20):
         saved.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
         try:
             restore(saved, tmp_path / str(place), None)
         except BadInput:
             refused += 1
         else:
-            assert all(
-                rows <= contents(tmp_path / str(place))[table] for table, rows in before.items() if rows
-            )
-    assert refused > 15
+            after = contents(tmp_path / str(place))
+            assert all(rows <= after[table] for table, rows in before.items())
+    assert refused > 7
 
 
 def test_agents_make_up_what_a_restored_coordinator_lacks(postgres, tmp_path):

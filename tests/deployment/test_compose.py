@@ -46,7 +46,7 @@ class Host:
     def settings(self, service, command):
         places = {each["target"]: str(self.volume(each["source"])) for each in service["volumes"]}
         places |= {"/opt/sitefit": str(ROOT / "deploy"), "$$": "$", **self.addresses}
-        pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
+        pattern = re.compile(f"({'|'.join(map(re.escape, places))})(?![a-z-])")
 
         def moved(text):
             return pattern.sub(lambda found: places[found[0]], text)

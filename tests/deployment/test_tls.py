@@ -42,6 +42,7 @@ def test_a_site_is_added_in_three_commands_and_outlasts_a_restart(exposed, tmp_p
     with Site(exposed.client(), tmp_path, "north", invitation=invitation) as site:
         site.completes("first")
         assert exposed.stop() == 0
+        assert '"level": "error"' not in exposed.log.read_text()
         wait_until(lambda: "keep trying" in site.log)
         exposed.start()
         site.completes("second")
