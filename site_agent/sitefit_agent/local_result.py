@@ -14,6 +14,7 @@ from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.protocol.plan import Method
 from sitefit.stats.estimate import Estimate
 from sitefit.stats.logistic import expit
+from sitefit_agent.data.arrays import Hashes
 from sitefit_agent.data.cohort import Cohort
 
 
@@ -128,6 +129,7 @@ class LocalResult:
 
     snapshot: str
     examinations: tuple[Examination, ...]
+    row_hashes: Hashes | None = None  # the snapshot's, which only the gate needs
     period: tuple[date, date] | None = None
     developed: DevelopedModel | None = None
     ineligible: int | None = None  # excluded before the extract was made, if the site says

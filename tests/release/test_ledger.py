@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sitefit.models.model import Model
 from sitefit.protocol.codes import Code
 from sitefit_agent.release.ledger import conflicts
 from sitefit_agent.release.outcomes import Cleared, Hold
@@ -157,3 +158,55 @@ def test_a_clash_that_arises_while_a_release_is_held_is_found_at_sign_off():
     site.entries |= first.entries
     assert conflicts(second.entries, site.ledger, site.policy)
     assert not conflicts(first.entries, site.ledger, site.policy)
+
+
+def sign_off(site, frame, *models, **settings):
+    hold = site.submit(frame, *models, **settings)
+    assert hold.codes == SIMILAR
+    site.entries |= hold.entries
+
+
+def test_a_correction_is_signed_off_once_and_a_further_one_again(site):
+    corrected = changed("y", 1)
+    sign_off(site, corrected)
+    site.release(corrected, name="again")
+    site.release(corrected, logistic("other", z=1.0, w=0.5), methods=["as_is", "recalibrate"])
+    assert site.submit(changed("y", 2), logistic("third", x=0.5)).codes == SIMILAR
+
+
+def test_a_sign_off_does_not_cover_a_second_figure_that_could_be_subtracted(site):
+    second, third = logistic("second", x=0.5), logistic("third", z=0.5)
+    site.release(FRAME, second)
+    sign_off(site, FRAME[1:])
+    assert site.submit(FRAME[1:], second).codes == SIMILAR
+    site.release(FRAME[1:], third)
+    assert site.submit(FRAME, third).codes == SIMILAR
+
+
+def test_a_sign_off_does_not_cover_changes_in_a_column_that_it_did_not_use(site):
+    site.release(FRAME, logistic("wide", x=1.0, w=1.0))
+    sign_off(site, FRAME[:-1])
+    assert site.submit(changed("w", 3)[:-1], logistic("other", w=0.5)).codes == SIMILAR
+
+
+def test_a_reordered_file_passes_under_a_model_that_reads_a_column_otherwise(site):
+    strict = logistic("strict")
+    features = [each.model_copy(update={"possible": (-2.6, 2.6)}) for each in strict.features]
+    strict = Model.from_layers(features, strict.layers, name="strict", outcome="y", threshold=0.2)
+    assert 0 < (FRAME[["x", "z"]].abs() > 2.6).any(axis=1).sum() < 20
+    site.release(FRAME.sample(frac=1, random_state=1), strict)
+
+
+def test_reordering_a_file_sorted_by_outcome_does_not_hide_a_near_subgroup():
+    site, by_outcome = Site(identified=False), FRAME.sort_values("y")
+    site.release(by_outcome, subgroups={"age": {"cut_points": [60]}})
+    shuffled = FRAME.sample(frac=1, random_state=1).sort_values("y")
+    near = site.performance(shuffled, subgroups={"age": {"cut_points": [61]}})
+    assert near.breakdowns[0].withheld == "similar_population"
+
+
+def test_bands_of_repeat_visits_pass_under_another_model():
+    returns = FRAME[FRAME.age < 60][:12].assign(age=70, x=0.1, w=0.2)
+    site, visits = Site(), pd.concat([FRAME, returns])
+    for model in (logistic(), logistic("other", w=1.0)):
+        assert site.performance(visits, model, subgroups={"age": {"cut_points": [60]}}).breakdowns[0].groups

@@ -29,6 +29,7 @@ def run_plan(
     exclusions = snapshot.dataset.outcome(outcome).exclusions
     result = LocalResult(
         snapshot=snapshot.digest,
+        row_hashes=snapshot.row_hashes,
         examinations=(),
         period=period,
         simulated=snapshot.dataset.simulated,

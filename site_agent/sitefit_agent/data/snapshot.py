@@ -78,9 +78,14 @@ class Snapshot:
         return replace(self, dataset=self.dataset.with_outcome_column(name, column))
 
     @cached_property
+    def row_hashes(self) -> Hashes:
+        """A hash of all of each row's cells, in the source's order."""
+        return self._row_hashes(slice(None))
+
+    @cached_property
     def digest(self) -> str:
         """Covers the cells and the mapping, but not the source's name or its order of rows and columns."""
-        rows = np.sort(self._row_hashes(slice(None))).astype("<u8")
+        rows = np.sort(self.row_hashes).astype("<u8")
         mapping = self.dataset.model_copy(update=dict.fromkeys(SOURCE_FIELDS))
         return hashlib.sha256(mapping.canonical() + rows.tobytes()).hexdigest()
 

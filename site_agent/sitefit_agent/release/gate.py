@@ -33,7 +33,7 @@ from sitefit_agent.release.weights import is_too_large, weights
 def gate(task: ApprovedTask, local: LocalResult, policy: Policy, ledger: Ledger) -> Cleared | Hold | Refusal:
     if code := _reason_to_refuse(local, policy):
         return Refusal(code)
-    populations = Populations(local, policy, ledger)
+    populations = Populations(task, local, policy, ledger)
     release = _build(task, local, policy, populations)
     check_release(release, task.plan)
 

@@ -4,11 +4,12 @@ The ledger maps keys to bytes. Each key ends in the digest of its content, so a 
 
     array/DIGEST                       keyed hashes of one column's cells, or the rows of one population
     population/OUTCOME/SIZE/DIGEST     a `Record`, which names its arrays
+    use/DIGEST/DIGEST                  nothing; it says that this record was scored by this model and method
     evaluation/SNAPSHOT/DIGEST         nothing; these are only counted
 """
 
 import hmac
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -17,9 +18,10 @@ from numpy.typing import NDArray
 
 from sitefit.protocol.base import Closed, digest_of
 from sitefit.protocol.feature import match_key
-from sitefit_agent.data.arrays import Flags, Hashes
+from sitefit_agent.data.arrays import Flags, Hashes, Indices
 from sitefit_agent.data.cohort import Cohort, column_key, hash_values
 from sitefit_agent.data.hashing import mix
+from sitefit_agent.local_result import LocalResult
 from sitefit_agent.release.policy import Policy
 
 Entries = Mapping[str, bytes]
@@ -55,14 +57,13 @@ class Record(Closed):
 class Fingerprint:
     """The keyed hashes of the cohorts of one outcome, which all have the same rows."""
 
-    def __init__(self, cohorts: Iterable[Cohort], outcome: str, snapshot: str, ledger: Ledger) -> None:
+    def __init__(self, cohorts: Iterable[Cohort], outcome: str, local: LocalResult, ledger: Ledger) -> None:
         cohort, *others = cohorts
         self._outcome = ledger.tag(match_key(outcome))
         self._cohort = cohort
         self._arrays: dict[str, bytes] = {}
         patients = ledger.keyed("patient", cohort.patient_key)
-        # A cohort's own order follows its features. This one lets other models' studies share the arrays.
-        self._order = np.argsort(patients if cohort.identified else cohort.rows, kind="stable")
+        self._order = _common_order(cohort, patients, local)
 
         def column(name: str, hashes: Hashes) -> str:
             return self._keep(ledger.keyed(name, hashes)[self._order].astype("<u4"))
@@ -73,7 +74,7 @@ class Fingerprint:
             for feature, values in zip(each.features, each.values.T, strict=True)
         }
         self._whole = Record(
-            snapshot=snapshot,
+            snapshot=local.snapshot,
             members="",
             patients=self._keep(patients[self._order].astype("<u8")) if cohort.identified else None,
             outcome=column("outcome", cohort.outcome.astype(np.uint64)),
@@ -81,13 +82,14 @@ class Fingerprint:
             features={ledger.tag(name): column(name, hash_values(*both)) for name, both in features.items()},
         )
 
-    def entries(self, members: Flags) -> dict[str, bytes]:
+    def entries(self, members: Flags, uses: Iterable[str]) -> dict[str, bytes]:
         """All that the ledger needs to know the population made of these rows again."""
         packed = np.packbits(members[self._order]).tobytes()
         record = self._whole.model_copy(update={"members": _array_key(packed)}).canonical()
         size = np.count_nonzero(np.bincount(self._cohort.patient[members]))
         key = f"population/{self._outcome}/{size}/{digest_of(record)}"
-        return {**self._arrays, _array_key(packed): packed, key: record}
+        used = {f"use/{digest_of(record)}/{use}": b"" for use in uses}
+        return {**self._arrays, _array_key(packed): packed, key: record, **used}
 
     def _keep(self, array: NDArray[np.unsignedinteger]) -> str:
         content = array.tobytes()
@@ -95,24 +97,66 @@ class Fingerprint:
         return key
 
 
+def _common_order(cohort: Cohort, patients: Hashes, local: LocalResult) -> Indices:
+    """An order that owes nothing to the file's or to a model's features, so one snapshot's records line up."""
+    if cohort.identified and not cohort.repeat_visits:
+        return np.argsort(patients)
+    if local.row_hashes is None:
+        raise ValueError("the gate needs the snapshot's row hashes")
+    cells = local.row_hashes[cohort.rows]
+    return np.lexsort((cells, patients) if cohort.identified else (cells,))
+
+
+@dataclass(frozen=True)
+class _Population:
+    outcome: str
+    size: int
+    key: str
+    uses: set[str]
+
+
 def conflicts(entries: Entries, ledger: Ledger, policy: Policy) -> bool:
     """Whether a population in `entries` is nearly, but not quite, one that the ledger holds."""
-    limit = policy.min_population_difference
-    arrays = ChainMap(dict(entries), ledger.entries)  # type: ignore[arg-type]  # it is only read
+    stored = ChainMap(dict(entries), ledger.entries)  # type: ignore[arg-type]  # it is only read
     earlier = _populations(ledger.entries)
-    for key, outcome, size in _populations(entries):
-        record = Record.model_validate_json(entries[key])
-        for other, other_outcome, other_size in earlier:
-            if other == key or other_outcome != outcome or abs(size - other_size) >= limit:
-                continue
-            if 0 < _difference(record, Record.model_validate_json(ledger.entries[other]), arrays) < limit:
+    return any(
+        _clashes(new, earlier, stored, policy.min_population_difference) for new in _populations(entries)
+    )
+
+
+def _clashes(new: _Population, earlier: list[_Population], stored: Entries, limit: int) -> bool:
+    """Two released populations can be close only because a person signed that off.
+
+    The same difference is not put to a person twice, unless there is more to subtract: a model and method that
+    scored the other population, and has not yet scored this one.
+    """
+
+    def apart(first: _Population, second: _Population) -> int:
+        if first.key == second.key:
+            return 0
+        ours, theirs = (Record.model_validate_json(stored[each.key]) for each in (first, second))
+        return _difference(ours, theirs, stored)
+
+    near = [each for each in earlier if each.outcome == new.outcome and abs(each.size - new.size) < limit]
+    differences = [(each, apart(new, each)) for each in near]
+    same = [each for each, difference in differences if difference == 0]
+    for other, difference in differences:
+        if 0 < difference < limit:
+            accepted = [each.uses for each in same if apart(each, other) == difference]
+            if not accepted or (new.uses & other.uses).difference(*accepted):
                 return True
     return False
 
 
-def _populations(entries: Entries) -> list[tuple[str, str, int]]:
-    parts = ((key, key.split("/")) for key in entries if key.startswith("population/"))
-    return [(key, outcome, int(size)) for key, (_, outcome, size, _) in parts]
+def _populations(entries: Entries) -> list[_Population]:
+    found, uses = [], defaultdict[str, set[str]](set)
+    for key in entries:
+        match key.split("/"):
+            case ["population", outcome, size, record]:
+                found.append(_Population(outcome, int(size), key, uses[record]))
+            case ["use", record, use]:
+                uses[record].add(use)
+    return found
 
 
 def _difference(first: Record, second: Record, arrays: Entries) -> int:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sitefit.protocol.checking import methods_in
 from sitefit_agent.data.arrays import Flags, Indices
 from sitefit_agent.local_result import Examination, LocalResult
 from sitefit_agent.release.counts import Sample
 from sitefit_agent.release.ledger import Fingerprint, Ledger, conflicts
+from sitefit_agent.release.outcomes import ApprovedTask
 from sitefit_agent.release.policy import Policy
 
 
@@ -18,13 +20,18 @@ class Populations:
     part that clashes is not admitted, unless a person is to judge that clash anyway.
     """
 
-    def __init__(self, local: LocalResult, policy: Policy, ledger: Ledger) -> None:
+    def __init__(self, task: ApprovedTask, local: LocalResult, policy: Policy, ledger: Ledger) -> None:
         self._policy, self._ledger = policy, ledger
+        self._uses = [
+            ledger.tag(f"{task.plan.stage} {model.digest_at(task.site)} {method}")
+            for model in task.plan.models
+            for method in methods_in(task.plan)
+        ]
         # An outcome's later examinations have none but the rows of its first.
         widest = {each.outcome: each for each in reversed(local.examinations)}
         self._cohorts = {outcome: each.cohort for outcome, each in widest.items()}
         self._fingerprints = {
-            outcome: Fingerprint(each.cohorts.values(), outcome, local.snapshot, ledger)
+            outcome: Fingerprint(each.cohorts.values(), outcome, local, ledger)
             for outcome, each in widest.items()
         }
         self._admitted: dict[str, list[Flags]] = {outcome: [] for outcome in widest}
@@ -45,7 +52,7 @@ class Populations:
             new.append(members)
         entries: dict[str, bytes] = {}
         for members in new:
-            entries |= self._fingerprints[outcome].entries(members)
+            entries |= self._fingerprints[outcome].entries(members, self._uses)
         if entries and not self.clashes_with_ledger and conflicts(entries, self._ledger, self._policy):
             if not main:
                 return False
