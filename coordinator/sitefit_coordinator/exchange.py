@@ -1,4 +1,4 @@
-"""Sites with no network. A study file is a poll's answer, and a return file is a series of an agent's calls."""
+"""Sites with no network. A study file is a poll's answer, and a return file an agent's calls."""
 
 import base64
 from collections.abc import Callable

@@ -87,7 +87,8 @@ def unsent(site: Site) -> Iterator[Item]:
 def unacknowledged(site: Site) -> list[Item]:
     """The releases that await a receipt, whether or not they may still be sent."""
     rows = site.state.run(
-        "SELECT task, study, digest, content, receipt FROM outbox JOIN tasks ON task = id WHERE NOT acknowledged"
+        """SELECT task, study, digest, content, receipt FROM outbox JOIN tasks ON task = id
+        WHERE NOT acknowledged"""
     )
     return [Item(**row) for row in rows]
 
@@ -125,7 +126,7 @@ def is_delivered(site: Site, task: LocalTask) -> bool:
 def unreported(site: Site, *, repeat: bool = False) -> Iterator[tuple[LocalTask, Status]]:
     """Each status that the coordinator has yet to hear, as the gate lets it out.
 
-    `repeat` adds those of open tasks that it last confirmed, for a carrier who cannot know what it heard since.
+    `repeat` adds the open tasks' other statuses: by file, the site cannot know what it has heard since.
     """
     for task in tasks.all_tasks(site):
         status, reported = task.status, task.reported

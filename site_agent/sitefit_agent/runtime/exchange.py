@@ -67,7 +67,7 @@ def _check_ours(site: Site, signed: Signed[StudyFile]) -> None:
         )
     if last and message.made_at < last:
         raise BadInput(
-            f"This study file is stale: the site has taken a later one, made on {last:%d %B %Y at %H:%M} UTC, "
+            f"This study file is stale: the site has a later one, made on {last:%d %B %Y at %H:%M} UTC, "
             "which replaces it. Nothing more is needed."
         )
 
