@@ -87,6 +87,9 @@ def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, a
         joined_as = state.setting("site")
         if state_path == home.state_path and joined_as != invitation.site:
             raise BadInput(f"{home.path} belongs to site {joined_as}. Give {invitation.site} another --home.")
+        changes_carrier = bool(invitation.signer) != bool(state.setting("coordinator_key"))
+        if joined_as and changes_carrier and home.is_running():
+            raise BadInput("This invitation changes whether the site works by file. Stop the agent first.")
         token = _token_for(state, invitation)
         if not invitation.signer:
             _present(invitation, token, route)

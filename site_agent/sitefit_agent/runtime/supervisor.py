@@ -57,8 +57,8 @@ class Supervisor:
         self._runner = Runner(site, client, self._events.put, warm_seconds=warm_seconds)
         self._inbox: Inbox | None = None
         self._backoff = Backoff()
-        # The first inbox sets all else going, but none comes while the token is half replaced.
-        self._retry_at = 0 if site.state.setting("next_token") else math.inf
+        # The first inbox sets all else going, but none comes by file, or while the token is half replaced.
+        self._retry_at = 0 if site.by_file or site.state.setting("next_token") else math.inf
         self._tick = IDLE_SECONDS
         self._watched: list[Path] = []
         self._logged = {task.id: task.standing for task in tasks.all_tasks(site) if not task.is_open}
