@@ -165,7 +165,10 @@ def _notes(examination: Examination, analysis: Analysis) -> Iterator[str]:
     for cohort in examination.cohorts.values():
         yield from cohort.notes()
         if cohort.repeat_visits:
-            yield f"{len(cohort):,} rows are from {cohort.patients:,} patients. Intervals allow for that."
+            yield (
+                f"{len(cohort):,} rows are from {cohort.patients:,} patients, {cohort.class_patients()[0]:,} "
+                "with the outcome. Intervals and sample sizes count patients."
+            )
         if gaps := [f"{tally.feature} {tally.missing:,}" for tally in cohort.tallies if tally.missing]:
             yield f"Missing values, of {len(cohort):,} rows: {', '.join(gaps)}."
         if analysis.protocol == "temporal" and cohort.date is not None and np.isnat(cohort.date).any():

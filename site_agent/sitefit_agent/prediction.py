@@ -1,7 +1,7 @@
 """`predict`: risks from a frozen model. Nothing is fitted, so a row's risk is the same in any batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,7 @@ from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
 from sitefit_agent.data import snapshot as snapshots
 from sitefit_agent.data.arrays import Flags, Floats
+from sitefit_agent.data.cohort import tally_notes
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.evaluation import ModelOrPath, loaded
 
@@ -47,6 +48,7 @@ def predict(
 
 
 def predicted(model: Model, snapshot: Snapshot) -> Predicted:
+    snapshot = replace(snapshot, table=snapshot.table.with_empty_rows())
     values, tallies = snapshot.values(model.features)
     absent = np.isnan(values)
     routed = model.manifest.routes_missing
@@ -64,12 +66,15 @@ def predicted(model: Model, snapshot: Snapshot) -> Predicted:
         "out_of_range": _names(model.features, _beyond_range(model.features, values)),
         "model_digest": pa.DictionaryArray.from_arrays(np.zeros(len(values), np.int32), [model.digest]),
     }
-    notes = [*snapshot.table.notes, *(note for tally in tallies for note in tally.notes())]
+    notes = [*snapshot.table.notes, *tally_notes(tallies)]
     if unscored.any():
+        counts = zip(model.features, (absent & ~has_fill).sum(axis=0), strict=True)
+        lacking = ", ".join(f"{feature.name} {count:,}" for feature, count in counts if count)
         notes.append(
-            f"{unscored.sum():,} of {len(values):,} rows have no risk: they lack an input, named under "
-            "`missing`, for which the model has no value of its own. To use your site's medians, run "
-            "`sitefit evaluate MODEL FILE --methods as_is --save ADAPTED_MODEL`, and predict with that."
+            f"{unscored.sum():,} of {len(values):,} rows have no risk: they lack an input ({lacking}) for "
+            "which the model has no value of its own. To fill these with your site's medians, run `sitefit "
+            "evaluate MODEL FILE --methods as_is --save ADAPTED_MODEL` on a file with outcomes, and predict "
+            "with that. Or give each feature a value in the equation, as missing = ..."
         )
     return Predicted(pa.table(columns), tuple(notes))
 

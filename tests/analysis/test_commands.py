@@ -118,6 +118,26 @@ def test_a_patient_has_the_same_risk_alone_as_in_any_batch():
     assert [predict(adapted, frame.iloc[[row]]).risk.item() for row in range(4)] == batch.risk.tolist()[:4]
 
 
+@pytest.mark.parametrize("ending", ["", ",,,\n", ",,,\nTotal,,,\n"])
+def test_a_row_of_empty_cells_keeps_its_place(tmp_path, ending):
+    (tmp_path / "d.csv").write_text(f"a,b,c,d\n,,,\n0.123456,0,0,0\n,,,\n,,,\n\n2,0,0,0\n{ending}")
+    frame = pd.read_csv(tmp_path / "d.csv", nrows=5 + (ending == ",,,\n"))
+    adapted = evaluate(true_model(), patients(300, 1), methods=["as_is"]).adapted()
+    for model in (true_model(), adapted):
+        found = predict(model, tmp_path / "d.csv")
+        pd.testing.assert_series_equal(found.risk, predict(model, frame).risk)
+    assert found.imputed.tolist()[:5] == ["a; b; c; d", "", "a; b; c; d", "a; b; c; d", ""]
+
+
+def test_values_beyond_the_range_take_one_line():
+    features = [Feature(name=name, range=(-2.5, 2.5)) for name in "abcd"]
+    model = Model.from_layers(features, true_model().layers, name="m", outcome="y", threshold=0.1)
+    frame = patients(600, 0)
+    counts = ", ".join(f"{name} {(frame[name].abs() > 2.5).sum()}" for name in "abcd")
+    notes = evaluate(model, frame, methods=["as_is"]).notes
+    assert notes == (f"Values beyond the model's range, kept: {counts}.",)
+
+
 def test_predicted_text_cannot_run_in_a_spreadsheet(tmp_path):
     features = (Feature(name="=a", range=(0, 1)), *FEATURES[1:])
     Model.from_layers(features, true_model().layers, name="m", outcome="y", threshold=0.1).save(

@@ -132,12 +132,20 @@ def test_figures_owe_nothing_to_row_order_or_the_other_models(protocol):
     together = evaluate([other, true_model()], frame.sample(frac=1, random_state=0), **options).results
     assert together.results[-5:] == alone.results
     assert together.verdicts[1] == alone.verdicts[0]
-    if protocol == "holdout":
-        assert all(each.model == each.against_model for each in together.comparisons)
-        return
     [paired] = [each for each in together.comparisons if (each.against_model, each.method) == ("a", "as_is")]
     areas = [row.metrics["auroc"].value for row in together.results if row.method == "as_is"]
     assert paired.differences["auroc"].value == pytest.approx(areas[1] - areas[0])
+
+
+def test_holdout_scores_a_column_and_a_model_on_the_same_patients():
+    frame, models = patients(700, 8).eval("e = a + b"), [true_model(), column_model("e", "score")]
+    found, swapped = (
+        evaluate(each, frame, methods=["as_is"], protocol="holdout").results
+        for each in (models, models[::-1])
+    )
+    assert found.results == swapped.results[::-1]
+    model, column = (row.metrics["auroc"].value for row in found.results)
+    assert found.comparisons[0].differences["auroc"].value == pytest.approx(column - model)
 
 
 def test_paired_differences_are_the_first_minus_the_second():

@@ -142,6 +142,16 @@ def test_switzerland(real_data):
     assert problems(missing=[0], impute=True).keys() == {"too_few_events"}
 
 
+@pytest.mark.parametrize("name", ["death", "hospitaldischargestatus", "Outcome", "survival_status", "sepsis"])
+def test_death_is_the_event_unless_the_outcomes_name_says_otherwise(name):
+    snapshot = Snapshot.of(pd.DataFrame({name: ["Alive", "Expired", "dead"]}))
+    if name in ("survival_status", "sepsis"):
+        with pytest.raises(BadInput, match="which values are events"):
+            snapshot.outcomes(name)
+    else:
+        assert snapshot.outcomes(name).tolist() == [0, 1, 1]
+
+
 def test_eicu(real_data):
     path, names = real_data / "eicu_demo.csv", ["age", "gender", "temperature", "creatinine", "albumin"]
     snapshot = Snapshot.of(path, patient_id="uniquepid")
@@ -149,9 +159,8 @@ def test_eicu(real_data):
     assert [feature.unit for feature in features] == [None, None, "°C", "mg/dL", "g/dL"]
     found = examine(snapshot, features, "hospitaldischargestatus")
     problems = [finding for finding in found.findings if finding.level == "problem"]
-    assert [finding.feature for finding in problems] == [None, *names[2:]]
-    assert 'values = { "Expired" = 1, "Alive" = 0 }' in problems[0].message
-    assert all("missing = [-1]" in finding.message for finding in problems[1:])
+    assert [finding.feature for finding in problems] == names[2:]
+    assert all("missing = [-1]" in finding.message for finding in problems)
 
     mapped = Snapshot.of(path, patient_id="uniquepid", mapping=Dataset(missing=[-1]))
     cohort = mapped.with_outcome_column("death", "hospitaldischargestatus").cohort(features, "death")

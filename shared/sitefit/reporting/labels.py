@@ -11,18 +11,26 @@ from sitefit.reporting.charts.legend import LOOKS
 from sitefit.reporting.document import Withheld
 from sitefit.results.sentences import interval
 from sitefit.stats.estimate import Estimate, Pooled
+from sitefit.stats.summary import LABELS, decimals
 
 
 @dataclass(frozen=True)
 class Metric:
     """`ideal` is marked on charts. A chart's axis stays `within` these limits."""
 
-    name: str
+    key: str
     meaning: str
-    digits: int = 2
     ideal: float | None = None
     within: tuple[float, float] = (0, 1)
     is_ratio: bool = False
+
+    @property
+    def name(self) -> str:
+        return LABELS[self.key]
+
+    @property
+    def digits(self) -> int:
+        return decimals(self.key)
 
     def axis(self, estimates: Iterable[Estimate]) -> Axis:
         values = [value for each in estimates for value in (each.value, each.low, each.high)]
@@ -31,18 +39,19 @@ class Metric:
         return Axis.fitting(title, [*values, self.ideal], scale=scale, within=self.within)
 
 
-METRICS = {
-    "auroc": Metric("AUROC", "0.5 ranks patients by chance, and 1 ranks them perfectly.", 3),
-    "oe_ratio": Metric("O/E", "Above 1 the risks are too low, and under 1 too high.", 2, 1, (0.05, 20), True),
-    "calibration_slope": Metric("Calibration slope", "Under 1 the risks are too extreme.", 2, 1, (-2, 4)),
-    "calibration_intercept": Metric("Calibration intercept", "Above 0 the risks are too low.", 2, 0, (-6, 6)),
-    "sensitivity": Metric("Sensitivity", "It is the share of patients with the outcome who are flagged."),
-    "specificity": Metric("Specificity", "It is the share of the other patients who are not flagged."),
-    "ppv": Metric("PPV", "It is the share of flagged patients who have the outcome."),
-    "npv": Metric("NPV", "It is the share of patients not flagged who lack the outcome.", 3),
-    "brier": Metric("Brier score", "Lower is better.", 3),
-    "ici": Metric("ICI", "It is the mean gap between predicted and observed risk, so lower is better.", 3),
-}
+_CHARTED = (
+    Metric("auroc", "0.5 ranks patients by chance, and 1 ranks them perfectly."),
+    Metric("oe_ratio", "Above 1 the risks are too low, and under 1 too high.", 1, (0.05, 20), is_ratio=True),
+    Metric("calibration_slope", "Under 1 the risks are too extreme.", 1, (-2, 4)),
+    Metric("calibration_intercept", "Above 0 the risks are too low.", 0, (-6, 6)),
+    Metric("sensitivity", "It is the share of patients with the outcome who are flagged."),
+    Metric("specificity", "It is the share of the other patients who are not flagged."),
+    Metric("ppv", "It is the share of flagged patients who have the outcome."),
+    Metric("npv", "It is the share of patients not flagged who lack the outcome."),
+    Metric("brier", "Lower is better."),
+    Metric("ici", "It is the mean gap between predicted and observed risk, so lower is better."),
+)
+METRICS = {metric.key: metric for metric in _CHARTED}
 HEADLINE = ("auroc", "oe_ratio", "sensitivity", "specificity")
 
 METHODS: dict[Method, str] = {

@@ -1,8 +1,10 @@
 """Findings in plain words. A local run and a study use the same ones, with exact or released figures."""
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
+from sitefit.results.shapes import Comparison, Result, Verdict
 from sitefit.stats.estimate import Estimate
 
 LOCAL_SCALING_NOTE = (
@@ -38,6 +40,19 @@ _ADVICE: dict[Choice, str] = {
 }
 
 
+class Finding(Protocol):
+    """What a site decided, whether held locally or released."""
+
+    @property
+    def model(self) -> str: ...
+    @property
+    def choice(self) -> Choice: ...
+    @property
+    def evidence(self) -> tuple[Evidence, ...]: ...
+    @property
+    def events_needed(self) -> int | None: ...
+
+
 def interval(estimate: Estimate, digits: int = 2, *, sign: str = "") -> str:
     """A value with its interval; a range alone if the value is hidden; a dash if there is neither."""
     value, low, high = (
@@ -48,25 +63,50 @@ def interval(estimate: Estimate, digits: int = 2, *, sign: str = "") -> str:
     return f"{value} ({limits})" if value and limits else value or limits or "–"
 
 
-def verdict_sentence(
-    choice: Choice,
-    evidence: Sequence[Evidence],
-    *,
-    events_needed: int | None = None,
-    metrics: Mapping[str, Estimate] | None = None,
-) -> str:
-    """One sentence. `metrics` are those of `as_is`, which are quoted where there are some."""
-    metrics = metrics or {}
-    reasons = [_reason(each, metrics) for each in evidence]
+def worded_verdict(
+    finding: Finding, rows: Sequence[Result], comparisons: Sequence[Comparison], *, site: str | None = None
+) -> Verdict:
+    """A verdict, in a sentence that quotes the site's figures for `as_is` and for the method chosen."""
+    subject = site, finding.model
+    as_is = next((row for row in rows if (row.site, row.model, row.method) == (*subject, "as_is")), None)
+    gains = (
+        each.differences
+        for each in comparisons
+        if (each.site, each.model, each.method) == (*subject, finding.choice)
+        and (each.against_model, each.against_method) == (finding.model, "as_is")
+    )
+    return Verdict(
+        site=site,
+        model=finding.model,
+        choice=finding.choice,
+        evidence=finding.evidence,
+        events_needed=finding.events_needed,
+        sentence=_verdict_sentence(finding, as_is, next(gains, {})),
+    )
+
+
+def _verdict_sentence(finding: Finding, as_is: Result | None, gains: Mapping[str, Estimate]) -> str:
+    choice, metrics = finding.choice, as_is.metrics if as_is else {}
+    overruled = "coefficients_differ" in finding.evidence and choice not in ("fine_tune", "site_specific")
+    reasons = [
+        _reason(each, metrics)
+        for each in finding.evidence
+        if not (overruled and each == "coefficients_differ")
+    ]
     if choice == "too_few_events":
-        need = f"a verdict needs {events_needed} scored patients with the outcome and {events_needed} without"
-        return f"{_ADVICE[choice]}: {'; so far, '.join([need, *reasons])}."
+        found = f" ({as_is.events:,} in {as_is.n:,} rows)" if as_is and as_is.n and as_is.events else ""
+        needed = finding.events_needed
+        need = f"a verdict needs {needed} scored patients with the outcome and {needed} without"
+        return f"{_ADVICE[choice]}{found}: {'; so far, '.join([need, *reasons])}."
     if choice == "no_discrimination":
         reasons = [f"it is not shown to rank patients better than chance{_quoted(metrics, auroc='AUROC')}"]
     said = " and ".join(filter(None, [", ".join(reasons[:-1]), *reasons[-1:]]))
-    if choice == "recalibrate" and "coefficients_differ" in evidence:
-        said += ", though training its weights predicted no better"
-    if choice == "as_is" and "threshold_misses" in evidence:
+    if "brier" in gains and gains["brier"].value is not None:
+        change = interval(gains["brier"], 4, sign="+")
+        said += f"; on unseen patients this changes the Brier score by {change}, where lower is better"
+    if overruled:
+        said += f"; {_reason('coefficients_differ', metrics)}, but training them predicted no better"
+    if choice == "as_is" and "threshold_misses" in finding.evidence:
         return f"A yes/no test has no threshold to move, and {said}."
     return f"{_ADVICE[choice]}: {said}." if said else f"{_ADVICE[choice]}."
 
@@ -77,11 +117,16 @@ def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Esti
 
     if not n or not events or events >= n:
         return None
-    needed = events_needed(events / n, auroc=metrics["auroc"].value if "auroc" in metrics else None)
-    aim = "to place O/E within ±0.1 and AUROC within ±0.05"
+    area, ratio = (metrics.get(key, Estimate(None)) for key in ("auroc", "oe_ratio"))
+    # An AUROC with no interval, as under separation, says nothing of the sample that it needs.
+    auroc = None if area.low is None else area.value
+    risks = ratio.value is not None or auroc is None
+    needed = events_needed(events / n, auroc=auroc, oe_width=0.2 if risks else None)
+    aims = ["O/E to within 10%"] * risks + ["AUROC to within 0.05"] * (auroc is not None)
+    aim = f"to estimate {' and '.join(aims)}"
     if events >= needed:
         return f"{events:,} events are enough {aim}."
-    return f"{events:,} events give wide intervals: about {needed:,} are needed {aim}."
+    return f"About {needed:,} events are needed {aim}, and this sample has {events:,}."
 
 
 def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
@@ -91,10 +136,12 @@ def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
     return {
         "calibration_holds": "the data show no need to update its risks"
         + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
-        "intercept_differs": f"its risks are {level} on average" + _quoted(metrics, oe_ratio="O/E"),
+        # The test is of the intercept, whose interval can exclude 0 where the wider one of O/E includes 1.
+        "intercept_differs": f"its risks are {level} on average"
+        + _quoted(metrics, oe_ratio="O/E", calibration_intercept="intercept"),
         "slope_differs": f"its risks are {spread}" + _quoted(metrics, calibration_slope="slope"),
-        "coefficients_differ": "its coefficients differ from those that fit these patients",
-        "fine_tuning_gains": "fine-tuning predicts unseen patients better than recalibration does",
+        "coefficients_differ": "its coefficients differ from those that fit these patients (p < 0.05)",
+        "fine_tuning_gains": "fine-tuning has a lower log loss than recalibration (p < 0.05)",
         "threshold_holds": f"its threshold is not shown to miss the target{rates}",
         "threshold_misses": f"its threshold does not meet the target{rates}",
     }[evidence]

@@ -13,8 +13,8 @@ from sitefit.results.drift import alerts
 from sitefit.results.overview import finding
 from sitefit.results.pooled import count_of, is_development_site, pooled_gaps, pooled_results
 from sitefit.results.readings import Reading, read_bands, read_breakdown, read_performance
-from sitefit.results.sentences import verdict_sentence
-from sitefit.results.shapes import Comparison, PeriodResult, Results, SensitivityAnalysis, Verdict
+from sitefit.results.sentences import worded_verdict
+from sitefit.results.shapes import Comparison, PeriodResult, Results, SensitivityAnalysis
 from sitefit.results.source_means import source_means
 from sitefit.stats.intervals import difference
 
@@ -62,7 +62,7 @@ def _evaluation(pinned: PinnedPlan, latest: Mapping[str, Release], sites: Sequen
     main = {site: release.sections[0] for site, release in latest.items()}
     read = [pair for site, section in main.items() for pair in _read(site, section, pinned)]
     rows = tuple(reading.result for _, reading in read)
-    as_is = {(row.site, row.model): row.metrics for row in rows if row.method == "as_is"}
+    comparisons = tuple(each for site, section in main.items() for each in _comparisons(site, section))
     subgroups = tuple(
         subgroup
         for performance, reading in read
@@ -73,23 +73,11 @@ def _evaluation(pinned: PinnedPlan, latest: Mapping[str, Release], sites: Sequen
         results=rows,
         pooled=pooled_results((reading for _, reading in read), pinned, sites),
         verdicts=tuple(
-            Verdict(
-                site=site,
-                model=ruling.model,
-                choice=ruling.choice,
-                evidence=ruling.evidence,
-                events_needed=ruling.events_needed,
-                sentence=verdict_sentence(
-                    ruling.choice,
-                    ruling.evidence,
-                    events_needed=ruling.events_needed,
-                    metrics=as_is.get((site, ruling.model)),
-                ),
-            )
+            worded_verdict(ruling, rows, comparisons, site=site)
             for site, section in main.items()
             for ruling in section.rulings
         ),
-        comparisons=tuple(each for site, section in main.items() for each in _comparisons(site, section)),
+        comparisons=comparisons,
         source_means=source_means(rows) if pinned.plan.protocol == "holdout" else (),
         subgroups=subgroups,
         pooled_gaps=pooled_gaps(subgroups, pinned, sites),

@@ -8,34 +8,18 @@ from sitefit.cli.output import print_table
 from sitefit.results.sentences import VARIANTS, interval
 from sitefit.results.shapes import Characteristic, PooledResult, Result, Results
 from sitefit.stats.estimate import Estimate, Pooled
+from sitefit.stats.summary import LABELS, decimals
 
 WIDTH = 110
 
-_RANKING = {"auroc": "AUROC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
-_CALIBRATION = {"oe_ratio": "O/E", "calibration_slope": "Slope", "brier": "Brier"}
-_CONSEQUENCES = {
-    "ppv": "PPV",
-    "npv": "NPV",
-    "npv_all_negative": "NPV if none flagged",
-    "missed_per_1000": "Missed /1,000",
-    "false_alarms_per_1000": "False alarms /1,000",
-}
-_BRIEF = {"auroc": "AUROC", "oe_ratio": "O/E", "sensitivity": "Sensitivity", "specificity": "Specificity"}
-_CASE_MIX = {
-    "lp_mean": "Mean logit",
-    "lp_sd": "SD of logit",
-    "model_based_auroc": "AUROC if the risks are right",
-}
-_PAPER = _RANKING | {"ppv": "PPV", "npv": "NPV"}
-_GAPS = {"sensitivity": "Sensitivity", "false_positive_rate": "False-positive rate", "ppv": "PPV"}
-_DIFFERENCES = {"auroc": "AUROC", "brier": "Brier (lower is better)", "net_benefit": "Net benefit"}
-_DIGITS = {
-    "auroc": 3,
-    "model_based_auroc": 3,
-    "brier": 3,
-    "npv": 3,
-    "npv_all_negative": 3,
-}
+_RANKING = ("auroc", "sensitivity", "specificity")
+_CALIBRATION = ("oe_ratio", "calibration_slope", "brier")
+_CONSEQUENCES = ("ppv", "npv", "npv_all_negative", "missed_per_1000", "false_alarms_per_1000")
+_BRIEF = ("auroc", "oe_ratio", "sensitivity", "specificity")
+_CASE_MIX = ("lp_mean", "lp_sd", "model_based_auroc")
+_PAPER = (*_RANKING, "ppv", "npv")
+_GAPS = ("sensitivity", "false_positive_rate", "ppv")
+_DIFFERENCES = ("auroc", "brier", "net_benefit")
 _VALUE_ALONE = ("brier", "npv_all_negative", "missed_per_1000", "false_alarms_per_1000")
 
 Row = dict[str, object]
@@ -89,7 +73,10 @@ def _performance(results: Sequence[Result]) -> None:
         ),
     )
     mixes = (row for row in rows if row.method == "as_is" and "lp_sd" in row.metrics)
-    _table("Case mix", (_subject(row) | _cells(row.metrics, _CASE_MIX) for row in mixes))
+    _table(
+        "Case mix (model-based AUROC is what right risks would give)",
+        (_subject(row) | _cells(row.metrics, _CASE_MIX) for row in mixes),
+    )
     _table(
         "With the intervals of Yang et al. (Hanley–McNeil and Wald)",
         (_subject(row) | _cells(row.paper_intervals, _PAPER) for row in rows if row.paper_intervals),
@@ -97,12 +84,12 @@ def _performance(results: Sequence[Result]) -> None:
 
 
 def _pooled(title: str, pooled: Sequence[PooledResult]) -> None:
-    def row(each: PooledResult, key: str, label: str, estimate: Pooled) -> Row:
-        digits = _DIGITS.get(key, 2)
+    def row(each: PooledResult, key: str, estimate: Pooled) -> Row:
+        digits = decimals(key)
         return {
             "Model": each.model,
             "Method": each.method,
-            "Metric": label,
+            "Metric": LABELS[key],
             "Estimate": interval(estimate, digits),
             "Next hospital": interval(
                 Estimate(None, estimate.prediction_low, estimate.prediction_high), digits
@@ -111,16 +98,13 @@ def _pooled(title: str, pooled: Sequence[PooledResult]) -> None:
             "Sites": f"{estimate.sites} of {estimate.sites + estimate.sites_missing}",
         }
 
-    labels = (_RANKING | _CALIBRATION).items()
-    known = ((each, key, label) for each in pooled for key, label in labels if key in each.metrics)
-    _table(
-        title,
-        (
-            row(each, key, label, each.metrics[key])
-            for each, key, label in known
-            if each.metrics[key].value is not None
-        ),
+    known = (
+        (each, key, each.metrics[key])
+        for each in pooled
+        for key in (*_RANKING, *_CALIBRATION)
+        if key in each.metrics
     )
+    _table(title, (row(each, key, found) for each, key, found in known if found.value is not None))
 
 
 def _comparisons(results: Results) -> None:
@@ -128,7 +112,7 @@ def _comparisons(results: Results) -> None:
         return method if other == model else f"{other} {method}"
 
     _table(
-        "Paired differences on the same patients",
+        "Paired differences on the same patients (a lower Brier score is better)",
         (
             _site(each)
             | {"Model": each.model, "Method": each.method}
@@ -181,7 +165,7 @@ def _over_time(results: Results) -> None:
     print_paragraphs(
         "Alerts", (f"{_words(each.site, each.model)}: {each.sentence}" for each in results.alerts)
     )
-    columns = {"auroc": "AUROC", "oe_ratio": "O/E", "sensitivity": "Sensitivity", "brier": "Brier"}
+    columns = ("auroc", "oe_ratio", "sensitivity", "brier")
     _table(
         "Learning curve: the mean on unseen patients, with the lowest and highest of the draws",
         (
@@ -217,7 +201,8 @@ def _notes(results: Results) -> Iterable[str]:
             yield f"{row.site} developed {row.model}, so it is not pooled."
         if row.precision and row is next(other for other in rows if other.site == row.site):
             yield f"{row.site}: {row.precision}" if row.site else row.precision
-        yield from (f"{model}: {note}" if model else note for note in row.notes)
+    for row in results.results:
+        yield from (f"{row.model}: {note}" if several else note for note in row.notes)
     for flow in results.flow:
         yield from (f"{flow.site}: {stamp}" for stamp in flow.stamps)
 
@@ -243,19 +228,20 @@ def _threshold(row: Result) -> Row:
     return {"Threshold": "–" if row.threshold is None else f"{row.threshold:.3g}"}
 
 
-def _cells(metrics: Mapping[str, Estimate], labels: Mapping[str, str]) -> Row:
+def _cells(metrics: Mapping[str, Estimate], keys: Iterable[str]) -> Row:
     def cell(key: str, estimate: Estimate) -> str:
         alone = key in _VALUE_ALONE and estimate.value is not None
-        digits = 0 if key.endswith("_per_1000") else _DIGITS.get(key, 2)
-        return (
-            interval(Estimate(estimate.value) if alone else estimate, digits) + "*" * estimate.by_construction
-        )
+        shown = interval(Estimate(estimate.value) if alone else estimate, decimals(key))
+        return shown + "*" * estimate.by_construction
 
-    return {label: cell(key, metrics[key]) for key, label in labels.items() if key in metrics}
+    return {LABELS[key]: cell(key, metrics[key]) for key in keys if key in metrics}
 
 
-def _changes(changes: Mapping[str, Estimate], labels: Mapping[str, str], digits: int) -> Row:
-    return {label: interval(changes[key], digits) for key, label in labels.items() if key in changes}
+def _changes(changes: Mapping[str, Estimate], keys: Iterable[str], digits: int) -> Row:
+    def cell(change: Estimate) -> str:
+        return "none" if change.value == change.low == change.high == 0 else interval(change, digits)
+
+    return {LABELS[key]: cell(changes[key]) for key in keys if key in changes}
 
 
 def _table(title: str, rows: Iterable[Row]) -> None:

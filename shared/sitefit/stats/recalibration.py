@@ -87,8 +87,10 @@ def closed_test(
     fits: dict[Update, tuple[float, int]] = {"original": (-float(log_losses(y, logit).sum()), 0)}
     if shifted:
         fits["intercept"] = (shifted.log_likelihood, 1)
-    if line:
-        fits["recalibration"] = (line.log_likelihood, 2)
+    # Under separation there is no slope, yet the likelihood has a bound, which a vague prior nearly reaches.
+    if bound := line or _bounded_line(y, logit):
+        fitted = bound.intercept + bound.slope * (logit - bound.centre)
+        fits["recalibration"] = (-float(log_losses(y, fitted).sum()), 2)
     if refit and refit.coefficients >= 2:
         fits["refit"] = (refit.log_likelihood, refit.coefficients + 1)
     richest, (best, most) = fits.popitem()
@@ -101,6 +103,10 @@ def closed_test(
     }
     choice = next((update for update, p in p_values.items() if p >= _LEVEL), richest)
     return ClosedTest(choice, p_values, intercept, slope)
+
+
+def _bounded_line(y: Flags, logit: Floats) -> Line | None:
+    return fit_line(y, logit, centre=float(logit.mean()), precision=_VAGUE) if np.ptp(logit) else None
 
 
 def _chi_squared_p(statistic: float, df: int) -> float:

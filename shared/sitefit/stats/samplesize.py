@@ -116,11 +116,11 @@ def development_size(
 
 
 def events_needed(
-    prevalence: float, *, auroc: float | None = None, oe_width: float = 0.2, auroc_width: float = 0.1
+    prevalence: float, *, auroc: float | None = None, oe_width: float | None = 0.2, auroc_width: float = 0.1
 ) -> int:
-    """The events needed for an O/E interval of that width, and for AUROC's if its value is given."""
+    """The events needed for an O/E interval of that width, if any, and for AUROC's if its value is given."""
     _check_prevalence(prevalence)
-    n = _for_oe(prevalence, 1.0, oe_width)
+    n = 0 if oe_width is None else _for_oe(prevalence, 1.0, oe_width)
     if auroc is not None:
         n = max(n, _for_auroc(prevalence, auroc, auroc_width))
     return _round_up(_round_up(n) * prevalence)

@@ -28,9 +28,9 @@ LABELS = {
     "specificity_wald": "Specificity (Wald)",
     "ppv_wald": "PPV (Wald)",
     "npv_wald": "NPV (Wald)",
-    "npv_all_negative": "NPV of calling everyone negative",
+    "npv_all_negative": "NPV if none flagged",
     "flag_rate": "Share flagged",
-    "missed_per_1000": "Missed cases per 1,000",
+    "missed_per_1000": "Missed per 1,000",
     "false_alarms_per_1000": "False alarms per 1,000",
     "oe_ratio": "O/E",
     "calibration_intercept": "Calibration intercept",
@@ -49,6 +49,12 @@ LABELS = {
     "net_benefit": "Net benefit",
     "log_loss": "Log loss",
 }
+_DECIMALS = dict.fromkeys(("auroc", "model_based_auroc", "npv", "npv_all_negative", "brier", "ici"), 3)
+
+
+def decimals(key: str) -> int:
+    """How many decimals a table of several results gives a metric."""
+    return 0 if key.endswith("_per_1000") else _DECIMALS.get(key, 2)
 
 
 def metrics(

@@ -13,14 +13,17 @@ from sitefit.protocol.feature import Feature, match_key
 from sitefit.protocol.plan import Grouping, Protocol
 from sitefit.stats.inputs import Indices
 from sitefit_agent.analysis.periods import within
-from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.data.cohort import Cohort, column_key
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.local_result import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
 class Cohorts:
-    """A model is adapted on its `own` cohort, whose order and splits owe nothing to the other models."""
+    """A model is adapted on its `own` cohort, whose order and splits owe nothing to the other models.
+
+    The exception is holdout with no identifier: every model's columns draw one test set, so that models pair.
+    """
 
     snapshot: Snapshot
     own: dict[str, Cohort]
@@ -40,7 +43,11 @@ class Cohorts:
             return within(cohort, period, snapshot, outcome) if period else cohort
 
         distinct = dict.fromkeys(model.features for model in models.values())
-        cohorts = {features: read(features) for features in distinct}
+        if protocol == "holdout" and snapshot.dataset.patient_id is None:
+            joint = read(tuple({column_key(each): each for own in distinct for each in own}.values()))
+            cohorts = {features: snapshot.recode(joint, features) for features in distinct}
+        else:
+            cohorts = {features: read(features) for features in distinct}
         return cls(snapshot, {name: cohorts[model.features] for name, model in models.items()})
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from sitefit.protocol.plan import Analysis, Grouping
 from sitefit.results import shapes
-from sitefit.results.sentences import DECLINED, LOCAL_SCALING_NOTE, precision_note, verdict_sentence
+from sitefit.results.sentences import DECLINED, LOCAL_SCALING_NOTE, precision_note, worded_verdict
 from sitefit.results.source_means import source_means
 from sitefit.stats.benefit import net_benefit, treat_all
 from sitefit.stats.discrimination import hanley_mcneil
@@ -19,7 +19,7 @@ from sitefit.stats.rates import Confusion, wald_rates
 from sitefit_agent.analysis.description import cohort_table, curves_of, flow
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.measure import measure, unmeasured
-from sitefit_agent.local_result import Decision, Evaluation, Examination, LocalResult, Predictions
+from sitefit_agent.local_result import Evaluation, Examination, LocalResult, Predictions
 
 
 def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = True) -> shapes.Results:
@@ -30,19 +30,20 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
         for evaluation in primary.evaluations
         if curves and evaluation.predictions
     )
+    comparisons = tuple(
+        shapes.Comparison(
+            model=contrast.first.model,
+            method=contrast.first.method,
+            against_model=contrast.second.model,
+            against_method=contrast.second.method,
+            differences=contrast.differences,
+        )
+        for contrast in primary.contrasts
+    )
     return shapes.Results(
         results=rows,
-        verdicts=tuple(_verdict(decision, rows) for decision in primary.decisions),
-        comparisons=tuple(
-            shapes.Comparison(
-                model=contrast.first.model,
-                method=contrast.first.method,
-                against_model=contrast.second.model,
-                against_method=contrast.second.method,
-                differences=contrast.differences,
-            )
-            for contrast in primary.contrasts
-        ),
+        verdicts=tuple(worded_verdict(decision, rows, comparisons) for decision in primary.decisions),
+        comparisons=comparisons,
         source_means=source_means(rows) if analysis.protocol == "holdout" else (),
         subgroups=tuple(
             subgroup
@@ -149,22 +150,6 @@ def _notes(evaluation: Evaluation, cohort: Cohort) -> Iterator[str]:
     risk = evaluation.predictions.risk if evaluation.predictions else None
     if risk is not None and (certain := np.count_nonzero((risk == 0) | (risk == 1))):
         yield f"{certain:,} risks are exactly 0 or 1. Calibration fits move them inward by 1e-8."
-
-
-def _verdict(decision: Decision, rows: tuple[shapes.Result, ...]) -> shapes.Verdict:
-    as_is = (row.metrics for row in rows if (row.model, row.method) == (decision.model, "as_is"))
-    return shapes.Verdict(
-        model=decision.model,
-        choice=decision.choice,
-        evidence=decision.evidence,
-        events_needed=decision.events_needed,
-        sentence=verdict_sentence(
-            decision.choice,
-            decision.evidence,
-            events_needed=decision.events_needed,
-            metrics=next(as_is, None),
-        ),
-    )
 
 
 def _subgroups(

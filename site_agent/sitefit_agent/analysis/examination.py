@@ -126,10 +126,7 @@ class Examiner:
             paired = first.model == second.model or (
                 first.method == second.method and second.model in references
             )
-            if not (paired and first.predictions and second.predictions):
-                continue
-            # With no identifier, holdout draws each model's test rows from its own features.
-            if np.array_equal(first.predictions.rows, second.predictions.rows):
+            if paired and first.predictions and second.predictions:
                 fitted = not {first.method, second.method} <= {"as_is", "rethreshold"}
                 found = differences(
                     first.predictions,

@@ -26,12 +26,13 @@ def predict(
     from sitefit_agent.prediction import predicted
 
     found = predicted(Model.load(model), Snapshot.of(file, mapping=mapping, patient_id=patient_id))
+    # Notes come first, so that they are seen even if whatever reads stdout stops early.
+    for note in found.notes:
+        tell(note)
     if as_json:
         print_json({"predictions": found.table.to_pylist()})
     else:
         _print_csv(found.table)
-    for note in found.notes:
-        tell(note)
 
 
 def _print_csv(table: "pa.Table") -> None:

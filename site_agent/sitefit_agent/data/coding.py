@@ -23,6 +23,11 @@ from sitefit_agent.data.table import Table
 LARGEST = 1e15
 
 _DEATH = re.compile(r"death|dead|died|mortality|expired|deceased", re.IGNORECASE)
+# Under a name that takes no side, death is the event. Under "sepsis" these words mean a wrong column.
+_STATUS = re.compile(
+    r"status|outcome|discharge|disposition|vital|^(y|event|label|target|result)$", re.IGNORECASE
+)
+_SURVIVAL = re.compile(r"surviv|alive|living", re.IGNORECASE)
 _VITAL_STATUS = dict.fromkeys(("dead", "died", "death", "deceased", "expired"), 1.0) | dict.fromkeys(
     ("alive", "survived", "living"), 0.0
 )
@@ -207,7 +212,8 @@ def vocabulary(feature: Feature) -> dict[str, float]:
 
 def code_outcome(table: Table, dataset: Dataset, column: Column, name: str) -> Floats:
     """1, 0 or NaN for each entry. No share of unclear outcomes is tolerated."""
-    known = TRUTH | (_VITAL_STATUS if _DEATH.search(name) else {})
+    about_death = _DEATH.search(name) or (_STATUS.search(name) and not _SURVIVAL.search(name))
+    known = TRUTH | (_VITAL_STATUS if about_death else {})
     values, unknown = _look_up(column, known, dataset.outcome(name), dataset)
     if unknown.any():
         raise BadInput(

@@ -1,5 +1,6 @@
 """Patients' coded values and outcomes, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -28,17 +29,19 @@ class Tally:
     beyond_range: int = 0
     imputed: bool = False
 
-    def notes(self) -> list[str]:
-        if self.imputed:
-            return [f"{self.feature}: wholly missing, and imputed as the mapping allows."]
-        counts = {
-            "unreadable, made missing": self.unreadable,
-            "impossible, made missing": self.impossible,
-            "read at their bound": self.bounded,
-            "beyond the model's range, kept": self.beyond_range,
-        }
-        said = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        return [f"{self.feature}: {said}."] if said else []
+
+def tally_notes(tallies: Sequence[Tally]) -> list[str]:
+    """One line for each thing that reading did, however many features it did it to."""
+    counted = {
+        "Unreadable values, made missing": [each.unreadable for each in tallies],
+        "Impossible values, made missing": [each.impossible for each in tallies],
+        "Values such as <5, read at their bound": [each.bounded for each in tallies],
+        "Values beyond the model's range, kept": [each.beyond_range for each in tallies],
+    }
+    named = {"Wholly missing, and imputed as the mapping allows": [t.feature for t in tallies if t.imputed]}
+    for what, counts in counted.items():
+        named[what] = [f"{t.feature} {count:,}" for t, count in zip(tallies, counts, strict=True) if count]
+    return [f"{what}: {', '.join(features)}." for what, features in named.items() if features]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +106,7 @@ class Cohort:
     def notes(self) -> list[str]:
         """What was left out, made missing or bounded, in words for the site's own eyes."""
         left_out = [f"Left out {self.no_outcome:,} rows with no outcome."] if self.no_outcome else []
-        return left_out + [note for tally in self.tallies for note in tally.notes()]
+        return left_out + tally_notes(self.tallies)
 
 
 def column_key(feature: Feature) -> str:

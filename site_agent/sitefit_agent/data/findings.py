@@ -12,6 +12,7 @@ from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
 from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.coding import Coded
+from sitefit_agent.data.cohort import tally_notes
 from sitefit_agent.data.plausibility import Sample
 from sitefit_agent.data.snapshot import Snapshot
 
@@ -120,7 +121,9 @@ def _event_counts(snapshot: Snapshot, outcome: str, floor: int) -> list[Finding]
 
 def _cautions(feature: Feature, coded: Coded, rows: int) -> list[Finding]:
     tally, name = coded.tally, feature.name
-    found = [Finding("warning" if tally.imputed else "note", note, feature=name) for note in tally.notes()]
+    found = [
+        Finding("warning" if tally.imputed else "note", note, feature=name) for note in tally_notes([tally])
+    ]
     if tally.imputed:
         return found
     cautions = {

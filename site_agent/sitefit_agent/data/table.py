@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ from sitefit_agent.data.threads import threaded
 
 HEADER_SEARCH_ROWS = 50
 _FOOTER_SEARCH_ROWS = 10
+_EMPTY = "rows in which every cell is empty."
 _FIGURES = re.compile(r"[\d\s.,:/<>+-]*([eE][+-]?\d+)?")
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|count)\b", re.IGNORECASE)
 _REMARK = re.compile(r"#|.*[^\W\d_]{2}.*\s|.*\s.*[^\W\d_]{2}", re.DOTALL)
@@ -28,12 +29,16 @@ _REMARK = re.compile(r"#|.*[^\W\d_]{2}.*\s|.*\s.*[^\W\d_]{2}", re.DOTALL)
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`notes` says what was set aside. `delimiter` is that of a text file."""
+    """`notes` says what was set aside. `delimiter` is that of a text file.
+
+    `empty_rows` are the places, among these rows and themselves, of rows left out for having no filled cell.
+    """
 
     source: str
     columns: tuple[Column, ...]
     notes: tuple[str, ...] = ()
     delimiter: str | None = None
+    empty_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __len__(self) -> int:
         return len(self.columns[0].codes) if self.columns else 0
@@ -55,6 +60,16 @@ class Table:
     def take(self, rows: Indices | Flags) -> Self:
         return replace(self, columns=tuple(column.take(rows) for column in self.columns))
 
+    def with_empty_rows(self) -> Self:
+        """The table with its empty rows back in their places."""
+        if not len(self.empty_rows):
+            return self
+        before = self.empty_rows - np.arange(len(self.empty_rows))
+        order = np.insert(np.arange(len(self)), before, len(self))
+        columns = (Column.join([each, _empty_cell(each)]).take(order) for each in self.columns)
+        notes = (note for note in self.notes if not note.endswith(_EMPTY))
+        return replace(self, columns=tuple(columns), notes=tuple(notes), empty_rows=self.empty_rows[:0])
+
     def text_rows(self) -> Iterator[tuple[str, ...]]:
         """Every row as text, in the source's order."""
         texts = [np.array(column.texts.to_pylist(), dtype=object) for column in self.columns]
@@ -62,6 +77,10 @@ class Table:
             block = slice(start, start + (1 << 14))
             cells = (text[column.codes[block]] for text, column in zip(texts, self.columns, strict=True))
             yield from zip(*cells, strict=True)
+
+
+def _empty_cell(like: Column) -> Column:
+    return Column.of_numbers(like.name, np.array([np.nan])) if like.numeric else Column.empty(like.name, 1)
 
 
 def unreadable(message: str) -> BadInput:
@@ -127,13 +146,15 @@ def tidy(table: Table) -> Table:
     keep = ~(repeats | blanks)
     notes = [f"Left out {repeats.sum():,} repeats of the header."] if repeats.any() else []
     if gaps := blanks[:last].sum():
-        notes.append(f"Left out {gaps:,} rows in which every cell is empty.")
+        notes.append(f"Left out {gaps:,} {_EMPTY}")
     for row in np.flatnonzero(keep)[: -_FOOTER_SEARCH_ROWS - 1 : -1]:
         if not (footer := _footer(table, row)):
             break
         keep[row] = False
+        blanks[np.flatnonzero(keep)[-1:].sum() :] = False  # they only set the footer apart
         notes.append(f'Left out the footer "{footer[:60]}".')
-    return replace(table if keep.all() else table.take(keep), notes=(*table.notes, *notes))
+    kept = table if keep.all() else table.take(keep)
+    return replace(kept, notes=(*table.notes, *notes), empty_rows=np.flatnonzero(blanks[keep | blanks]))
 
 
 def _rows_where(table: Table, tests: Iterable[Flags]) -> Flags:

@@ -72,33 +72,36 @@ def method_to_keep(choice: Choice, run: Sequence[Method]) -> Method:
 
 def _update(adaptation: Adaptation, predicted: Predicted) -> Finding:
     test, refitted = _closed_test(adaptation)
-    faults, methods = _calibration_faults(test), adaptation.analysis.methods
+    faults, methods = _calibration_faults(test, refitted=refitted), adaptation.analysis.methods
     beats = partial(_beats, adaptation, predicted)
-    if test.choice == "refit":
-        return _new_coefficients(methods, beats), (*faults, "coefficients_differ")
+    differ: tuple[Evidence, ...] = ("coefficients_differ",) if test.choice == "refit" else ()
+    if differ and (choice := _new_coefficients(methods, beats)):
+        return choice, (*faults, *differ)
     if not refitted and "fine_tune" in methods and beats("fine_tune", _SIMPLER, Z):
         return "fine_tune", (*faults, "fine_tuning_gains")
-    return ("as_is", ("calibration_holds",)) if test.choice == "original" else ("recalibrate", faults)
+    return ("recalibrate", (*faults, *differ)) if faults else ("as_is", ("calibration_holds", *differ))
 
 
 def _new_coefficients(
     methods: Sequence[Method], beats: Callable[[Method, Sequence[Method], float], bool]
-) -> Choice:
-    """The closed test calls for a refit. Where the plan trains weights, unseen patients decide."""
+) -> Choice | None:
+    """The closed test calls for a refit. Where the plan trains weights, unseen patients may overrule it."""
     if not set(methods) & set(TRAINED):
         return "site_specific"
     if "fine_tune" in methods and beats("fine_tune", _SIMPLER, 0):
         return "site_specific" if beats("site_specific", ["fine_tune"], Z) else "fine_tune"
-    return "site_specific" if beats("site_specific", _SIMPLER, 0) else "recalibrate"
+    return "site_specific" if beats("site_specific", _SIMPLER, 0) else None
 
 
-def _calibration_faults(test: ClosedTest) -> tuple[Evidence, ...]:
+def _calibration_faults(test: ClosedTest, *, refitted: bool) -> tuple[Evidence, ...]:
+    """A test against the refit can reject on the coefficients alone, so there a fault needs its interval."""
     if test.choice == "original":
         return ()
+    called_for = None if refitted else test.choice
     faults: list[Evidence] = []
-    if test.choice == "intercept" or _excludes(test.intercept, 0):
+    if called_for == "intercept" or _excludes(test.intercept, 0):
         faults.append("intercept_differs")
-    if test.choice == "recalibration" or _excludes(test.slope, 1):
+    if called_for == "recalibration" or _excludes(test.slope, 1):
         faults.append("slope_differs")
     return tuple(faults)
 

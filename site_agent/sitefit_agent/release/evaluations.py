@@ -1,5 +1,6 @@
 """Release rule 1: a limit on the different evaluations of one snapshot that no person has approved."""
 
+from sitefit.protocol.feature import match_key
 from sitefit.protocol.plan import Analysis
 from sitefit.protocol.release import Release
 from sitefit_agent.release.ledger import Ledger
@@ -22,12 +23,15 @@ def evaluation_entries(
     """A key for each model and method that sends a figure, which is the same in any study."""
     plan = task.plan.plan
     digests = {model.reference: model.digest_at(task.site) for model in task.plan.models}
+    # With no identifier, holdout draws its test rows from every model's columns.
+    holdout = task.plan.models if plan.protocol == "holdout" else ()
+    columns = sorted({match_key(name) for model in holdout for name in model.features})
     keys = []
     for section in release.sections:
         for each in section.performances:
             if each.measures or each.mean_risk is not None:
                 what = (digests[each.model], each.method, section.variant, section.outcome, plan.adapted_in)
-                keys.append(ledger.tag(repr((*what, _settings(plan, each.method)))))
+                keys.append(ledger.tag(repr((*what, *columns, _settings(plan, each.method)))))
     return {f"evaluation/{snapshot}/{key}": b"" for key in keys}
 
 

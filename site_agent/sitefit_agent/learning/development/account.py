@@ -105,7 +105,7 @@ def separator(cohort: Cohort) -> str:
         elif len(one_sided := np.setxor1d(events, others)):
             level = f'level "{feature.levels[int(one_sided[0])]}" of ' if feature.levels else ""
             return f'{level}feature "{feature.name}"'
-    return "some set of features"
+    return "a combination of features"
 
 
 def refit_notes(refits: Refits) -> list[str]:

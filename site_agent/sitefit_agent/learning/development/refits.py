@@ -10,12 +10,17 @@ import numpy as np
 from sitefit.models.arrays import Floats
 from sitefit.results.development import Cluster, Instability, Refits
 from sitefit.stats.estimate import Estimate
+from sitefit.stats.summary import LABELS
 from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
 from sitefit_agent.learning.parallel import Progress, Workers
 
 Result = TypeVar("Result")
 
 PROPORTIONS = ("auroc", "sensitivity", "specificity", "ppv", "npv", "brier", "ici")
+MOVED_INTERVALS = (
+    "Each validated interval is the apparent one, moved by the optimism. It leaves out the uncertainty of "
+    "that correction, so it is too narrow in a small sample."
+)
 # With fewer refits left, they are a selected few, and their mean would flatter the model.
 LEAST_USABLE_SHARE = 0.5
 
@@ -97,9 +102,9 @@ def corrected(
             estimates[key] = _moved(key, estimate, -means[key])
             if len(values) < refits.used:
                 notes.append(
-                    f"{key} was undefined in {refits.used - len(values)} refits, which it leaves out."
+                    f"{LABELS[key]} was undefined in {refits.used - len(values)} refits, which it leaves out."
                 )
-    return estimates, means, tuple(notes)
+    return estimates, means, (MOVED_INTERVALS, *notes) if means else tuple(notes)
 
 
 def _moved(key: str, estimate: Estimate, by: float) -> Estimate:
