@@ -8,31 +8,42 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.faults.faults import WITH_POSTGRES, random_faults, suffer
 from tests.faults.network import Network
 from tests.support.postgres import Postgres
 
+# Most of a fault's time is spent waiting, so several networks share the list.
+NETWORKS = 4
 
-def main(count=200, seed=0):
-    faults, start = list(random_faults(seed, count, WITH_POSTGRES)), time.perf_counter()
+
+def run(numbered):
     with (
         tempfile.TemporaryDirectory() as folder,
         Postgres() as postgres,
         Network(Path(folder), postgres=postgres) as network,
     ):
-        for number, fault in enumerate(faults, start=1):
+        for number, fault in numbered:
+            try:
+                suffer(network, fault)
+            except BaseException:
+                print(f"{number:3}. FAILED: {fault}\n{network.north.log[-3000:]}", flush=True)
+                raise
             print(f"{number:3}. {fault}", flush=True)
-            suffer(network, fault)
         assert all(site.has_intact_audit_log() for site in network.sites)
         assert not any("unexpected fault" in replica.log.read_text() for replica in network.replicas)
-    victims = ", ".join(
-        f"{victim} {n}" for victim, n in Counter(each.victim for each in faults).most_common()
-    )
-    print(
-        f"{count} faults ({victims}) in {time.perf_counter() - start:.0f} s: nothing lost, nothing doubled."
-    )
+
+
+def main(count=200, seed=0):
+    faults, start = list(random_faults(seed, count, WITH_POSTGRES)), time.perf_counter()
+    numbered = list(enumerate(faults, start=1))
+    with ThreadPoolExecutor(NETWORKS) as pool:
+        list(pool.map(run, [numbered[first::NETWORKS] for first in range(NETWORKS)]))
+    victims = Counter(fault.victim for fault in faults)
+    print(", ".join(f"{victim} {times}" for victim, times in victims.most_common()))
+    print(f"{count} faults in {time.perf_counter() - start:.0f} s: nothing lost, and nothing doubled.")
 
 
 if __name__ == "__main__":

@@ -44,10 +44,8 @@ def await_task(client, *, first_wait=WAIT_SECONDS):
     for _ in range(MAX_POLLS):
         if inbox.tasks:
             return inbox.tasks[0]
-        inbox, wait = (
-            client.poll(POLL.model_copy(update={"cursor": inbox.cursor, "wait": wait})),
-            WAIT_SECONDS,
-        )
+        inbox = client.poll(POLL.model_copy(update={"cursor": inbox.cursor, "wait": wait}))
+        wait = WAIT_SECONDS
     raise TimeoutError(f"no task came in {MAX_POLLS} polls")
 
 

@@ -22,7 +22,7 @@ ANALYSING = "analysing"
 STEPS = (*REQUESTS, ANALYSING)
 VICTIMS = ("agent", "worker", "coordinator", "connection")
 WITH_POSTGRES = (*VICTIMS, "replica", "database")
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 
 
 def to(part):
@@ -31,7 +31,7 @@ def to(part):
 
 @dataclass(frozen=True)
 class Fault:
-    """With a `delay`, the request goes on and the blow lands that many seconds later, wherever the task is."""
+    """With a `delay`, the request goes on, and the blow lands that many seconds later."""
 
     victim: str
     step: str

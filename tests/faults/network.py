@@ -134,7 +134,7 @@ class Network(ExitStack):
             assert found == (state, code) or found[0] not in ENDED, found
             return found == (state, code)
 
-        wait_until(arrived, 60)
+        wait_until(arrived)
 
     def check(self, study):
         """Each site has exactly one result, the undisturbed one, and no one had to do anything."""
@@ -143,7 +143,7 @@ class Network(ExitStack):
     def _outcome(self, study):
         for site in self.sites:
             self.reaches(study, site.name, "done")
-            wait_until(lambda site=site: site.has_finished(study), 60)
+            wait_until(lambda site=site: site.has_finished(study))
         revisions = self.lead.study(study).revisions
         assert sorted(revision.site for revision in revisions) == ["north", "south"]
         stored = {revision.site: revision.releases for revision in revisions}

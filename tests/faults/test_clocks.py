@@ -15,7 +15,11 @@ from tests.support.needs import need
 
 @contextmanager
 def clock_off(environment, days):
-    """Processes that start with `environment` get the wrong time of day. Elapsed time stays right."""
+    """Processes that start with `environment` get the wrong time of day. Elapsed time stays right.
+
+    Under libfaketime 0.9.10, Python's `time.sleep` fails. An agent sleeps after a failed poll, so one with
+    a wrong clock is never put through an outage here.
+    """
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     need(library, "libfaketime is not installed")
     wrong = {"LD_PRELOAD": str(library), "FAKETIME": f"{days:+}d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}

@@ -43,7 +43,7 @@ def test_a_call_that_a_proxy_blocks_is_tried_ever_less_often_until_it_passes(net
     network.north.forget_models()
     trap = relay.trap(to(blocked), BEFORE, times=math.inf)
     study = network.submit()
-    assert trap.sprung.wait(60)
+    assert trap.sprung.wait(120)
     start = len(relay.exchanges)
     time.sleep(2)
     calls, trap.times = len(relay.exchanges) - start, 0

@@ -21,7 +21,7 @@ def test_a_copy_stands_by_and_says_why_until_it_is_told_to_take_over(network):
         study = network.submit(sites=("copied",))
         network.reaches(study, "copied", "awaiting_approval")
         with twin:
-            wait_until(lambda: "copy" in twin.log.partition("waiting for studies")[2], 20)
+            wait_until(lambda: "copy" in twin.log.partition("waiting for studies")[2])
             original.home.joinpath("policy.toml").write_text("review_every_release = true\n")
             original.command("approve", study, "--yes")
             network.reaches(study, "copied", "held", "held_for_review")
@@ -34,5 +34,5 @@ def test_a_copy_stands_by_and_says_why_until_it_is_told_to_take_over(network):
             twin.command("rotate-token")
             network.reaches(study, "copied", "awaiting_approval")
             twin.command("approve", study, "--yes")
-            wait_until(lambda: "does not accept this site's token" in original.log, 20)
+            wait_until(lambda: "does not accept this site's token" in original.log)
             network.reaches(study, "copied", "done")

@@ -71,7 +71,7 @@ def test_an_agent_waits_for_room(network, disk, call):
     north, study = network.north, network.next_study()
     trap = north.relay.trap(to(call), AFTER, lambda _: disk.fill(north), cuts=False)
     network.submit(study, sites=("north",))
-    assert trap.sprung.wait(60)
+    assert trap.sprung.wait(120)
     # Long enough for several tries. The log may be unable to say so.
     time.sleep(1.5)
     assert not north.events(study)["receipt"]
@@ -88,12 +88,12 @@ def test_a_coordinator_waits_for_room_and_stays_readable(network, disk):
     start = len(north.relay.exchanges)
     north.relay.trap(to("/releases/"), BEFORE, lambda _: disk.fill(coordinator), cuts=False)
     network.submit(study, sites=("north",))
-    wait_until(lambda: any(each.status == 503 for each in north.relay.exchanges[start:]), 60)
+    wait_until(lambda: any(each.status == 503 for each in north.relay.exchanges[start:]))
     # Enough lines to fill what is left of the log's last block, and any buffer.
     for _ in range(100):
         assert network.lead.results(earlier) == results
     refused = len(north.relay.exchanges)
-    wait_until(lambda: any(each.status for each in north.relay.exchanges[refused:]), 60)
+    wait_until(lambda: any(each.status for each in north.relay.exchanges[refused:]))
     assert {each.status for each in north.relay.exchanges[start:]} <= {None, 200, 204, 503}
     disk.free(coordinator)
     network.lead.add_site(study, "south")

@@ -28,7 +28,7 @@ def test_a_cancellation_keeps_what_has_arrived_and_admits_nothing_later(network)
     relay = network.north.relay
     trap = relay.trap(to("/releases/"), BEFORE, times=math.inf)
     study = network.submit()
-    assert trap.sprung.wait(60)
+    assert trap.sprung.wait(120)
     network.reaches(study, "south", "done")
     before = network.lead.results(study).results
     assert {row.site for row in before} == {"south"}

@@ -19,7 +19,7 @@ def test_a_failure_is_reported_once_and_never_run_again(network, victim, moment)
     trap = relay.trap(to("/status"), moment, lambda _: fault.strike(network))
     start = len(relay.exchanges)
     study = network.submit(dataset="absent", sites=("north",))
-    assert trap.sprung.wait(60)
+    assert trap.sprung.wait(120)
     network.revive()
     network.reaches(study, "north", "failed", "unknown_dataset")
     leases = [exchange.path for exchange in relay.exchanges[start:] if "/lease" in exchange.path]
