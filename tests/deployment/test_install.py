@@ -18,8 +18,9 @@ TORCH = "torch==2.13.0"
 
 
 def run(*command, cwd):
-    # Compiling every module of torch would take longer than all the rest.
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PIP_COMPILE": "no"}
+    # Compiling every module of torch would take longer than all the rest. Those in use are compiled once.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    env["PIP_COMPILE"] = "no"
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
