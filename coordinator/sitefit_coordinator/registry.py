@@ -3,11 +3,12 @@
 from sqlalchemy import func, select
 
 from sitefit.models.model import Model
+from sitefit.protocol.codes import Code
 from sitefit.protocol.people import Page
 from sitefit.protocol.registry import ModelSummary, PublishedModel, check_publishable
-from sitefit_coordinator.refusals import NotFound
+from sitefit_coordinator.refusals import Conflict, NotFound
 from sitefit_coordinator.store.database import Transaction
-from sitefit_coordinator.store.tables import FileRow, ModelRow, moment
+from sitefit_coordinator.store.tables import FileRow, ModelRow, TaskRow, moment
 
 
 def publish(tx: Transaction, actor: str, model: Model) -> PublishedModel:
@@ -49,6 +50,20 @@ def find(tx: Transaction, reference: str) -> PublishedModel:
     raise NotFound(
         f'There is no model named "{name}". See `sitefit model list`, or run `sitefit model publish`.'
     )
+
+
+def find_offered(tx: Transaction, reference: str) -> PublishedModel:
+    """For reading a model's weights, or starting a study of it. A site that withdraws takes its model back."""
+    model = find(tx, reference)
+    withdrawals = select(TaskRow).where(TaskRow.code == Code.WITHDRAWN)
+    for task in tx.scalars(withdrawals).all() if model.published_by.startswith("site ") else ():
+        pinned = (task.study.sequel or task.study).plan.pinned
+        if any((each.digest, each.released_by) == (model.digest, task.site.name) for each in pinned.models):
+            raise Conflict(
+                f"{model.reference} is no longer offered: {task.site.name} developed it, and has withdrawn "
+                "from that study. Choose another model."
+            )
+    return model
 
 
 def with_digest(tx: Transaction, digest: str) -> PublishedModel | None:

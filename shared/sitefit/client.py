@@ -63,7 +63,8 @@ def _open(address: httpx.URL, route: Route, context: ssl.SSLContext) -> httpx.Cl
         and httpx.Proxy(proxy, ssl_context=route.context() if proxy.startswith("https") else None),
         trust_env=False,
         # A compressed answer could grow past any limit in one step.
-        headers={"Accept-Encoding": "identity"},
+        # httpx's own User-Agent would say what is installed here.
+        headers={"Accept-Encoding": "identity", "User-Agent": "sitefit"},
     )
 
 

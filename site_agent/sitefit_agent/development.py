@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature
 from sitefit.results.development import DevelopmentResult, Kind, Penalty, Validation
 from sitefit_agent.data.cohort import Cohort
+from sitefit_agent.data.inference import unit_notes
 from sitefit_agent.data.snapshot import Data, Mapping, Snapshot
 from sitefit_agent.learning.development import account
 from sitefit_agent.learning.development.cross_validation import Clusters
@@ -103,9 +104,12 @@ def develop(
     cohort = snapshot.cohort(draft.features, outcome)
     clusters = _clusters(snapshot, cohort, cluster) if cluster else None
     with one_core_each():
-        return _develop(
+        made = _develop(
             cohort, draft, recipe, scheme, clusters, seed, workers or Workers.from_environment(), progress
         )
+    inferred = [each for each, given in zip(draft.features, features, strict=True) if isinstance(given, str)]
+    notes = (*unit_notes(inferred, snapshot.dataset), *made.result.notes)
+    return replace(made, result=replace(made.result, notes=notes))
 
 
 def _develop(

@@ -140,3 +140,21 @@ def test_approve_without_a_terminal_says_what_to_do(careful):
     assert "add --yes" in asked.stderr
     assert "What will leave the site" in asked.stdout
     assert consent(careful, task) == WAITING
+
+
+@pytest.mark.parametrize("decide", [approvals.refuse, approvals.withdraw])
+def test_standing_approval_does_not_run_the_second_stage_of_a_study_that_was_left(site, decide):
+    second = scene.pinned(outcome="death", develop={"features": [{"name": "age"}]})
+    plan = second.plan.model_copy(update={"name": "study-develop", "models": ()})
+    tasks.take_in(
+        site, scene.task_for(second.model_copy(update={"plan": plan, "stage": "develop", "models": ()}))
+    )
+    decide(site, "study", OFFICER)
+    tasks.take_in(site, task := scene.task_for(second))
+    assert consent(site, task) == WAITING
+
+
+def test_nothing_runs_on_a_dataset_that_has_lost_its_patient_identifier(site, extract):
+    site.home.dataset_path().write_text(f"file = '{extract}'")
+    task = scene.work(site, scene.hand_over(site))
+    assert task.status.code == Code.DATA_UNREADABLE and "one_row_per_patient" in task.cause

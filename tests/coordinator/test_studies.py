@@ -275,3 +275,25 @@ def test_each_site_scores_the_multi_site_fit_without_itself(scene):
     assert scene.results().pooled[0].metrics["auroc"].sites == 2
     scene.change(lifecycle.lock)
     assert Archive.from_bytes(scene.about(results.archive, scene.cache)).looks == {"east": 2, "north": 2}
+
+
+def test_a_site_that_withdraws_while_developing_is_not_asked_to_evaluate(scene):
+    scene.submit(**DEVELOP)
+    scene.finish("east", study="s-develop")
+    scene.report("east", "refused", Code.WITHDRAWN, study="s-develop")
+    scene.finish("north", study="s-develop")
+    assert scene.states() == {"north": "queued"}
+    assert [model.reference for model in scene.study().pinned.models] == ["s-north@1"]
+
+
+@pytest.mark.parametrize("stage", ["s-develop", "s"])
+def test_a_site_that_withdraws_takes_its_model_back_and_the_study_goes_on(scene, stage):
+    scene.submit(**DEVELOP)
+    for site in ("north", "east"):
+        scene.finish(site, study="s-develop")
+    scene.report("east", "refused", Code.WITHDRAWN, study=stage)
+    with pytest.raises(Conflict, match="east developed it, and has withdrawn"):
+        scene.submit(name="later", models=["s-east"])
+    scene.submit(name="later", models=["s-north"])
+    scene.finish("north")
+    assert {row.model for row in scene.results().results} == {"s-east@1", "s-north@1"}

@@ -132,9 +132,10 @@ def test_a_faulty_file_is_refused_with_its_cause(read, content, message):
         read(content).cohort([Feature(name="x")], "death")
 
 
-def test_a_file_that_unpacks_too_far_is_refused(read):
+@pytest.mark.parametrize("line", [b"1" * 1000 + b",0\n", b"\n" * 1000], ids=["rows", "blank lines"])
+def test_a_file_that_unpacks_too_far_is_refused(read, line):
     with pytest.raises(BadInput, match="200 times its packed size"):
-        read(gzip.compress(b"x,death\n") + gzip.compress((b"1" * 1000 + b",0\n") * 10_000) * 100)
+        read(gzip.compress(b"x,death\n") + gzip.compress(line * 10_000) * 100)
 
 
 def test_one_of_several_sheets_must_be_named(read):

@@ -277,3 +277,16 @@ def test_tidy_rows_are_safe_in_a_spreadsheet(results):
     )
     assert float(auroc["value"]) == results.pooled[0].metrics["auroc"].value
     assert any(each["value"].startswith("-") for each in rows)
+
+
+def test_a_site_under_the_floor_is_not_told_that_its_events_are_enough():
+    [sent] = run_study({"swiss": table(tp=400, fn=100, tn=4, fp=4)}).results
+    assert (sent.metrics["auroc"].value, sent.precision) == (None, None)
+    assert "too few patients" in sent.metrics["auroc"].reason
+
+
+def test_an_empty_level_is_not_claimed_and_does_not_keep_a_gap_from_pooling():
+    found = run_study({name: FRAMES[name] for name in LARGE}, subgroups={"sex": ["female", "male"]})
+    assert {each.label for each in found.subgroups} == {"female", "male (with any other or missing)"}
+    [gap] = found.pooled_gaps
+    assert (gap.level, gap.reference, gap.gaps["sensitivity"].sites) == ("male", "female", 3)

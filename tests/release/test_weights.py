@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sitefit.protocol.checking import read_release
 from sitefit.protocol.codes import Code
+from sitefit_agent.analysis import run_plan
+from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.release.gate import gate
-from sitefit_agent.release.outcomes import ApprovedTask, Refusal
-from tests.support.releases import TASK, Site, logistic, patients
+from sitefit_agent.release.outcomes import ApprovedTask, Cleared, Refusal
+from tests.support.releases import TASK, Site, logistic, patients, pin, table
 
 FEATURES = [{"name": "x"}, {"name": "sex", "kind": "categorical", "levels": ["female", "male"]}]
 
@@ -70,3 +73,35 @@ def test_fine_tuned_weights_stay():
     release = Site().release(patients(600), methods=["fine_tune"], fine_tune={"epochs": 1})
     assert release.sections[0].performances[0].measures
     assert release.developed is None and b"weights" not in release.canonical()
+
+
+def pinned_otherwise(site, frame, *, plan=None, **fields):
+    """The gate's answer when the coordinator has pinned `logistic()` with these fields."""
+    pinned = pin(logistic(), methods=["as_is", "recalibrate"], **plan or {})
+    pinned = pinned.model_copy(update={"models": (pinned.models[0].model_copy(update=fields),)})
+    local = run_plan(pinned, "here", {"m@1": logistic()}, Snapshot.of(frame, patient_id="id"), seed=1)
+    answer = gate(
+        ApprovedTask(id=TASK, site="here", plan=pinned, standing=True), local, site.policy, site.ledger
+    )
+    assert read_release(answer.content, pinned, task=TASK) == answer.release
+    site.entries |= answer.entries
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("how", "methods"),
+    [
+        ({"plan": {"adapted_in": "earlier"}}, ["as_is"]),
+        ({"released_by": "here"}, ["site_specific"]),
+        ({"released_by": "elsewhere"}, ["as_is", "recalibrate"]),
+        ({"held_out": {"here": "f" * 64}}, ["as_is", "recalibrate"]),
+    ],
+)
+def test_a_sites_own_model_is_evaluated_under_the_same_rules_and_sends_no_weights(how, methods):
+    site, frame = Site(), patients(600)
+    sent = pinned_otherwise(site, frame, **how)
+    assert isinstance(sent, Cleared) and sent.release.developed is None
+    assert [each.method for each in sent.release.sections[0].performances if each.measures] == methods
+    assert pinned_otherwise(site, frame[1:], **how).codes == (Code.HELD_SIMILAR_POPULATION,)
+    small = pinned_otherwise(Site(), table(tp=15, fn=4, tn=150, fp=50), **how)
+    assert not any(each.measures or each.threshold for each in small.release.sections[0].performances)

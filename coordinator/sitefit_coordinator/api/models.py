@@ -59,4 +59,4 @@ def read_model(caller: Person, database: Store, model: ModelReference) -> Publis
 def pull_model(caller: Person, database: Store, model: ModelReference) -> Response:
     """A model's file."""
     with database.read() as tx:
-        return Response(registry.file(tx, registry.find(tx, model).digest), media_type=BYTES)
+        return Response(registry.file(tx, registry.find_offered(tx, model).digest), media_type=BYTES)

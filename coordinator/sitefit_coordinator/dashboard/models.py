@@ -48,7 +48,7 @@ def publish(visit: ThisVisit) -> Response:
 @pages.get("/{model}", Rule.PERSON)
 def model_page(visit: ThisVisit, model: ModelReference) -> Response:
     with visit.database.read() as tx:
-        published = registry.find(tx, model)
+        published = registry.find_offered(tx, model)
         description = describe(Model.from_bytes(registry.file(tx, published.digest), source=model))
         studies = record.listing(tx, visit.caller, STUDIES_SHOWN, visit.offset, published.digest)
         coefficients = tuple((term, f"{value:.6g}") for term, value in description.coefficients)
@@ -69,7 +69,7 @@ def model_page(visit: ThisVisit, model: ModelReference) -> Response:
 @pages.get("/{model}/file", Rule.PERSON)
 def model_file(visit: ThisVisit, model: ModelReference) -> Response:
     with visit.database.read() as tx:
-        published = registry.find(tx, model)
+        published = registry.find_offered(tx, model)
         return download(registry.file(tx, published.digest), BYTES, f"{published.reference}.sitefit")
 
 

@@ -12,6 +12,7 @@ from sitefit.errors import BadInput
 from sitefit.models.card import Card
 from sitefit.models.combine import SiteFit, combine
 from sitefit.models.model import Model
+from sitefit.protocol.codes import Code
 from sitefit.protocol.pinning import pin_model
 from sitefit.protocol.plan import Develop, PinnedModel, PinnedPlan
 from sitefit.protocol.release import Developed, Release
@@ -56,7 +57,10 @@ def start(
     pinned = study.plan.pinned
     models = (*pinned.models, *_publish(tx, pinned, releases))
     study.plan.pin(pinned.model_copy(update={"models": models}))
-    chosen = [site for site in sites.find_all(tx, awaited_sites(study)) if site.state != "revoked"]
+    latest = assignment.latest_tasks(tx, development).values()
+    left = [task.site for task in latest if task.code is Code.WITHDRAWN]
+    awaited = sites.find_all(tx, awaited_sites(study))
+    chosen = [site for site in awaited if site.state != "revoked" and site not in left]
     study.awaited_sites = None
     assignment.assign(tx, actor, study, chosen)
     tx.record(actor, "study.start", study.name, study.plan.digest)

@@ -15,7 +15,7 @@ MAX_NAME = 80
 
 
 def pin(tx: Transaction, plan: Plan, lead: str) -> PinnedPlan:
-    models = [registry.find(tx, reference) for reference in plan.models]
+    models = [registry.find_offered(tx, reference) for reference in plan.models]
     return pin_plan(plan, models, lead)
 
 

@@ -119,7 +119,7 @@ def _result_rows(results: tuple[Result | PooledResult, ...]) -> Iterator[Row]:
         if isinstance(result, PeriodResult):
             kind, where = "period", {"start": result.start.isoformat(), "end": result.end.isoformat()}
         if isinstance(result, Subgroup):
-            kind, where = "subgroup", {"grouping": result.grouping, "level": " + ".join(result.levels)}
+            kind, where = "subgroup", {"grouping": result.grouping, "level": result.label}
             yield from _estimate_rows("gap", result, result.gaps, **where)
         yield from _estimate_rows(kind, result, result.metrics, **where)
         yield from _estimate_rows("paper_interval", result, result.paper_intervals, **where)

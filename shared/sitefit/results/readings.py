@@ -16,7 +16,8 @@ from sitefit.stats.gaps import gaps
 from sitefit.stats.rates import Confusion, wilson
 
 WITHHELD: dict[Withheld, str] = {
-    "under_floor": "too few patients with or without the outcome: by default a metric needs 20 of each",
+    "under_floor": "too few patients with or without the outcome: by default a metric needs 20 of each, "
+    "before rounding",
     "similar_population": "withheld, since these patients are nearly the same as those behind another figure",
     "one_group": "withheld, since no two groups each have enough patients with and without the outcome",
     "close_to_another": estimates.TOO_CLOSE,
@@ -63,7 +64,7 @@ def read_performance(site: str, performance: Performance, plan: Plan, *, develop
         if paper and measures and population
         else {},
         development_site=development_site,
-        precision=precision_note(n, events, figures.shown),
+        precision=precision_note(n, events, figures.shown) if measures else None,
         notes=_notes(site, performance),
     )
     return Reading(result, figures)

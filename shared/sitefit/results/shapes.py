@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from sitefit.protocol.findings import Choice, Evidence, Variant
-from sitefit.protocol.plan import Method
+from sitefit.protocol.plan import OTHER_OR_MISSING, Method
 from sitefit.protocol.rounding import Count as Count
 from sitefit.stats.estimate import Difference, Estimate, Pooled
 
@@ -100,6 +100,14 @@ class Subgroup(Result):
     levels: tuple[str, ...]
     is_reference: bool = False
     gaps: dict[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """A site merges "other or missing" even if it is empty, so the label claims no such patients."""
+        named = " + ".join(level for level in self.levels if level != OTHER_OR_MISSING)
+        if named and OTHER_OR_MISSING in self.levels:
+            return f"{named} (with any {OTHER_OR_MISSING})"
+        return named or OTHER_OR_MISSING
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,6 +82,7 @@ class _Misfits:
 
 def read_delimited(path: Path, dataset: Dataset, *, gzipped: bool) -> Table:
     text = _TextFile(path, "gzip" if gzipped else None)
+    text.check_size()
     try:
         try:
             return text.read(dataset, dataset.encoding or "utf-8")
@@ -98,6 +99,15 @@ def read_delimited(path: Path, dataset: Dataset, *, gzipped: bool) -> Table:
 class _TextFile:
     path: Path
     compression: str | None
+
+    def check_size(self) -> None:
+        """Unpack once without parsing: the parser is slow over blank lines, and reports nothing meanwhile."""
+        source, packed, unpacked = str(self.path), self.path.stat().st_size, 0
+        check_unpacked(source, packed, packed)
+        with pa.input_stream(self.path, self.compression) as stream:
+            while self.compression and (block := stream.read_buffer(_BLOCK_BYTES).size):
+                unpacked += block
+                check_unpacked(source, unpacked, packed)
 
     def opening(self) -> bytes:
         with pa.input_stream(self.path, self.compression) as stream:
@@ -135,8 +145,6 @@ class _TextFile:
 
     def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[pa.RecordBatch]:
         positions = [str(position) for position in range(len(layout.names))]
-        packed = self.path.stat().st_size
-        check_unpacked(str(self.path), packed, packed)
         with pa.input_stream(self.path, self.compression) as stream:
             reader = arrow_csv.open_csv(
                 stream,
@@ -155,9 +163,7 @@ class _TextFile:
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
             )
-            for blocks, batch in enumerate(reader):
-                check_unpacked(str(self.path), blocks * _BLOCK_BYTES, packed)
-                yield batch
+            yield from reader
 
 
 def _columns(names: list[str], dataset: Dataset, batch: pa.RecordBatch) -> list[Column]:

@@ -1,6 +1,7 @@
 """Declares a feature from what its column holds, for a model that is yet to be developed."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -60,6 +61,18 @@ def _numeric(reading: Reading, values: Floats) -> Feature:
         fits = fitting_units(analyte, sample)
         unit = fits[0] if len(fits) == 1 else None
     return validated(Feature, {"name": feature.name, "unit": unit}, source=reading.where)
+
+
+def unit_notes(inferred: Iterable[Feature], dataset: Dataset) -> list[str]:
+    """A unit that no one declared changes no value here, but other sites' values will be converted to it."""
+    taken = [
+        f"{each.name} in {each.unit}" for each in inferred if each.unit and not dataset.column(each.name).unit
+    ]
+    if not taken:
+        return []
+    return [
+        f"The model records {', '.join(taken)}, judging by the data. If that is wrong, set unit in a mapping."
+    ]
 
 
 def _without_values(reading: Reading) -> Dataset:

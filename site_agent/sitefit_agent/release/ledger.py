@@ -98,7 +98,7 @@ class Fingerprint:
 
 
 def _common_order(cohort: Cohort, patients: Hashes, local: LocalResult) -> Indices:
-    """An order that owes nothing to the file's or to a model's features, so one snapshot's records line up."""
+    """An order that owes nothing to the file or the model, so that one snapshot's records line up."""
     if cohort.identified and not cohort.repeat_visits:
         return np.argsort(patients)
     if local.row_hashes is None:
@@ -127,8 +127,8 @@ def conflicts(entries: Entries, ledger: Ledger, policy: Policy) -> bool:
 def _clashes(new: _Population, earlier: list[_Population], stored: Entries, limit: int) -> bool:
     """Two released populations can be close only because a person signed that off.
 
-    The same difference is not put to a person twice, unless there is more to subtract: a model and method that
-    scored the other population, and has not yet scored this one.
+    The same difference is not put to a person twice, unless there is more to subtract: a model and method
+    that scored the other population, and has not yet scored this one.
     """
 
     def apart(first: _Population, second: _Population) -> int:

@@ -94,10 +94,20 @@ def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> Conse
                 return Status(state=State.AWAITING_APPROVAL, code=Code.APPROVAL_EXPIRED)
             return Consent(standing=False, confirmed=True)
     # A study that a person has ever decided on stays with people, amendments included.
-    if made or not policy.standing_approval or contradictions(site, task.pinned):
+    if (
+        made
+        or _left_first_stage(site, task)
+        or not policy.standing_approval
+        or contradictions(site, task.pinned)
+    ):
         return waiting
     stated, confirmed = _parts(task.pinned.plan.statement), _parts(_confirmed_statement(site, task.pinned))
     return Consent(standing=True, confirmed=bool(stated) and stated.items() <= confirmed.items())
+
+
+def _left_first_stage(site: Site, task: LocalTask) -> bool:
+    made = decisions(site, f"{task.study}-develop") if task.pinned.plan.develop else []
+    return bool(made) and not made[0].approved
 
 
 def contradictions(site: Site, pinned: PinnedPlan) -> dict[str, str]:

@@ -36,7 +36,8 @@ _NOT_PROTECTED = Bullets(
         "Inferring who was in the data from the weights of a model that the site signs off.",
         "Narrowing a hidden count by combining several releases.",
         "What a refusal or a failure code reveals, such as that the site has few patients.",
-        "Copies that others made of a result before the site withdrew.",
+        "When the agent calls, from which network address, and how long a task takes.",
+        "Copies that others made of a result or a model before the site withdrew.",
         "Anyone who controls this machine or the agent's user account. They can also rewrite the audit log, "
         "unless its last hash is kept elsewhere.",
         "Files at rest: sitefit does not encrypt them, so use an encrypted disk.",
@@ -139,6 +140,16 @@ def _routine(site: Site) -> Iterator[Row]:
         for name, meaning in (*fields(ReturnFile, "", {}), last_line):
             yield name, "In a return file", meaning
         return
+    yield (
+        "HTTP headers",
+        "With every call",
+        "The site's token, the message's type and length, and fixed words.",
+    )
+    yield (
+        "HTTP address",
+        "With every call",
+        "A task's random number, or a model's or a release's fingerprint.",
+    )
     for schema, when in _MESSAGES.items():
         yield from ((name, when, field.description or "") for name, field in schema.model_fields.items())
 

@@ -98,9 +98,16 @@ class Site:
             fix = f"`sitefit agent add-dataset {name}`" if name else "a backup, or join again"
             raise BadInput(f"{path} does not exist. Make it with {fix}.", code=Code.UNKNOWN_DATASET)
         try:
-            return Dataset.load(path)
+            dataset = Dataset.load(path)
         except BadInput as error:
             raise BadInput(str(error), code=Code.DATA_UNREADABLE) from None
+        if not (dataset.patient_id or dataset.one_row_per_patient):
+            raise BadInput(
+                f"{path} does not say how to tell patients apart, and the release rules count patients. Add "
+                'patient_id = "COLUMN", or one_row_per_patient = true if no patient has two rows.',
+                code=Code.DATA_UNREADABLE,
+            )
+        return dataset
 
     def sources(self, name: str | None) -> list[Path]:
         """The files whose change could change a dataset: its description, and what that names."""

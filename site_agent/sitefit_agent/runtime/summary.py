@@ -122,6 +122,8 @@ def _leaves(pinned: PinnedPlan, policy: Policy) -> Iterator[str]:
         )
     elif pinned.stage == "develop":
         yield "After a separate sign-off: the trained weights, which can show who was in the data."
+    if pinned.stage == "develop":
+        yield "The model is then published: anyone who can sign in to the coordinator may download it."
     yield "The task's state, with a fixed code and at most one of the plan's feature names if it fails."
 
 

@@ -48,7 +48,7 @@ def gaps(view: View) -> Table:
 def _remarks(view: View, groups: Sequence[Subgroup]) -> str:
     sites = len({each.site for each in groups})
     remarks = {
-        " Groups joined by + were too small to release apart.": any(len(each.levels) > 1 for each in groups),
+        " Groups joined by + were too small to release apart.": any(" + " in each.label for each in groups),
         " † Developed here.": sites > 1 and any(each.development_site for each in groups),
         view.coverage(sites, "groups"): True,
     }
@@ -63,7 +63,7 @@ def _rows(view: View, groups: Sequence[Subgroup]) -> Iterator[Row]:
     metric, sites = METRICS[view.metric], len({each.site for each in groups})
     by_level: dict[str, dict[str, Estimate]] = {}
     for each in groups:
-        by_level.setdefault(" + ".join(each.levels), {})[
+        by_level.setdefault(each.label, {})[
             f"{each.site} †" if each.development_site else each.site or ""
         ] = each.metrics.get(view.metric, NO_ESTIMATE)
     for level, estimates in by_level.items():
@@ -78,7 +78,7 @@ def _rows(view: View, groups: Sequence[Subgroup]) -> Iterator[Row]:
 
 
 def _named(group: Subgroup) -> dict[str, str]:
-    return site_cell(group.site) | {"Group": f"{group.grouping}: {' + '.join(group.levels)}"}
+    return site_cell(group.site) | {"Group": f"{group.grouping}: {group.label}"}
 
 
 def _sizes(group: Subgroup) -> dict[str, str]:
