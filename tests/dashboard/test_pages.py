@@ -4,13 +4,14 @@ import html
 import io
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pandas as pd
 import pytest
 
 from sitefit.models.card import Card
-from sitefit.protocol.task import Status
+from sitefit.protocol.task import Invitation, Status
 from sitefit_agent.data.dataset import Dataset
 from tests.coordinator.scene import POLL, answer
 from tests.support.releases import logistic, patients
@@ -59,6 +60,18 @@ def test_the_page_gives_the_finding_then_the_verdicts_then_the_evidence(study, a
     assert "/figures/forest-brier/png" in switched.text
 
 
+def test_live_progress_waits_for_a_change(study, visitor):
+    name, sites = study("watched")
+    poll = html.unescape(re.search(r'data-poll="([^"]+)"', visitor.get(f"/studies/{name}/progress").text)[1])
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(visitor.get, poll)
+        with pytest.raises(TimeoutError):
+            waiting.result(0.5)
+        report(sites["watched"], state="refused", code="too_few_events")
+        assert "too few patients" in words(waiting.result(10))
+    assert "data-poll" not in waiting.result().text
+
+
 def test_a_withdrawn_site_leaves_the_page_at_once(study, visitor):
     name, sites = study("stays", "withdraws")
     for site, client in sites.items():
@@ -77,10 +90,11 @@ def test_a_lead_steers_a_study_to_its_archive(study, served, admin, visitor):
     text = visitor.read(f"{here}/progress")
     assert "1 of 3 sites finished" in text and 'It concerns "x"' in text
 
-    visitor.post(f"{here}/retry", site="broken")
-    assert "Cancel the task at slow?" in words(visitor.post(f"{here}/cancel", site="slow"))
+    progress = visitor.press(visitor.get(f"{here}/progress"), "Retry broken")
+    question = visitor.press(progress, "Cancel slow")
+    assert "Cancel the task at slow?" in words(question)
     assert states(admin, name) == {"done": "done", "broken": "queued", "slow": "queued"}
-    visitor.post(f"{here}/cancel", site="slow", sure="yes")
+    visitor.press(question, "Cancel the task")
     served.enrol("late").close()
     visitor.post(f"{here}/add-site", site="late")
     assert "Reason: this is required" in words(visitor.post(f"{here}/rerun", site="done"))
@@ -94,8 +108,9 @@ def test_a_lead_steers_a_study_to_its_archive(study, served, admin, visitor):
 
     answer(sites["done"], "done", name, patients(600))
     assert "Tasks are still open" in words(visitor.post(f"{here}/lock", sure="yes"))
-    visitor.post(f"{here}/cancel", sure="yes")
-    visitor.post(f"{here}/lock", sure="yes")
+    page = visitor.get(f"{here}/progress")
+    for button in ("Cancel every open task", "Cancel the open tasks", "Lock the study", "Lock the study"):
+        page = visitor.press(page, button)
     history = visitor.read(f"{here}/history")
     assert all(
         each in history for each in ("Locked by admin", "2 looks", "Superseded", "A corrected extract")
@@ -124,6 +139,8 @@ def test_the_form_makes_the_plan_that_it_shows(served, admin, visitor):
     assert refused.status_code == 422
     assert "Target sensitivity:" in words(refused) and 'value="50, 70"' in refused.text
     assert "Sites: tick at least one" in words(visitor.post("/new-study", **form | {"sites": []}))
+    checks = words(visitor.post("/new-study/check", **form)).partition("The plan as a file")[0]
+    assert "Nothing will test the effect of imputing" in checks and "=" not in checks
     assert "Ready to submit" in words(visitor.post("/new-study", **form, only_check="yes"))
     assert "formed" not in [each.name for each in admin.studies()]
     visitor.post("/new-study", **form, target_sensitivity="0.9")
@@ -168,7 +185,7 @@ def test_members_come_and_go(study, served, admin, visitor):
         visitor.post(f"/studies/{name}/members/add", user="reader")
         assert "Cancel" not in reader.read(f"/studies/{name}/progress")
         assert name in reader.read("/models/m")
-        visitor.post(f"/studies/{name}/members/remove", user="reader")
+        visitor.press(visitor.get(f"/studies/{name}/members"), "Remove reader")
         assert reader.get(f"/studies/{name}").status_code == 404
         assert name not in reader.read("/models/m")
 
@@ -183,10 +200,18 @@ def test_a_model_is_published_with_its_lineage(admin, visitor):
 
 def test_a_site_is_invited_and_revoked(admin, visitor):
     assert secret_on(visitor.post("/sites/invite", site="St Mary's")).isascii()
-    visitor.post("/sites/revoke", site="St Mary's", sure="yes")
+    visitor.press(visitor.press(visitor.get("/sites"), "Revoke St Mary's"), "Revoke the site")
     assert {site.name: site.state for site in admin.sites()}["St Mary's"] == "revoked"
     text = visitor.read("/audit", subject="St Mary's")
     assert text.index("site.revoke") < text.index("site.invite")
+
+
+def test_a_site_with_no_network_is_invited_again_in_the_same_way(visitor):
+    first = visitor.post("/sites/invite", site="island", offline="on")
+    sites = visitor.get("/sites")
+    assert "island Invited Works by file" in words(sites)
+    for reply in (first, visitor.press(sites, "Invite again island")):
+        assert Invitation.decode(secret_on(reply)).signer
 
 
 def test_the_webhook_is_set_and_cleared(served, admin, visitor):

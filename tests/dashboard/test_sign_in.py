@@ -79,7 +79,7 @@ def test_a_new_user_sets_a_password_which_ends_their_other_sessions(served, admi
         assert unproven.status_code == 401
         phone.post("/sign-in", name="Newcomer", password=PASSWORD)
         assert phone.is_signed_in
-        visitor.post("/users/newcomer", disabled="true")
+        visitor.press(visitor.get("/users/newcomer"), "Disable the account")
         assert (laptop.is_signed_in, phone.is_signed_in) == (False, False)
 
 

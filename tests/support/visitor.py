@@ -34,13 +34,29 @@ class Visitor:
     def post(self, path, files=None, **fields):
         return self.http.post(path, data={"csrf": self.csrf, **fields}, files=files)
 
+    def press(self, page, button):
+        """Send the form of that button with just the fields that the page gave it."""
+        for action, form in re.findall(
+            r'<form method="post"(?: action="([^"]+)")?(.*?)</form>', page.text, re.S
+        ):
+            if _plain(re.search(r"<button.*</button>", form, re.S)[0]) == button:
+                fields = re.findall(r'name="(\w+)" value="([^"]*)"', form)
+                return self.http.post(
+                    action or page.url, data={name: html.unescape(each) for name, each in fields}
+                )
+        raise AssertionError(f"{page.url} has no button {button!r}")
+
     def read(self, path, **query):
         return words(self.get(path, **query).raise_for_status())
 
 
 def words(reply):
     """What a reader sees of a page."""
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", reply.text)).split())
+    return _plain(reply.text)
+
+
+def _plain(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
 def secret_on(reply):

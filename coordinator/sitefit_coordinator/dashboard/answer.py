@@ -16,6 +16,7 @@ from sitefit.reporting.document import Figure, Section
 from sitefit.reporting.labels import METRICS, VERDICTS, cells, counted
 from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
+from sitefit.results.overview import FEWEST_TO_PREDICT
 from sitefit.results.shapes import Result, Verdict
 from sitefit.stats.estimate import Pooled
 from sitefit_coordinator.dashboard.visit import Visit
@@ -32,6 +33,10 @@ class Headline:
     metric: str
     meaning: str
     pooled: Pooled
+
+    @property
+    def can_predict(self) -> bool:
+        return self.pooled.sites >= FEWEST_TO_PREDICT and self.pooled.prediction_low is not None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _TITLES = {
     413: "That is too large",
     422: "There is a problem",
     500: "Something went wrong",
+    503: "The coordinator is unavailable",
 }
 
 

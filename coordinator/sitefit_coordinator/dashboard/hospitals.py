@@ -23,7 +23,7 @@ def invite(visit: ThisVisit) -> Response:
     request = visit.filled(NewInvitation)
     with visit.database.write() as tx:
         issued = sites.invite(tx, visit.caller, request, visit.base_url, visit.coordinator.authority)
-    return visit.page("invitation.html", issued=issued)
+    return visit.page("invitation.html", issued=issued, by_file=request.offline)
 
 
 @pages.post("/revoke", Rule.ADMIN, again=sites_page)

@@ -22,7 +22,9 @@ Show = Callable[..., Response]
 @dataclass(frozen=True)
 class SessionGuard(Guard):
     def identify(self, tx: Transaction, request: Request) -> Caller:
-        return identify_person(tx, request.cookies.get(SESSION_COOKIE, ""), "session")
+        # Noted before it is authorised, so that a page of refusal keeps the person's navigation.
+        request.state.caller = identify_person(tx, request.cookies.get(SESSION_COOKIE, ""), "session")
+        return request.state.caller
 
 
 class PageRoute(GuardedRoute):

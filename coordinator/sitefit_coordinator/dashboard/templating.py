@@ -23,6 +23,7 @@ PROTOCOLS = {
     "holdout": "Holdout: one share fits, and another is scored",
     "temporal": "Temporal: earlier patients fit, and later ones are scored",
 }
+_PLAN_FILE_ADVICE = re.compile(r" (Add|If a)\b[^.]*[=\[].*")
 _COMMAND = re.compile(r"`([^`\n]+)`")
 
 
@@ -50,7 +51,7 @@ def assets() -> Mapping[str, Asset]:
 @cache
 def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
-    pages.filters |= {"when": when, "commands": _commands}
+    pages.filters |= {"when": when, "commands": _commands, "for_the_form": _for_the_form}
     pages.tests["up_to_date"] = _is_up_to_date
     pages.globals |= {"assets": assets(), "ENDED": ENDED, "MIN_PASSWORD": MIN_PASSWORD}
     pages.globals |= {"METHODS": METHODS, "PROTOCOLS": PROTOCOLS, "VERDICTS": VERDICTS}
@@ -60,8 +61,13 @@ def templates() -> Environment:
 def _is_up_to_date(task: TaskProgress) -> bool:
     """Done, or a monitored site that has reported and only waits for its next period."""
     has_reported = task.result_revision == task.revision
-    is_waiting = task.state is State.QUEUED and task.online and task.code is not Code.PAUSED
+    is_waiting = task.state is State.QUEUED and (task.online or task.by_file) and task.code is not Code.PAUSED
     return task.state is State.DONE or (has_reported and is_waiting)
+
+
+def _for_the_form(warning: str) -> str:
+    """A warning ends with what to write in a plan file, where the form has a box instead."""
+    return _PLAN_FILE_ADVICE.sub("", warning)
 
 
 def _commands(text: object) -> Markup:
