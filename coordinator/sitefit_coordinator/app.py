@@ -29,6 +29,7 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
         for task in running:
             task.cancel()
         await asyncio.wait(running)
+        await asyncio.to_thread(coordinator.studio.close)
 
     app = FastAPI(
         title="sitefit",

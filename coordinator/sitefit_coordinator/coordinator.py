@@ -15,6 +15,7 @@ from sitefit_coordinator.store.database import Database, Transaction, database_u
 from sitefit_coordinator.store.tables import SecretRow, UserRow
 from sitefit_coordinator.store.upgrade import upgrade
 from sitefit_coordinator.studies.results import ResultsCache
+from sitefit_coordinator.studio import Studio
 from sitefit_coordinator.tls import ServerCertificate
 
 ADMIN_TOKEN_FILE = "admin-token"
@@ -30,6 +31,7 @@ class Coordinator:
     authority: str | None = None
     certificate: ServerCertificate | None = None
     results: ResultsCache = field(default_factory=ResultsCache)
+    studio: Studio = field(default_factory=Studio)
     changes: Changes = field(init=False)
     metrics: Metrics = field(init=False)
 

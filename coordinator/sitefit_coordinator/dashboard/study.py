@@ -1,5 +1,6 @@
 """The list of studies, and the page that answers a study's question, with its charts and files."""
 
+from functools import partial
 from typing import Literal
 
 from fastapi import Response
@@ -59,16 +60,18 @@ def figure_file(visit: ThisVisit, study: str, key: str, image: Image) -> Respons
         raise NotFound("These results have no such chart. Reload the study's page.")
     is_current = visit.query("edition") == figure.digest
     headers = {"Cache-Control": "private, max-age=86400, immutable" if is_current else "no-store"}
+    draw = visit.coordinator.studio.draw
     if image == "png":
-        return Response(figure.png(), media_type="image/png", headers=headers)
-    return Response(figure.svg(narrow=image == "narrow.svg"), media_type="image/svg+xml", headers=headers)
+        return Response(draw(figure.png), media_type="image/png", headers=headers)
+    svg = draw(partial(figure.svg, narrow=image == "narrow.svg"))
+    return Response(svg, media_type="image/svg+xml", headers=headers)
 
 
 @pages.get("/studies/{study}/report.{format}", Rule.STUDY_MEMBER)
 def report_file(visit: ThisVisit, study: str, format: Format) -> Response:
     with visit.database.read() as tx:
         report = results.report(tx, find_study(tx, visit.caller, study), visit.coordinator.results)
-    return download(report.file(format), MEDIA_TYPES[format], f"{study}.{format}")
+    return download(visit.coordinator.studio.report(report, format), MEDIA_TYPES[format], f"{study}.{format}")
 
 
 @pages.get("/studies/{study}/archive.zip", Rule.STUDY_MEMBER)

@@ -1,4 +1,4 @@
-"""Charts as images. Vega draws them inside this process, with no browser and no network.
+"""Charts as images. Vega draws them with no browser and no network.
 
 People's words enter a chart only as data, never as an expression, a field's name or an address.
 """

@@ -1,0 +1,31 @@
+import psutil
+
+from tests.coordinator.scene import answer
+from tests.support.command import wait_until
+from tests.support.coordinator import Coordinator
+from tests.support.releases import logistic
+from tests.support.visitor import Visitor
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_drawing_survives_a_workers_death_and_no_worker_survives_the_coordinators(tmp_path):
+    with Coordinator(tmp_path / "home") as served, served.client() as admin, served.enrol("north") as site:
+        admin.publish(logistic())
+        admin.submit({"name": "s", "models": ["m"], "methods": ["as_is"]})
+        answer(site, "north", "s")
+        server = psutil.Process(served.process.pid)
+        with Visitor(served.url, admin.sign_in_link()) as visitor:
+            assert server.children() == []
+            chart = visitor.get("/studies/s/figures/forest-auroc/svg").raise_for_status().text
+            [worker] = [each for each in server.children() if "spawn_main" in " ".join(each.cmdline())]
+            worker.kill()
+            assert visitor.get("/studies/s/figures/forest-auroc/svg").text == chart
+        children = server.children()
+        served.kill()
+        wait_until(lambda: all(map(has_ended, children)), 30)
