@@ -112,7 +112,7 @@ def evaluate(
             notes.append(f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run.")
     decisions = {decision.model: decision for decision in examinations[0].decisions}
     scored = next(each.predictions.rows for each in examinations[0].evaluations if each.predictions)
-    rows = np.sort(examinations[0].cohort.rows[scored])
+    rows = np.sort(examinations[0].cohort.rows[scored]).astype(np.intp)
     return Assessment(results, tuple(dict.fromkeys(notes)), rows, decisions, analysis, named, seed)
 
 

@@ -73,6 +73,7 @@ def test_the_terminal_shows_each_part_that_is_asked_for(site):
         ("--methods as_is,magic", "'as_is', 'rethreshold'"),
         ("--protocol temporal", "--date"),
         ("--outcome died", 'no column "died"'),
+        ("--outcome died", "pass it with --mapping"),
         ("--subgroup sex", "sex=female,male"),
         ("--save d.csv", "would be overwritten"),
     ],

@@ -21,6 +21,9 @@ def test_recalibration_is_advised_only_for_a_fault_that_it_mends():
         [verdict], metrics = found.verdicts, found.results[0].metrics
         if verdict.choice == "recalibrate":
             assert excludes(metrics["calibration_intercept"], 0) or excludes(metrics["calibration_slope"], 1)
+        if "calibration_holds" in verdict.evidence:
+            doubt = excludes(metrics["oe_ratio"], 1) or excludes(metrics["calibration_slope"], 1)
+            assert ("needs watching" in verdict.sentence, "no need" in verdict.sentence) == (doubt, not doubt)
         overruled += {"calibration_holds", "coefficients_differ"} <= set(verdict.evidence)
     assert overruled
 

@@ -99,7 +99,7 @@ def _verdict_sentence(finding: Finding, as_is: Result | None, gains: Mapping[str
         need = f"a verdict needs {needed} scored patients with the outcome and {needed} without"
         return f"{_ADVICE[choice]}{found}: {'; so far, '.join([need, *reasons])}."
     if choice == "no_discrimination":
-        reasons = [f"it is not shown to rank patients better than chance{_quoted(metrics, auroc='AUROC')}"]
+        reasons = [_no_discrimination(metrics)]
     said = " and ".join(filter(None, [", ".join(reasons[:-1]), *reasons[-1:]]))
     if "brier" in gains and gains["brier"].value is not None:
         change = interval(gains["brier"], 4, sign="+")
@@ -133,9 +133,16 @@ def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
     level = _side(metrics, "oe_ratio", "too high", "too low", "wrong")
     spread = _side(metrics, "calibration_slope", "too extreme", "too alike", "wrongly spread")
     rates = _quoted(metrics, sensitivity="sensitivity", specificity="specificity")
+    # The closed test allows for every update at once, so it can keep risks that one interval calls in doubt.
+    limits = (metrics[key] for key in ("oe_ratio", "calibration_slope") if key in metrics)
+    doubt = any(
+        each.low is not None and each.high is not None and not each.low <= 1 <= each.high for each in limits
+    )
+    kept = "the data show no need to update its risks"
+    if doubt:
+        kept = "its calibration needs watching but passes the overall test"
     return {
-        "calibration_holds": "the data show no need to update its risks"
-        + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
+        "calibration_holds": kept + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
         # The test is of the intercept, whose interval can exclude 0 where the wider one of O/E includes 1.
         "intercept_differs": f"its risks are {level} on average"
         + _quoted(metrics, oe_ratio="O/E", calibration_intercept="intercept"),
@@ -145,6 +152,13 @@ def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
         "threshold_holds": f"its threshold is not shown to miss the target{rates}",
         "threshold_misses": f"its threshold does not meet the target{rates}",
     }[evidence]
+
+
+def _no_discrimination(metrics: Mapping[str, Estimate]) -> str:
+    auroc = _quoted(metrics, auroc="AUROC")
+    if "auroc" in metrics and (metrics["auroc"].high or 1) < 0.5:
+        return f"it ranks patients backwards{auroc}, so check how the outcome is coded"
+    return f"it is not shown to rank patients better than chance{auroc}"
 
 
 def _side(metrics: Mapping[str, Estimate], key: str, under_one: str, over_one: str, unknown: str) -> str:

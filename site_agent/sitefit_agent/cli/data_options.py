@@ -1,9 +1,33 @@
 """The options that every local command shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from sitefit.errors import BadInput
+
+
+@contextmanager
+def _naming_the_option() -> Iterator[None]:
+    """The reader's messages point to dataset.toml, which an agent has and a local command may not."""
+    try:
+        yield
+    except BadInput as error:
+        if "dataset.toml" not in str(error):
+            raise
+        raise BadInput(
+            f"{error}\nIf you have no dataset.toml, write one and pass it with --mapping."
+        ) from None
+
+
+def _mapping(context: typer.Context, path: Path | None) -> Path | None:
+    if path is None:
+        context.with_resource(_naming_the_option())
+    return path
+
 
 DataFile = Annotated[
     Path,
@@ -20,6 +44,11 @@ PatientIdOption = Annotated[
 DateOption = Annotated[str | None, typer.Option("--date", metavar="COLUMN", help="The column of dates.")]
 MappingOption = Annotated[
     Path | None,
-    typer.Option("--mapping", metavar="FILE", help="A dataset.toml that maps columns, values and units."),
+    typer.Option(
+        "--mapping",
+        metavar="FILE",
+        callback=_mapping,
+        help="A dataset.toml that maps columns, values and units.",
+    ),
 ]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Fixes splits and resamples.")]
