@@ -32,7 +32,7 @@ USUAL_CASES = 3000
 
 @dataclass(frozen=True)
 class SiteCases:
-    """`own_neighbours` is the share of its cases' nearest cases that are its own; `by_chance`, if sites were alike."""
+    """The share of its cases' neighbours that are its own: as found, and as it would be by chance."""
 
     site: str
     cases: int
@@ -60,7 +60,9 @@ class Embedding:
             )
             for place, (each, look) in enumerate(zip(self.sites, LOOKS, strict=False))
         )
-        x, y = (Axis.fitting(f"t-SNE {axis + 1}", self.points[:, axis].tolist()) for axis in range(2))
+        x, y = (
+            Axis.fitting(f"t-SNE {axis + 1}", self.points[:, axis].tolist(), format="~f") for axis in range(2)
+        )
         rows = (
             {"Site": each.site, "Cases": f"{each.cases:,}", "Drawn": f"{each.drawn:,}"}
             | {"Neighbours from the same site": f"{each.own_neighbours:.0%}"}
@@ -71,8 +73,8 @@ class Embedding:
         return Figure(
             key="tsne",
             title=title,
-            reading="Each point is a patient, and similar patients lie close. An island of one colour is a site "
-            "unlike the rest. The axes, and the distances between islands, have no meaning.",
+            reading="Each point is a patient, and similar patients lie close. An island of one colour is a "
+            "site unlike the rest. The axes, and the distances between islands, have no meaning.",
             alternative=f"Scatter plot of {len(self.points):,} patients from {len(self.sites)} sites.",
             table=Table.of(title, rows, note),
             chart=Scatter(series, x, y),
@@ -92,7 +94,7 @@ def tsne(
     mapping: Mapping = None,
     seed: int = 0,
 ) -> Embedding:
-    """Lay out the patients with the outcome in two dimensions, at up to six `sites`: by default, those with most.
+    """Lay out the patients with the outcome at up to six `sites`: by default, those that have most.
 
     Features are imputed and standardised over all of those sites at once, since scaling each apart would hide
     how they differ. Past `most_cases`, a random sample is drawn.

@@ -80,6 +80,4 @@ def simulate(
 
     for path in write_hospitals(folder, most_patients=patients, seed=seed):
         print(path)
-    tell(
-        "These patients are simulated. Each .toml describes the .csv beside it, and can be given in its place."
-    )
+    tell("These patients are simulated. Give a command the .toml in place of the .csv beside it.")

@@ -115,6 +115,6 @@ def _check_development(site: str, events: int, others: int, *, parameters: int) 
         )
     if parameters > (most := int((events + others) // policy.patients_per_parameter)):
         raise BadInput(
-            f"The model would have {parameters:,} parameters, and the {events + others:,} patients of {site}, "
-            f"the largest site, may release at most {most:,}. Give fewer --features."
+            f"The model would have {parameters:,} parameters, and the {events + others:,} patients of "
+            f"{site}, the largest site, may release at most {most:,}. Give fewer --features."
         )
