@@ -115,6 +115,7 @@ def test_a_lead_steers_a_study_to_its_archive(study, served, admin, visitor):
     assert all(
         each in history for each in ("Locked by admin", "2 looks", "Superseded", "A corrected extract")
     )
+    assert "Coefficient intercept -1 x 1 z 0.5" in visitor.read(f"{here}/report.html")
     assert zipfile.ZipFile(io.BytesIO(visitor.get(f"{here}/archive.zip").content)).testzip() is None
 
 

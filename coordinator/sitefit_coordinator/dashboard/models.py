@@ -11,6 +11,7 @@ from sitefit.models.model import Model
 from sitefit.protocol.base import ModelReference
 from sitefit.protocol.registry import PublishedModel
 from sitefit.protocol.study import StudySummary
+from sitefit.reporting.account import coefficients
 from sitefit.reporting.document import Table
 from sitefit_coordinator import registry
 from sitefit_coordinator.access import Rule, find_study
@@ -51,13 +52,12 @@ def model_page(visit: ThisVisit, model: ModelReference) -> Response:
         published = registry.find_offered(tx, model)
         description = describe(Model.from_bytes(registry.file(tx, published.digest), source=model))
         studies = record.listing(tx, visit.caller, STUDIES_SHOWN, visit.offset, published.digest)
-        coefficients = tuple((term, f"{value:.6g}") for term, value in description.coefficients)
         return visit.page(
             "model.html",
             model=published,
             facts=[(name, text) for name, text in description.facts() if name not in ("Model", "Made from")],
             inputs=Table("Inputs", _INPUTS, tuple(description.inputs())),
-            coefficients=Table("Coefficients", ("Term", "Coefficient"), coefficients),
+            coefficients=coefficients(description),
             parents={digest: registry.with_digest(tx, digest) for digest in published.card.lineage},
             latest=registry.latest_version(tx, published.name),
             studies=studies,

@@ -1,5 +1,7 @@
 """A study's results, derived from its releases when first read, and its archive."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
@@ -7,13 +9,16 @@ from threading import Lock
 from cachetools import LRUCache
 
 from sitefit.archive import Archive, installed_versions
+from sitefit.models.description import Description, describe
+from sitefit.models.model import Model
+from sitefit.protocol.registry import PublishedModel
 from sitefit.protocol.study import Study
 from sitefit.reporting.study import StudyReport
 from sitefit.results.export import to_json
 from sitefit.results.shapes import Results
 from sitefit.results.study import study_results
 from sitefit_coordinator import registry
-from sitefit_coordinator.refusals import Conflict, NotFound
+from sitefit_coordinator.refusals import Conflict, NotFound, Refusal
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import StudyRow
 from sitefit_coordinator.studies import record
@@ -71,14 +76,26 @@ def release(tx: Transaction, study: StudyRow, digest: str) -> bytes:
 def report(tx: Transaction, study: StudyRow, cache: ResultsCache) -> StudyReport:
     """All that the report needs. Make its file once the transaction has ended, since that takes seconds."""
     described = record.describe(tx, study)
+    models = [registry.find(tx, model.reference) for model in described.pinned.models]
     return StudyReport(
         study=described,
         development=record.describe(tx, study.development) if study.development else None,
         results=cache.of(tx, study).results,
-        models=[registry.find(tx, model.reference) for model in described.pinned.models],
+        models=models,
+        descriptions=_equations(tx, models),
         releases=record.release_bytes(tx, described.standing(len(described.plans)).values()),
         versions=installed_versions(),
     )
+
+
+def _equations(tx: Transaction, models: Sequence[PublishedModel]) -> dict[str, Description]:
+    """The logistic models, but for any that a site has taken back by withdrawing."""
+    described = {}
+    for model in (each for each in models if each.kind == "logistic"):
+        with suppress(Refusal):
+            digest = registry.find_offered(tx, model.reference).digest
+            described[digest] = describe(Model.from_bytes(registry.file(tx, digest)))
+    return described
 
 
 def archive(tx: Transaction, study: StudyRow, cache: ResultsCache) -> bytes:

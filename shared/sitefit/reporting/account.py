@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from sitefit.protocol.feature import Feature
 from sitefit.protocol.plan import Analysis, Develop, Method, Plan, Protocol
@@ -11,6 +12,9 @@ from sitefit.reporting.document import Facts, Section, Table
 from sitefit.reporting.labels import METHODS, listed
 from sitefit.results.sentences import LOCAL_SCALING_NOTE
 from sitefit.results.shapes import Result, Results
+
+if TYPE_CHECKING:
+    from sitefit.models.description import Description
 
 STATEMENT = {
     "eligibility": "Who is eligible",
@@ -82,7 +86,17 @@ def unstated(stated: Statement) -> list[str]:
     return [name.lower() for part, name in STATEMENT.items() if not getattr(stated, part)]
 
 
-def model_section(model: ModelSummary, name: str) -> Section:
+def coefficients(model: "Description") -> Table:
+    """Enough to work out a logistic model's risks by hand. Other kinds give no rows."""
+    units = "inputs standardised at each site" if model.scaling == "local" else "inputs in their own units"
+    note = f"The terms add up to the log odds L, for {units}."
+    if model.recalibration:
+        note += " The model then replaces L by {:.6g} + {:.6g} × L.".format(*model.recalibration)
+    rows = ({"Term": term, "Coefficient": f"{value:.6g}"} for term, value in model.coefficients)
+    return Table.of(f"Coefficients of {model.name}", rows, note)
+
+
+def model_section(model: ModelSummary, name: str, description: "Description | None" = None) -> Section:
     card = model.card
     facts = {
         "Kind": KINDS[model.kind],
@@ -97,7 +111,7 @@ def model_section(model: ModelSummary, name: str) -> Section:
         "Developed on": "Simulated data" if card.simulated else "",
         "SHA-256": model.digest,
     }
-    return Section.of(name, Facts.of(facts))
+    return Section.of(name, Facts.of(facts), coefficients(description) if description else None)
 
 
 def protocol(analysis: Analysis) -> str:

@@ -1,7 +1,7 @@
 """A study's report: the finding first, then the order of the TRIPOD+AI checklist."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
@@ -19,33 +19,35 @@ from sitefit.results.shapes import Results
 
 if TYPE_CHECKING:
     from sitefit.archive import Archive
+    from sitefit.models.description import Description
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyReport:
-    """`releases` are their bytes by digest. `versions` are of the packages that derived the `results`."""
+    """`descriptions` and `releases` are by digest. `versions` are of the packages that derived `results`."""
 
     study: Study
     development: Study | None
     results: Results
     models: Sequence[ModelSummary]
+    descriptions: "Mapping[str, Description]" = field(default_factory=dict)
     releases: Mapping[str, bytes]
     versions: Mapping[str, str]
 
     @classmethod
     def of_archive(cls, archive: "Archive") -> Self:
         """It reports the results that were locked, whatever version of sitefit reads them."""
+        from sitefit.models.description import describe
         from sitefit.models.model import Model
 
         pinned = archive.study.pinned.models
+        models = {each.digest: Model.from_bytes(archive.models[each.digest]) for each in pinned}
         return cls(
             study=archive.study,
             development=archive.development,
             results=export.from_json(archive.results),
-            models=[
-                ModelSummary.of(Model.from_bytes(archive.models[each.digest]), each.version)
-                for each in pinned
-            ],
+            models=[ModelSummary.of(models[each.digest], each.version) for each in pinned],
+            descriptions={digest: describe(model) for digest, model in models.items()},
             releases=archive.releases,
             versions=archive.versions,
         )
@@ -128,7 +130,11 @@ class StudyReport:
                 ),
             ),
             Section.of(
-                "Models (item 22)", *(account.model_section(each, each.reference) for each in self.models)
+                "Models (item 22)",
+                *(
+                    account.model_section(each, each.reference, self.descriptions.get(each.digest))
+                    for each in self.models
+                ),
             ),
             Section.of(
                 "Sample size (item 10)",
