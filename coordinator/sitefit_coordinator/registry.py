@@ -1,11 +1,15 @@
 """Published models: immutable, addressed by digest, and named `name@version`."""
 
-from sqlalchemy import func, select
+from collections.abc import Sequence
+
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import aliased
 
 from sitefit.models.model import Model
 from sitefit.protocol.codes import Code
 from sitefit.protocol.people import Page
 from sitefit.protocol.registry import ModelSummary, PublishedModel, check_publishable
+from sitefit.protocol.task import State
 from sitefit_coordinator.refusals import Conflict, NotFound
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import FileRow, ModelRow, TaskRow, moment
@@ -53,10 +57,9 @@ def find(tx: Transaction, reference: str) -> PublishedModel:
 
 
 def find_offered(tx: Transaction, reference: str) -> PublishedModel:
-    """For reading a model's weights, or starting a study of it. A site that withdraws takes its model back."""
+    """For reading a model's weights or pinning it in a plan. A site that withdraws takes its model back."""
     model = find(tx, reference)
-    withdrawals = select(TaskRow).where(TaskRow.code == Code.WITHDRAWN)
-    for task in tx.scalars(withdrawals).all() if model.published_by.startswith("site ") else ():
+    for task in _withdrawals(tx) if model.published_by.startswith("site ") else ():
         pinned = (task.study.sequel or task.study).plan.pinned
         if any((each.digest, each.released_by) == (model.digest, task.site.name) for each in pinned.models):
             raise Conflict(
@@ -64,6 +67,14 @@ def find_offered(tx: Transaction, reference: str) -> PublishedModel:
                 "from that study. Choose another model."
             )
     return model
+
+
+def _withdrawals(tx: Transaction) -> Sequence[TaskRow]:
+    """A site that has since been asked again, and has released, is back in the study."""
+    later = aliased(TaskRow)
+    same = (later.study_id == TaskRow.study_id, later.site_id == TaskRow.site_id)
+    is_back = exists().where(*same, later.state == State.DONE)
+    return tx.scalars(select(TaskRow).where(TaskRow.code == Code.WITHDRAWN, ~is_back)).all()
 
 
 def with_digest(tx: Transaction, digest: str) -> PublishedModel | None:

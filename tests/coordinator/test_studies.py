@@ -297,3 +297,12 @@ def test_a_site_that_withdraws_takes_its_model_back_and_the_study_goes_on(scene,
     scene.submit(name="later", models=["s-north"])
     scene.finish("north")
     assert {row.model for row in scene.results().results} == {"s-east@1", "s-north@1"}
+
+
+def test_a_model_released_after_a_return_is_offered(scene):
+    scene.submit(**DEVELOP)
+    scene.report("east", "refused", Code.WITHDRAWN, study="s-develop")
+    scene.change(lifecycle.retry, "east")
+    for site in ("north", "east"):
+        scene.finish(site, study="s-develop")
+    assert scene.read(registry.find_offered, "s-east").published_by == "site east"
