@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from threading import Lock
 
 from cachetools import LRUCache
@@ -23,23 +22,25 @@ from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import StudyRow
 from sitefit_coordinator.studies import record
 
-CACHED_STUDIES = 64
+# Counted as JSON, since one study can be a hundred times the size of another.
+CACHED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
 class Derived:
     results: Results
+    json: bytes
 
-    @cached_property
-    def json(self) -> bytes:
-        return to_json(self.results)
+    def weight(self) -> int:
+        """The largest results are the slowest to derive, so none is too large to keep."""
+        return min(len(self.json), CACHED_BYTES)
 
 
 class ResultsCache:
     """Keyed by a study's edition, so an entry cannot go stale, whichever replica made the change."""
 
     def __init__(self) -> None:
-        self._recent: LRUCache[tuple[str, int], Derived] = LRUCache(CACHED_STUDIES)
+        self._recent: LRUCache[tuple[str, int], Derived] = LRUCache(CACHED_BYTES, Derived.weight)
         self._lock = Lock()
 
     def of(self, tx: Transaction, study: StudyRow, plan: int | None = None) -> Derived:
@@ -48,7 +49,8 @@ class ResultsCache:
         with self._lock:
             derived = self._recent.get(key)
         if derived is None:
-            derived = Derived(_derive(tx, record.describe(tx, study), plan))
+            results = _derive(tx, record.describe(tx, study), plan)
+            derived = Derived(results, to_json(results))
             with self._lock:
                 self._recent[key] = derived
         return derived
