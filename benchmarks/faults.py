@@ -6,9 +6,11 @@ After each, both sites must have exactly the result of an undisturbed study.
 
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import takewhile
 from pathlib import Path
 
 from tests.faults.faults import WITH_POSTGRES, random_faults, suffer
@@ -19,13 +21,13 @@ from tests.support.postgres import Postgres
 NETWORKS = 4
 
 
-def run(numbered):
+def run(numbered, stopped):
     with (
         tempfile.TemporaryDirectory() as folder,
         Postgres() as postgres,
         Network(Path(folder), postgres=postgres) as network,
     ):
-        for number, fault in numbered:
+        for number, fault in takewhile(lambda _: not stopped.is_set(), numbered):
             try:
                 suffer(network, fault)
             except BaseException:
@@ -39,8 +41,14 @@ def run(numbered):
 def main(count=200, seed=0):
     faults, start = list(random_faults(seed, count, WITH_POSTGRES)), time.perf_counter()
     numbered = list(enumerate(faults, start=1))
+    stopped = threading.Event()
     with ThreadPoolExecutor(NETWORKS) as pool:
-        list(pool.map(run, [numbered[first::NETWORKS] for first in range(NETWORKS)]))
+        runs = [pool.submit(run, numbered[first::NETWORKS], stopped) for first in range(NETWORKS)]
+        try:
+            for finished in as_completed(runs):
+                finished.result()
+        finally:
+            stopped.set()
     victims = Counter(fault.victim for fault in faults)
     print(", ".join(f"{victim} {times}" for victim, times in victims.most_common()))
     print(f"{count} faults in {time.perf_counter() - start:.0f} s: nothing lost, and nothing doubled.")

@@ -1,4 +1,4 @@
-"""An HTTP relay on loopback. It balances between replicas, records what passes, and breaks chosen requests."""
+"""An HTTP relay on loopback. It balances between replicas, records traffic, and breaks chosen requests."""
 
 import itertools
 import socket
