@@ -141,6 +141,13 @@ def test_evaluations_past_the_limit_are_held_and_repeats_are_not_counted():
     site.release(FRAME, models[2])
 
 
+def test_holdout_pairs_unidentified_patients_and_counts_each_new_test_set():
+    site, first = Site(Policy(max_evaluations=2), identified=False), logistic()
+    release = site.release(FRAME, first, logistic("other", w=1.0), protocol="holdout")
+    assert [(each.model, each.against_model) for each in release.sections[0].pairings] == [("other@1", "m@1")]
+    assert Code.HELD_MANY_EVALUATIONS in site.submit(FRAME, first, protocol="holdout").codes
+
+
 def test_a_hold_has_its_bytes_and_every_reason():
     site = Site(Policy(max_evaluations=1))
     site.release(FRAME)
