@@ -32,7 +32,17 @@ FORMAT = 1
 _MANIFEST = "manifest.json"
 # Few, since a row may hold a model file.
 _ROWS_AT_ONCE = 50
-_DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, IntegrityError, DataError)
+_DAMAGE = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    IntegrityError,
+    DataError,
+)
 
 
 class Manifest(BaseModel):
