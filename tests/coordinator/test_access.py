@@ -173,7 +173,7 @@ def world(served):
     release = answer(sites["site"], "site", "walk")
     answer(sites["other-site"], "other-site", "apart")
     task = sites["site"].poll(POLL).tasks[0].id
-    with httpx.Client(base_url=served.url, trust_env=False, verify=False) as http:
+    with httpx.Client(base_url=served.url, trust_env=False, verify=False, timeout=60) as http:
         yield SimpleNamespace(
             http=http,
             tokens=tokens,

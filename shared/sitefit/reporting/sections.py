@@ -34,7 +34,7 @@ def _methods(view: View) -> Blocks:
 def _monitoring(view: View) -> Blocks:
     alerts = view.here(view.of_model(view.results.alerts))
     return [
-        Bullets(tuple(f"{each.site}: {each.sentence}" for each in alerts)),
+        Bullets(tuple(each.sentence for each in alerts)),
         _gallery(trends.trend(view, key) for key in dict.fromkeys([view.metric, *_WATCHED])),
     ]
 
