@@ -185,3 +185,10 @@ def test_a_warm_worker_never_serves_replaced_data(site, extract):
     os.utime(extract, ns=(written.st_atime_ns, written.st_mtime_ns))
     assert extract.stat().st_size == written.st_size
     assert last.read(site.dataset()).digest != first.digest
+
+
+def test_whoever_signs_off_is_told_what_is_at_stake(site, extract):
+    scene.work(site, scene.hand_over(site))
+    scene.write_rows(extract, scene.patients()[1:])
+    [held] = holds.of_task(site, scene.work(site, scene.hand_over(site, "second")))
+    assert "could show those patients' outcomes" in held.reasons[0]

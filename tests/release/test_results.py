@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
@@ -12,6 +13,7 @@ import pytest
 
 from sitefit.results.export import COLUMNS, filtered, from_json, tidy_rows, to_csv, to_json
 from sitefit.results.study import study_results
+from sitefit.results.text import print_results
 from sitefit.stats.pooling import pool_metric
 from sitefit.stats.rates import wilson
 from sitefit.stats.summary import metrics
@@ -279,8 +281,11 @@ def test_tidy_rows_are_safe_in_a_spreadsheet(results):
     assert any(each["value"].startswith("-") for each in rows)
 
 
-def test_a_site_under_the_floor_is_not_told_that_its_events_are_enough():
-    [sent] = run_study({"swiss": table(tp=400, fn=100, tn=4, fp=4)}).results
+def test_a_site_under_the_floor_is_listed_and_not_told_that_its_events_are_enough(capsys):
+    found = run_study({"swiss": table(tp=400, fn=100, tn=4, fp=4)})
+    print_results(found)
+    assert re.search(r"swiss +as_is +510 +500 +–", capsys.readouterr().out)
+    [sent] = found.results
     assert (sent.metrics["auroc"].value, sent.precision) == (None, None)
     assert "too few patients" in sent.metrics["auroc"].reason
 

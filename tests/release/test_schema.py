@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from sitefit.errors import BadInput
 from sitefit.protocol.checking import read_release
 from sitefit.protocol.codes import Code
-from sitefit.protocol.figures import Score, Totals
+from sitefit.protocol.figures import Cell, Score, Totals
 from sitefit.protocol.release import Release
-from sitefit.protocol.task import State
+from sitefit.protocol.task import Poll, State, Status
 from sitefit.results.export import to_plain
 from sitefit.results.study import study_results
 from sitefit_agent.release.status import gate_status
@@ -185,3 +185,11 @@ def test_the_idle_agent_and_the_client_need_no_numpy():
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; assert 'numpy' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize(
+    "message", [Status(state="failed"), Poll(protocol=1, version="0.1.0"), Cell(errors=10)]
+)
+def test_no_message_can_be_built_with_an_unknown_field(message):
+    with pytest.raises(ValueError, match="Extra inputs"):
+        type(message)(**dict(message), note="a cell")

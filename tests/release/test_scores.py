@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from sitefit.protocol.release import BAND_EDGES
+from sitefit_agent.release.bands import risk_bands
+from sitefit_agent.release.counts import Sample
 from tests.support.releases import Site, logistic, patients, run_study, table
 
 ADAPTING = ["as_is", "rethreshold", "recalibrate"]
@@ -132,3 +134,10 @@ def test_fitted_values_leave_only_when_the_plan_asks():
     assert sent.recalibration == tuple(round(value, 2) for value in exact.recalibration)
     assert sent.threshold == float(f"{exact.threshold:.2g}") != exact.threshold
     assert asked.variables[0].quartiles[1] == float(f"{frame.x.median():.3g}")
+
+
+@pytest.mark.parametrize(("events", "starts"), [(8, [0, 0.15, 0.4, 0.6, 0.8]), (7, [0, 0.4, 0.6, 0.8])])
+def test_a_band_stands_alone_with_8_events_and_not_with_7(events, starts):
+    risk = np.repeat([0.12, 0.35, 0.55, 0.75, 0.95], 40)
+    outcome = np.concatenate([np.arange(40) < count for count in (events, 20, 20, 20, 20)])
+    assert [band.start for band in risk_bands(Sample(outcome, None), risk, sent=[])] == starts

@@ -54,9 +54,9 @@ def print_results(results: Results) -> None:
 
 def _performance(results: Sequence[Result]) -> None:
     rows = [row for row in results if any(each.value is not None for each in row.metrics.values())]
-    _table(
-        "Discrimination, with 95% intervals", (_counted(row) | _cells(row.metrics, _RANKING) for row in rows)
-    )
+    # A site with no figures keeps its row here, or it would seem not to have answered.
+    listed = (_counted(row) | _cells(row.metrics, _RANKING) for row in results if row.site or row in rows)
+    _table("Discrimination, with 95% intervals", listed)
     _table(
         "Calibration (O/E and slope are ideally 1)",
         (_subject(row) | _cells(row.metrics, _CALIBRATION) | _threshold(row) for row in rows),
@@ -131,7 +131,7 @@ def _comparisons(results: Results) -> None:
 
 
 def _subgroups(results: Results) -> None:
-    named = [(row, {"Group": f"{row.grouping}: {' + '.join(row.levels)}"}) for row in results.subgroups]
+    named = [(row, {"Group": f"{row.grouping}: {row.label}"}) for row in results.subgroups]
     _table(
         "Subgroups",
         (_subject(row) | group | _counted(row) | _cells(row.metrics, _BRIEF) for row, group in named),

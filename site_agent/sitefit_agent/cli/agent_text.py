@@ -47,7 +47,7 @@ def print_holds(holds: Sequence["HeldRelease"]) -> None:
             f"\nHeld release {held.digest}"
             + (f"\nPeriod from {period.start} up to {period.end}" if period else "")
         )
-        print_section("Why it is held", [code.meaning for code in held.codes])
+        print_section("Why it is held", held.reasons)
         print(f"\nThe {len(held.content):,} bytes that would leave, with only spaces and line breaks added")
         print(held.spaced)
 

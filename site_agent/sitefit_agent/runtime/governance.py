@@ -35,6 +35,8 @@ _NOT_PROTECTED = Bullets(
         "A reader who already knows nearly every other patient's record.",
         "Inferring who was in the data from the weights of a model that the site signs off.",
         "Narrowing a hidden count by combining several releases.",
+        "Subtracting the results for two outcomes that differ for only a few patients.",
+        "Subtracting from releases that the ledger has forgotten, if the agent's folder is lost or restored.",
         "What a refusal or a failure code reveals, such as that the site has few patients.",
         "When the agent calls, from which network address, and how long a task takes.",
         "Copies that others made of a result or a model before the site withdrew.",
@@ -113,8 +115,8 @@ def _stored(site: Site) -> Section:
         *((f"{home.state_path.name}: {table}", holds) for table, holds in TABLES.items()),
     )
     blocks = (
-        f"The agent's files are in {home.path}, and only its own user can open them. It makes no copy of "
-        "the data on disk, and its log holds no cell.",
+        f"The agent's files are in {home.path}, and only its own user can open them. It keeps no copy of "
+        "the extract, though the ledger is pseudonymous data. Its log holds no cell.",
         Table("The agent's files", ("Place", "Holds"), rows),
         "The coordinator stores each release as it was received, each task's state, the agent's version, "
         + (

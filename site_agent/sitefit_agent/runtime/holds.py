@@ -16,6 +16,16 @@ from sitefit_agent.runtime.approvals import Signature
 from sitefit_agent.runtime.site import Site
 from sitefit_agent.runtime.tasks import LocalTask
 
+_TO_WEIGH = {
+    Code.HELD_SIMILAR_POPULATION: "Only a few were added, removed or changed, and subtracting the two "
+    "releases could show those patients' outcomes. Find out what changed in the extract, and whether the "
+    "lead could know who they are.",
+    Code.HELD_MANY_EVALUATIONS: "Models that differ for one patient can show that patient's outcome. Ask the "
+    "lead why so many are needed.",
+    Code.HELD_WEIGHTS: "Its weights can show who was in the data, and anyone who can sign in to the "
+    "coordinator will be able to download the model.",
+}
+
 
 class HeldRelease(Closed):
     """`ledger_size` is how much of the ledger it has been compared with."""
@@ -28,6 +38,11 @@ class HeldRelease(Closed):
     @property
     def digest(self) -> str:
         return digest_of(self.content)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it is held, with what the person who decides should weigh."""
+        return [f"{code.meaning} {_TO_WEIGH.get(code, '')}".strip() for code in self.codes]
 
     @property
     def spaced(self) -> str:

@@ -49,7 +49,8 @@ TABLES = {
     "tasks": "Each study's plan and state, and the cause of a failure, which may quote a few cells.",
     "decisions": "Approvals, refusals and withdrawals, with names and reasons.",
     "models": "The model files of open studies.",
-    "ledger": "Keyed hashes of the identifiers and cells behind each release. Treat them as personal data.",
+    "ledger": "Keyed hashes of the identifiers and cells behind each release. The key is in the same file, "
+    "so guard it like the extract.",
     "holds": "Releases that wait for a sign-off.",
     "held_entries": "What those releases would add to the ledger.",
     "outbox": "Every release, byte for byte, with its receipt.",
