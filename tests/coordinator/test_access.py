@@ -75,6 +75,8 @@ PAGES = {
     "POST /models": LEADS,
     "POST /sites/invite": ADMIN,
     "POST /sites/revoke": ADMIN,
+    "POST /sites/export": ADMIN,
+    "POST /sites/import": ADMIN,
     "GET /users": ADMIN,
     "POST /users": ADMIN,
     "GET /users/{user}": ADMIN,
