@@ -24,6 +24,8 @@ from tests.support.postgres import Postgres
 from tests.support.relay import Relay
 
 SAMPLES = 50
+# Each replica has a pool of 40 and a few more, however many agents wait.
+MAX_THREADS = 100
 STUDY_SECONDS = 600
 
 
@@ -88,12 +90,13 @@ def main(count=500):
         pool = ThreadPoolExecutor(count)
         running = [pool.submit(run_agent, client, release) for client in sites.values()]
         agents.await_online(admin, sites)
-        # The threads that the first rush needed end after ten idle seconds.
+        # Past the first rush, whose idle threads begin to end after ten seconds.
         time.sleep(12)
         polls, threads, connections, in_use = sample_waiting(relay, replicas, database)
         print(f"With {polls} polls open, both replicas together have {threads} threads,")
         print(f"  and {connections} pooled database connections, of which {in_use} are in use.")
         assert polls >= 0.9 * count and in_use <= 2, "waiting polls hold database connections"
+        assert threads <= MAX_THREADS, "waiting polls hold threads"
 
         start, cpu = time.perf_counter(), cpu_seconds(replicas)
         admin.submit(agents.plan("large", sites))
