@@ -14,7 +14,7 @@ from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.legend import GUIDE, LOOKS, Look
 from sitefit.reporting.charts.plot import Point, Series
 from sitefit.reporting.charts.scatter import Scatter
-from sitefit.reporting.document import Document, Figure, Section, Table
+from sitefit.reporting.document import Document, Figure, Gallery, Section, Table
 from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
 from sitefit_agent import develop
 
@@ -96,7 +96,6 @@ def panel(title, errors, approach, limits):
         table=Table.of(title, rows),
         chart=Scatter((Series("One sample", tuple(dots), LOOKS[0], joined=False), zero, *means), x, limits),
         simulated=False,
-        printed_with_table=True,
     )
 
 
@@ -129,8 +128,8 @@ def main(command=None):
         title="Sample size and optimism",
         subtitle=f"After Collins et al. 2024. On all {len(frame):,} patients, the AUROC is {large:.3f}.",
         sections=(
-            Section.of("After Figure 2", second, key="second"),
-            Section.of("After Figure 3", *third, key="third"),
+            Section.of("After Figure 2", second, second.table, key="second"),
+            Section.of("After Figure 3", Gallery(tuple(third)), *(each.table for each in third), key="third"),
         ),
     )
     write_document(arguments.out, document)

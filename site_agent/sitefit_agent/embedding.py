@@ -126,7 +126,7 @@ def tsne(
     return Embedding(
         points=layout.fit_transform(inputs).astype(float),
         site=place[cases],
-        rows=cohort.rows[cases],
+        rows=cohort.rows[cases].astype(np.intp),
         sites=_mixing(inputs, place[cases], {name: cases_at[name] for name in names}),
         simulated=snapshot.dataset.simulated,
     )

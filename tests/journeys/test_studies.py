@@ -72,7 +72,6 @@ def test_holding_out_each_agent_agrees_with_the_pooled_file(ist, lead, countries
     assert len(held_out) == len(pooled.result.clusters) == 7
     for cluster in pooled.result.clusters:
         rounding = 0.0005 if cluster.events >= 100 else 0.005
-        print(cluster.cluster, cluster.events, held_out[cluster.cluster], cluster.metrics["auroc"].value)
         assert held_out[cluster.cluster] == pytest.approx(
             cluster.metrics["auroc"].value, abs=0.003 + rounding
         )

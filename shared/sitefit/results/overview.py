@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sitefit.protocol.findings import Choice
 from sitefit.results.pooled import count_of
-from sitefit.results.shapes import Result, Results
+from sitefit.results.shapes import Result, Results, Verdict
 from sitefit.stats.estimate import Estimate, Pooled
 
 # From three sites a prediction interval has one degree of freedom, and can put O/E anywhere from 0 to 1,000.
@@ -35,7 +35,7 @@ def finding(model: str, results: Results, *, sites: int, reported: int) -> str:
         _ranking(subject, _summary("auroc", pooled, rows), rows),
         _calibration(_summary("oe_ratio", pooled, rows)),
         _miscalibrated_sites([each.metrics["oe_ratio"] for each in rows]),
-        _verdicts(Counter(each.choice for each in results.verdicts if each.model == model)),
+        _verdicts([each for each in results.verdicts if each.model == model]),
         f"{sites - reported} of {count_of(sites, 'site')} sent no result." if reported < sites else "",
     )
     return " ".join(filter(None, sentences))
@@ -91,12 +91,17 @@ def _miscalibrated_sites(ratios: Sequence[Estimate]) -> str:
     return f"Site by site, they are {' and '.join(said)}." if said and len(limits) > 1 else ""
 
 
-def _verdicts(choices: Counter[Choice]) -> str:
+def _verdicts(verdicts: Sequence[Verdict]) -> str:
+    # A yes/no test stays as it is because nothing in it can be changed, which is no advice to keep it.
+    stuck = [each for each in verdicts if each.choice == "as_is" and "threshold_misses" in each.evidence]
+    choices = Counter(each.choice for each in verdicts if each not in stuck)
     said = [
         f"{words} at {count_of(choices[choice], 'site')}"
         for choice, words in _VERDICTS.items()
         if choices[choice]
     ]
+    if stuck:
+        said.append(f"it misses the target, and has no threshold to move, at {count_of(len(stuck), 'site')}")
     return f"Verdicts: {'; '.join(said)}." if said else ""
 
 
