@@ -1,16 +1,83 @@
 """A verdict asks only for what its figures support, and quotes them."""
 
+import re
+from typing import get_args
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.simulated_site import patients, true_model
-from sitefit.results.sentences import interval, precision_note
+from sitefit.protocol.findings import Choice, Evidence
+from sitefit.results.sentences import interval, precision_note, worded_verdict
+from sitefit.results.shapes import Result
 from sitefit.stats.estimate import Estimate
 from sitefit_agent import evaluate
+from sitefit_agent.local_result import Decision
+
+NEUTRAL = {"AUROC": 0.5, "O/E": 1, "intercept": 0, "slope": 1}
+KEYS = ("auroc", "oe_ratio", "calibration_intercept", "calibration_slope")
+QUOTED = re.compile(r"(AUROC|O/E|intercept|slope) (?:\S+, )?(\S+) to ([^;]+)")
+# Where each claim allows the intervals that it quotes to lie: under the neutral value, across it, or over it.
+CLAIMS = {
+    "too high on average": {-1},
+    "too low on average": {1},
+    "too extreme": {-1},
+    "too alike": {1},
+    "no need to update its risks": {0},
+    "needs watching but passes the overall test": {-1, 0, 1},
+    "alone does not show": {0},
+    "backwards": {-1},
+    "not shown to rank patients better than chance": {0},
+    "barely better than chance": {1},
+}
 
 
 def excludes(estimate, value):
     return not estimate.low <= value <= estimate.high
+
+
+def estimates_near(neutral):
+    """With a value or only a range, or else missing. Limits are whole hundredths, so they print exactly."""
+    limits = st.lists(st.integers(-20, 20).map(lambda step: neutral + step / 100), min_size=3, max_size=3)
+    whole = limits.map(sorted).map(lambda each: Estimate(each[1], each[0], each[2]))
+    return whole | whole.map(lambda each: Estimate(None, each.low, each.high)) | st.just(Estimate(None))
+
+
+def sentence_for(choice, evidence, metrics):
+    row = Result(model="m", method="as_is", n=1000, events=200, metrics=metrics)
+    return worded_verdict(Decision(model="m", choice=choice, evidence=tuple(evidence)), [row], []).sentence
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from(get_args(Choice)),
+    st.lists(st.sampled_from(get_args(Evidence)), min_size=1, unique=True),
+    st.tuples(*map(estimates_near, NEUTRAL.values())),
+)
+def test_a_verdict_never_reads_against_an_interval_that_it_quotes(choice, evidence, estimates):
+    sentence = sentence_for(choice, evidence, dict(zip(KEYS, estimates, strict=True)))
+    for words, figures in re.findall(r"([^()]*) \(([^()]*)\)", sentence):
+        for label, low, high in QUOTED.findall(figures):
+            [allowed] = [sides for claim, sides in CLAIMS.items() if words.endswith(claim)]
+            assert (float(low) > NEUTRAL[label]) - (float(high) < NEUTRAL[label]) in allowed, sentence
+
+
+@pytest.mark.parametrize(
+    ("intercept", "reason"),
+    [
+        (Estimate(0.14, 0.02, 0.26), "its risks are too low on average (intercept 0.14, 0.02 to 0.26)"),
+        (
+            Estimate(0.11, -0.01, 0.23),
+            "the overall test rejects the level of its risks, which one figure alone does not show "
+            "(O/E 1.09, 0.99 to 1.19)",
+        ),
+    ],
+)
+def test_a_fault_is_told_with_the_figure_that_shows_it(intercept, reason):
+    metrics = {"oe_ratio": Estimate(1.09, 0.99, 1.19), "calibration_intercept": intercept}
+    assert sentence_for("recalibrate", ["intercept_differs"], metrics) == f"Recalibrate the model: {reason}."
 
 
 def test_recalibration_is_advised_only_for_a_fault_that_it_mends():

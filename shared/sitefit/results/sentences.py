@@ -39,6 +39,14 @@ _ADVICE: dict[Choice, str] = {
     "too_few_events": "Too few events to tell",
 }
 
+_NEUTRAL = {"auroc": 0.5, "oe_ratio": 1, "calibration_intercept": 0, "calibration_slope": 1}
+_SHORT_LABELS = {
+    "auroc": "AUROC",
+    "oe_ratio": "O/E",
+    "calibration_intercept": "intercept",
+    "calibration_slope": "slope",
+}
+
 
 class Finding(Protocol):
     """What a site decided, whether held locally or released."""
@@ -130,23 +138,18 @@ def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Esti
 
 
 def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
-    level = _side(metrics, "oe_ratio", "too high", "too low", "wrong")
-    spread = _side(metrics, "calibration_slope", "too extreme", "too alike", "wrongly spread")
-    rates = _quoted(metrics, sensitivity="sensitivity", specificity="specificity")
-    # The closed test allows for every update at once, so it can keep risks that one interval calls in doubt.
-    limits = (metrics[key] for key in ("oe_ratio", "calibration_slope") if key in metrics)
-    doubt = any(
-        each.low is not None and each.high is not None and not each.low <= 1 <= each.high for each in limits
-    )
-    kept = "the data show no need to update its risks"
-    if doubt:
-        kept = "its calibration needs watching but passes the overall test"
+    rates = _quoted(metrics, "sensitivity", "specificity")
     return {
-        "calibration_holds": kept + _quoted(metrics, oe_ratio="O/E", calibration_slope="slope"),
+        "calibration_holds": _calibration_holds(metrics),
         # The test is of the intercept, whose interval can exclude 0 where the wider one of O/E includes 1.
-        "intercept_differs": f"its risks are {level} on average"
-        + _quoted(metrics, oe_ratio="O/E", calibration_intercept="intercept"),
-        "slope_differs": f"its risks are {spread}" + _quoted(metrics, calibration_slope="slope"),
+        "intercept_differs": _fault(
+            metrics,
+            ("oe_ratio", "calibration_intercept"),
+            "too high on average",
+            "too low on average",
+            "level",
+        ),
+        "slope_differs": _fault(metrics, ("calibration_slope",), "too extreme", "too alike", "spread"),
         "coefficients_differ": "its coefficients differ from those that fit these patients (p < 0.05)",
         "fine_tuning_gains": "fine-tuning has a lower log loss than recalibration (p < 0.05)",
         "threshold_holds": f"its threshold is not shown to miss the target{rates}",
@@ -154,20 +157,43 @@ def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
     }[evidence]
 
 
+def _calibration_holds(metrics: Mapping[str, Estimate]) -> str:
+    """The closed test allows for every update at once, so it can keep risks that one interval doubts."""
+    keys = "oe_ratio", "calibration_slope"
+    if any(_side(metrics, key) for key in keys):
+        return f"its calibration needs watching but passes the overall test{_quoted(metrics, *keys)}"
+    return f"the data show no need to update its risks{_quoted(metrics, *keys)}"
+
+
+def _fault(metrics: Mapping[str, Estimate], keys: Sequence[str], under: str, over: str, aspect: str) -> str:
+    """Quote the first figure whose interval shows the fault. The closed test can reject without one."""
+    for key in keys:
+        if side := _side(metrics, key):
+            return f"its risks are {under if side < 0 else over}{_quoted(metrics, key)}"
+    found = f"the overall test rejects the {aspect} of its risks"
+    quoted = _quoted(metrics, keys[0])
+    return f"{found}, which one figure alone does not show{quoted}" if quoted else found
+
+
 def _no_discrimination(metrics: Mapping[str, Estimate]) -> str:
-    auroc = _quoted(metrics, auroc="AUROC")
-    if "auroc" in metrics and (metrics["auroc"].high or 1) < 0.5:
+    side, auroc = _side(metrics, "auroc"), _quoted(metrics, "auroc")
+    if side < 0:
         return f"it ranks patients backwards{auroc}, so check how the outcome is coded"
+    if side > 0:  # the site judged exact figures, and rounding has lifted the released interval clear
+        return f"it ranks patients barely better than chance{auroc}"
     return f"it is not shown to rank patients better than chance{auroc}"
 
 
-def _side(metrics: Mapping[str, Estimate], key: str, under_one: str, over_one: str, unknown: str) -> str:
-    value = metrics[key].value if key in metrics else None
-    return unknown if value is None or value == 1 else under_one if value < 1 else over_one
+def _side(metrics: Mapping[str, Estimate], key: str) -> int:
+    """−1 if the whole interval is under the metric's neutral value, 1 if it is over, and otherwise 0."""
+    estimate = metrics.get(key)
+    if estimate is None or estimate.low is None or estimate.high is None:
+        return 0
+    return (estimate.low > _NEUTRAL[key]) - (estimate.high < _NEUTRAL[key])
 
 
-def _quoted(metrics: Mapping[str, Estimate], **labels: str) -> str:
-    known = {label: metrics[key] for key, label in labels.items() if key in metrics}
+def _quoted(metrics: Mapping[str, Estimate], *keys: str) -> str:
+    known = {_SHORT_LABELS.get(key, key): metrics[key] for key in keys if key in metrics}
     figures = [
         f"{label} {interval(estimate).replace(' (', ', ').rstrip(')')}"
         for label, estimate in known.items()
