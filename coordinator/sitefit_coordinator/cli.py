@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.errors import BadInput
+from sitefit.wording import when
 
 app = typer.Typer(help="Run the coordinator, which holds models, studies and released results.")
 

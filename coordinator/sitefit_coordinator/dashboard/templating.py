@@ -9,7 +9,6 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from sitefit.cli.output import when
 from sitefit.protocol.base import digest_of
 from sitefit.protocol.codes import Code
 from sitefit.protocol.people import MIN_PASSWORD
@@ -17,6 +16,7 @@ from sitefit.protocol.study import TaskProgress
 from sitefit.protocol.task import ENDED, State
 from sitefit.reporting.labels import METHODS, VERDICTS
 from sitefit.reporting.pages import environment, stylesheet
+from sitefit.wording import when
 
 PROTOCOLS = {
     "cross_fit": "Cross-fitting: every patient is scored",

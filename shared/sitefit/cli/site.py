@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.output import JsonFlag, presence, print_json, print_table, tell, when
+from sitefit.cli.output import JsonFlag, presence, print_json, print_table, tell
 from sitefit.errors import SitefitError
+from sitefit.wording import when
 
 app = typer.Typer(help="Invite, list and revoke sites, and carry files for those with no network.")
 

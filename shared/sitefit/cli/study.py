@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sitefit.cli import study_documents, study_output
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
+from sitefit.wording import when
 
 if TYPE_CHECKING:
     from sitefit import Client

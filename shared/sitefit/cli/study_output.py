@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sitefit.cli.output import presence, print_json, print_table, tell, when
+from sitefit.cli.output import presence, print_json, print_table, tell
+from sitefit.wording import when
 
 if TYPE_CHECKING:
     from sitefit.archive import Archive

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell, when
+from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit.wording import when
 
 if TYPE_CHECKING:
     from sitefit.protocol.people import IssuedToken
