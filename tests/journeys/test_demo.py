@@ -103,7 +103,7 @@ def test_a_busy_port(tmp_path):
         ("ist.csv", (*IST, "--outcome", "conscious"), "is not binary"),
         ("ist.csv", (*IST, "--sites", "JAPA,FRAN"), "too few events to develop a model"),
         ("ist.csv", (*IST, "--sites", "UK,ITALY"), 'has no site "ITALY". Its largest are: UK, ITAL'),
-        ("heart.csv", (*HEART, "--features", "age,chol"), "Give the demo that file with --mapping"),
+        ("heart.csv", (*HEART, "--features", "age,chol"), "pass it with --mapping"),
         ("ist.csv", IST[:4], "give all of --data, --site-column, --outcome and --features"),
     ],
 )

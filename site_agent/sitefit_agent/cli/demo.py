@@ -43,30 +43,22 @@ def demo(
     from sitefit_agent.data.snapshot import Snapshot
     from sitefit_agent.demo import scenario, show
 
-    def from_file(extracts: Path) -> scenario.Scenario:
-        assert data and site_column and outcome
-        try:
-            return scenario.from_file(
-                extracts,
-                Snapshot.of(data, mapping=mapping, patient_id=patient_id),
-                site_column=site_column,
-                outcome=outcome,
-                features=items(features),
-                sites=items(sites),
-            )
-        except BadInput as fault:
-            if mapping or "dataset.toml" not in str(fault):
-                raise
-            raise BadInput(f"{fault}\nGive the demo that file with --mapping.") from None
-
-    own_file = any((data, site_column, outcome, features, sites, patient_id, mapping))
-    if own_file and not (data and site_column and outcome and items(features)):
+    prepare: show.Prepare = partial(scenario.simulated, most_patients=patients)
+    if data and site_column and outcome and items(features):
+        if patients:
+            raise BadInput("--patients sizes the simulated hospitals. Leave it out, or leave out --data.")
+        prepare = partial(
+            scenario.from_file,
+            snapshot=Snapshot.of(data, mapping=mapping, patient_id=patient_id),
+            site_column=site_column,
+            outcome=outcome,
+            features=items(features),
+            sites=items(sites),
+        )
+    elif any((data, site_column, outcome, features, sites, patient_id, mapping)):
         raise BadInput(
             "To run on your own file, give all of --data, --site-column, --outcome and --features."
         )
-    if own_file and patients:
-        raise BadInput("--patients sizes the simulated hospitals. Leave it out, or leave out --data.")
-    prepare = from_file if own_file else partial(scenario.simulated, most_patients=patients)
     show.show(prepare, folder, port, json=json, stay=not leave)
 
 
