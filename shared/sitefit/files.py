@@ -35,12 +35,18 @@ def read_bytes(path: Path | str, *, limit: int) -> bytes:
 
 def read_toml(path: Path | str, schema: type[Schema]) -> Schema:
     try:
-        fields = tomllib.loads(read_bytes(path, limit=MAX_TOML_BYTES).decode("utf-8-sig"))
+        text = read_bytes(path, limit=MAX_TOML_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text, which TOML requires. Save it again as UTF-8.") from None
+    return parse_toml(text, schema, source=str(path))
+
+
+def parse_toml(text: str, schema: type[Schema], *, source: str) -> Schema:
+    try:
+        fields = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    return validated(schema, fields, source=str(path))
+        raise BadInput(f"{source} is not valid TOML: {error}. Correct that line.") from None
+    return validated(schema, fields, source=source)
 
 
 def validated(schema: type[Schema], fields: Mapping[str, Any], *, source: str) -> Schema:

@@ -1,14 +1,13 @@
 """Reads a plan from the study form, or from the text of a plan file."""
 
-import tomllib
 from typing import Any
 
 import tomlkit
 
-from sitefit.errors import BadInput
-from sitefit.files import validated
+from sitefit.files import parse_toml
 from sitefit.protocol.plan import FineTuning, Monitoring, Plan
 from sitefit.protocol.statement import Statement
+from sitefit.wording import items
 from sitefit_coordinator.dashboard.visit import Faults, Visit, checked
 
 GROUPINGS = 3
@@ -22,7 +21,7 @@ def from_form(visit: Visit) -> Plan:
     fields: dict[str, Any] = {
         **{name: text for name in _SINGLE if (text := visit.typed(name).strip())},
         **{name: name in visit.form for name in _TICKED},
-        **{name: _items(visit.typed(name)) for name in _LISTED},
+        **{name: items(visit.typed(name)) for name in _LISTED},
         **{name: visit.form.getlist(name) for name in ("models", "sites", "methods")},
         "subgroups": _subgroups(visit),
         "statement": _part(visit, "statement", Statement),
@@ -36,19 +35,11 @@ def from_form(visit: Visit) -> Plan:
 
 
 def from_text(text: str) -> Plan:
-    try:
-        fields = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"The plan is not valid TOML: {error}. Correct that line.") from None
-    return validated(Plan, fields, source="The plan")
+    return parse_toml(text, Plan, source="The plan")
 
 
 def to_text(plan: Plan) -> str:
     return tomlkit.dumps({"name": plan.name} | plan.model_dump(mode="json", exclude_defaults=True))
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _part(visit: Visit, part: str, schema: type[Statement | FineTuning | Monitoring]) -> dict[str, str]:
@@ -58,7 +49,7 @@ def _part(visit: Visit, part: str, schema: type[Statement | FineTuning | Monitor
 def _subgroups(visit: Visit) -> dict[str, dict[str, list[str]]]:
     subgroups = {}
     for row in range(GROUPINGS):
-        column, values = visit.typed(f"column-{row}").strip(), _items(visit.typed(f"values-{row}"))
+        column, values = visit.typed(f"column-{row}").strip(), items(visit.typed(f"values-{row}"))
         if bool(column) != bool(values) or column in subgroups:
             raise Faults(
                 {f"column-{row}": "Subgroups: give each column once, with its levels or cut-points."}

@@ -9,9 +9,10 @@ from sitefit.protocol.plan import Analysis, Develop, Method, Plan, Protocol
 from sitefit.protocol.registry import ModelSummary
 from sitefit.protocol.statement import Statement
 from sitefit.reporting.document import Facts, Section, Table
-from sitefit.reporting.labels import METHODS, listed
+from sitefit.reporting.labels import METHODS
 from sitefit.results.sentences import LOCAL_SCALING_NOTE
 from sitefit.results.shapes import Result, Results
+from sitefit.wording import listed
 
 if TYPE_CHECKING:
     from sitefit.models.description import Description

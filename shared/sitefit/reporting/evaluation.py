@@ -6,9 +6,9 @@ from sitefit.protocol.plan import Analysis
 from sitefit.protocol.registry import ModelSummary
 from sitefit.reporting import account, chapters
 from sitefit.reporting.document import Bullets, Callout, Document, Facts, Section
-from sitefit.reporting.labels import listed
 from sitefit.results.shapes import Results
 from sitefit.version import __version__
+from sitefit.wording import listed
 
 EXACT = Callout(
     "For local use",

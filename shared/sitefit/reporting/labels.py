@@ -1,6 +1,6 @@
 """The words in which pages and reports name methods, metrics and verdicts, and print estimates."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from sitefit.protocol.findings import Choice
@@ -115,7 +115,3 @@ def key_to(rows: Iterable[Mapping[str, str]]) -> str:
     """Explains each kind of withheld cell that the rows have."""
     withheld = {cell for row in rows for cell in row.values() if isinstance(cell, Withheld)}
     return " ".join(words for sign, words in _KEY.items() if any(sign in cell for cell in withheld))
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

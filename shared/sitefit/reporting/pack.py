@@ -16,9 +16,9 @@ from sitefit.reporting.dictionary import Column, data_dictionary
 from sitefit.reporting.document import Block, Bullets, Callout, Document, Facts, Gap, Listing, Section, Table
 from sitefit.reporting.example_release import example_release
 from sitefit.reporting.formats import rendered
-from sitefit.reporting.labels import listed
 from sitefit.results.export import spreadsheet_safe
 from sitefit.version import __version__
+from sitefit.wording import listed
 
 CONTENTS = {
     "protocol.pdf": "What the study asks, what will run and what will leave.",

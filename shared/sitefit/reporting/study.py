@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
 from pydantic_core import from_json
@@ -13,9 +12,9 @@ from sitefit.protocol.study import Revision, Study
 from sitefit.reporting import account, chapters
 from sitefit.reporting.document import Block, Bullets, Callout, Document, Facts, Gap, Section, Table
 from sitefit.reporting.formats import Format, rendered
-from sitefit.reporting.labels import listed
 from sitefit.results import export
 from sitefit.results.shapes import Results
+from sitefit.wording import count_of, listed, when
 
 if TYPE_CHECKING:
     from sitefit.archive import Archive
@@ -79,7 +78,7 @@ class StudyReport:
         )
         return Document(
             title=self.study.name,
-            subtitle=f"{kind}: {self.study.pinned.outcome}, at {_sites(len(self.study.sites))}",
+            subtitle=f"{kind}: {self.study.pinned.outcome}, at {count_of(len(self.study.sites), 'site')}",
             opening=(self._status(),),
             sections=sections,
             simulated=self.results.simulated,
@@ -91,9 +90,9 @@ class StudyReport:
 
     def _status(self) -> Block:
         study = self.study
-        reported = f"{len(self._standing)} of {_sites(len(study.sites))} reported."
+        reported = f"{len(self._standing)} of {count_of(len(study.sites), 'site')} reported."
         if study.locked_at:
-            return f"{reported} Locked by {study.locked_by} on {_moment(study.locked_at)}."
+            return f"{reported} Locked by {study.locked_by} on {when(study.locked_at)}."
         return Callout(
             "Not final", f"{reported} The study is not locked, so these results can still change.", "warn"
         )
@@ -203,7 +202,7 @@ class StudyReport:
         looks = sum(count for stage in stages for count in stage.looks.values())
         standing = self._standing
         plans = (
-            {"Plan": str(each.number), "Submitted": f"{_moment(each.submitted_at)} by {each.submitted_by}"}
+            {"Plan": str(each.number), "Submitted": f"{when(each.submitted_at)} by {each.submitted_by}"}
             | {"Reason": each.reason or "The original plan", "SHA-256": each.digest}
             for each in self.study.plans
         )
@@ -221,7 +220,7 @@ class StudyReport:
         releases = (
             {
                 "Site": site,
-                "Received": _moment(each.received_at),
+                "Received": when(each.received_at),
                 "Version": from_json(self.releases[each.digest])["version"],
             }
             | {"SHA-256": each.digest}
@@ -291,11 +290,3 @@ def _discussion() -> Section:
 def _state(revision: Revision) -> str:
     state = revision.state.replace("_", " ").capitalize()
     return f"{state}: {revision.code.meaning}" if revision.code else state
-
-
-def _sites(count: int) -> str:
-    return "1 site" if count == 1 else f"{count} sites"
-
-
-def _moment(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sitefit.protocol.findings import Choice
-from sitefit.results.pooled import count_of
 from sitefit.results.shapes import Result, Results, Verdict
 from sitefit.stats.estimate import Estimate, Pooled
+from sitefit.wording import count_of
 
 # From three sites a prediction interval has one degree of freedom, and can put O/E anywhere from 0 to 1,000.
 FEWEST_TO_PREDICT = 4

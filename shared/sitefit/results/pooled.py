@@ -10,6 +10,7 @@ from sitefit.results.readings import Reading
 from sitefit.results.shapes import PooledGap, PooledResult, Subgroup
 from sitefit.stats.estimate import Estimate, Pooled
 from sitefit.stats.pooling import POOLED, pool_metric, predictive_values
+from sitefit.wording import count_of
 
 
 def is_development_site(model: PinnedModel, site: str) -> bool:
@@ -114,7 +115,3 @@ def pooled_gaps(
 def _level(subgroup: Subgroup) -> str | None:
     named = [level for level in subgroup.levels if level != OTHER_OR_MISSING] or [OTHER_OR_MISSING]
     return named[0] if len(named) == 1 else None
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -6,6 +6,7 @@ from typing import Protocol
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
 from sitefit.results.shapes import Comparison, Result, Verdict
 from sitefit.stats.estimate import Estimate
+from sitefit.wording import listed
 
 LOCAL_SCALING_NOTE = (
     "Inputs were standardised on these patients, so calibration assumes the development case mix."
@@ -108,7 +109,7 @@ def _verdict_sentence(finding: Finding, as_is: Result | None, gains: Mapping[str
         return f"{_ADVICE[choice]}{found}: {'; so far, '.join([need, *reasons])}."
     if choice == "no_discrimination":
         reasons = [_no_discrimination(metrics)]
-    said = " and ".join(filter(None, [", ".join(reasons[:-1]), *reasons[-1:]]))
+    said = listed(reasons)
     if "brier" in gains and gains["brier"].value is not None:
         change = interval(gains["brier"], 4, sign="+")
         said += f"; on unseen patients this changes the Brier score by {change}, where lower is better"

@@ -11,12 +11,13 @@ from sitefit.protocol.release import Performance, Release, Section
 from sitefit.results import cohorts
 from sitefit.results.drift import alerts
 from sitefit.results.overview import finding
-from sitefit.results.pooled import count_of, is_development_site, pooled_gaps, pooled_results
+from sitefit.results.pooled import is_development_site, pooled_gaps, pooled_results
 from sitefit.results.readings import Reading, read_bands, read_breakdown, read_performance
 from sitefit.results.sentences import worded_verdict
 from sitefit.results.shapes import Comparison, PeriodResult, Results, SensitivityAnalysis
 from sitefit.results.source_means import source_means
 from sitefit.stats.intervals import difference
+from sitefit.wording import count_of
 
 Releases = Mapping[str, Sequence[Release]]
 

@@ -11,6 +11,7 @@ import typer
 
 from sitefit.cli.output import tell
 from sitefit.errors import BadInput, SitefitError
+from sitefit.wording import count_of
 from sitefit_agent.cli.agent_options import HomeOption, NameOption, ReasonOption, StudyArgument, YesFlag
 from sitefit_agent.cli.agent_text import print_holds, print_summary
 
@@ -92,7 +93,7 @@ def release(
         print_holds([each for each in held if each.digest in chosen])
         _confirm("May these bytes leave the site?", yes=yes or not sys.stdin.isatty())
         holds.sign_off(site, study, chosen, signed)
-        tell(f"{signed.name} signed off {len(chosen)} release{'s' * (len(chosen) > 1)} of {task.study}.")
+        tell(f"{signed.name} signed off {count_of(len(chosen), 'release')} of {task.study}.")
         tell(courier.pass_on(site, study))
 
 

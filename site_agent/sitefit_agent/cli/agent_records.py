@@ -8,6 +8,7 @@ import typer
 
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.errors import SitefitError
+from sitefit.wording import count_of
 from sitefit_agent.cli.agent_decisions import refreshed_site
 from sitefit_agent.cli.agent_options import HomeOption, NameOption, StudyArgument
 from sitefit_agent.cli.agent_text import print_holds, print_section, print_summary, print_wrapped
@@ -42,7 +43,7 @@ def doctor(
             print_table(Examination.header, Examination(columns=check.columns).rows())
         print(flush=True)
     if problems:
-        raise SitefitError(f"{problems} problem{'s' * (problems > 1)} to mend.")
+        raise SitefitError(f"{count_of(problems, 'problem')} to mend.")
     tell("No problem found.")
 
 

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from sitefit.wording import printable
+
 if TYPE_CHECKING:
     from sitefit.reporting.document import Block
     from sitefit_agent.runtime.holds import HeldRelease
@@ -14,8 +16,7 @@ if TYPE_CHECKING:
 def print_wrapped(text: str, *, lead: str = "  ") -> None:
     """Others' words keep their indent and lose their control characters, so they cannot pass for ours."""
     width = min(shutil.get_terminal_size().columns, 110)
-    plain = "".join(char if char.isprintable() else " " for char in text)
-    hanging = " " * len(lead)
+    plain, hanging = printable(text), " " * len(lead)
     print(textwrap.fill(plain, width, initial_indent=lead, subsequent_indent=hanging, break_on_hyphens=False))
 
 
