@@ -8,16 +8,19 @@ from tests.support.command import SITEFIT, sitefit, sitefit_json
 
 
 class Agent:
-    """Joins when made, and runs inside `with`. Its log gathers beside its home."""
+    """Joins when made with an invitation, and runs inside `with`. Its log gathers beside its home."""
 
-    def __init__(self, home, invitation, data, *, patient_id=None, standing=True, options=(), env=None):
+    def __init__(
+        self, home, invitation=None, data=None, *, patient_id=None, standing=True, options=(), env=None
+    ):
         self.home = Path(home)
         self.env = {"OMP_NUM_THREADS": "1", **(env or {})}
         self.process = None
         self.log_path = self.home.with_name(self.home.name + ".log")
         identity = ["--patient-id", patient_id] if patient_id else ["--one-row-per-patient"]
         approval = ["--standing-approval"] if standing else []
-        self.command("join", invitation, "--data", data, *identity, *approval, *options)
+        if invitation:
+            self.command("join", invitation, "--data", data, *identity, *approval, *options)
 
     def __enter__(self):
         self.start()
