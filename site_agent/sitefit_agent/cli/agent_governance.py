@@ -36,7 +36,7 @@ def console(
 def governance_pack(
     home: HomeOption,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as .html or .pdf.")] = None,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """List every field that can leave, the connections, what is stored where, and what is not protected."""
     from sitefit.reporting.formats import write_document
@@ -48,7 +48,7 @@ def governance_pack(
     if out:
         write_document(out, pack)
         tell(f"Wrote {out}.")
-    if json:
+    if as_json:
         print_json(pack)
     elif not out:
         print(f"{pack.title}\n{pack.subtitle}")

@@ -35,7 +35,7 @@ def map_columns(
     ] = None,
     outcome: OutcomeOption = None,
     yes: YesFlag = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Propose a dataset.toml from your columns' names and values, for you to confirm."""
     from sitefit.files import write_atomically
@@ -61,7 +61,7 @@ def map_columns(
     findings = (f for name in outcomes for f in examine(under(snapshot, proposal), features, name).findings)
     problems = list(dict.fromkeys(finding.message for finding in findings if finding.level == "problem"))
 
-    if not json:
+    if not as_json:
         print(proposal, end="", flush=True)
     for problem in problems:
         tell(f"\nStill to settle: {problem}")
@@ -76,7 +76,7 @@ def map_columns(
     else:
         options = "--yes" if target else "--out FILE --yes"
         tell(f"\nNothing was written. If this is right, run it again with {options}.")
-    if json:
+    if as_json:
         print_json({"proposal": proposal, "problems": problems, "written": saved})
 
 

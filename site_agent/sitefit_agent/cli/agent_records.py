@@ -21,7 +21,7 @@ def doctor(
     connection_only: Annotated[
         bool, typer.Option("--connection", help="Check only the connection, and read no data.")
     ] = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Check the connection, this machine and the data for each pending study. A problem exits with 1."""
     from sitefit_agent.data.findings import Examination
@@ -31,9 +31,9 @@ def doctor(
     with open_site(home) as site:
         found = [connection(site)] if connection_only else list(checks(site))
     problems = sum(check.problems for check in found)
-    if json:
+    if as_json:
         print_json({"ok": not problems, "checks": found})
-    for check in [] if json else found:
+    for check in [] if as_json else found:
         print(check.topic)
         for finding in check.findings:
             for line in finding.message.splitlines():
@@ -47,13 +47,13 @@ def doctor(
     tell("No problem found.")
 
 
-def status(home: HomeOption, json: JsonFlag = False) -> None:
+def status(home: HomeOption, as_json: JsonFlag = False) -> None:
     """List the site's studies, and where each stands."""
     from sitefit_agent.runtime.overview import overview
 
     with refreshed_site(home) as site:
         now = overview(site)
-    if json:
+    if as_json:
         print_json(now)
         return
     activity = "paused" if now.paused else "running" if now.running else "not running"
@@ -68,7 +68,7 @@ def status(home: HomeOption, json: JsonFlag = False) -> None:
     print_table(("Study", "Revision", "Asked by", "State", "Note"), rows)
 
 
-def show(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None:
+def show(study: StudyArgument, home: HomeOption, as_json: JsonFlag = False) -> None:
     """Show a study in plain words, with the exact bytes of anything that is held."""
     from sitefit_agent.runtime import holds, tasks
     from sitefit_agent.runtime.overview import study_status
@@ -78,7 +78,7 @@ def show(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None
         task = tasks.of_study(site, study)[-1]
         standing, held = study_status(site, task), holds.of_task(site, task)
         summary = summarise(site, task) if task.plan else None
-    if json:
+    if as_json:
         exact = [
             {"digest": each.digest, "codes": each.codes, "content": each.content.decode()} for each in held
         ]
@@ -93,7 +93,7 @@ def show(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None
     print_holds(held)
 
 
-def results(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> None:
+def results(study: StudyArgument, home: HomeOption, as_json: JsonFlag = False) -> None:
     """Show a study's exact results at this site. They are not rounded, so they must stay here."""
     from sitefit.results.export import to_plain
     from sitefit.results.text import print_results
@@ -102,7 +102,7 @@ def results(study: StudyArgument, home: HomeOption, json: JsonFlag = False) -> N
 
     with open_site(home) as site:
         exact = kept.results(site, study)
-    if json:
+    if as_json:
         print_json(to_plain(exact))
     else:
         print_results(exact)
@@ -138,7 +138,7 @@ def audit(
         str | None,
         typer.Option(metavar="HASH", help="Also check for the hash that an earlier --verify printed."),
     ] = None,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """List every decision, release and receipt. With --json, each release's exact bytes too."""
     from sitefit_agent.release import audit as log
@@ -147,7 +147,7 @@ def audit(
     with open_site(home) as site:
         entries = log.entries(site.state)
         verified = log.verify(site.state, known_head=head) if verify or head else None
-    if json:
+    if as_json:
         print_json(verified or {"entries": entries})
     elif verified is None:
         rows = [(each.number, each.at, each.event, each.study, each.actor, each.gist) for each in entries]

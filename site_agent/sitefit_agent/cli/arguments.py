@@ -1,25 +1,32 @@
 """Declaring and checking the arguments of local commands."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from sitefit.errors import BadInput
+from sitefit.wording import items
 
 
 def option(metavar: str, meaning: str) -> Any:
     return typer.Option(metavar=metavar, help=meaning, show_default=False)
 
 
-def items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+def flag(name: str, meaning: str) -> Any:
+    return typer.Option(f"--{name}", help=meaning)
 
 
-def check_outputs(outputs: list[Path], *, inputs: list[Path]) -> None:
+def given_items(text: str | None) -> Any:
+    """The schema that takes these converts them, and names any that it cannot."""
+    return None if text is None else items(text)
+
+
+def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None]) -> None:
     """Before the work, which may be long."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
         if path.resolve() in taken:
             raise BadInput(
                 f"{path} is given twice, and would be overwritten. Choose another name for the output."

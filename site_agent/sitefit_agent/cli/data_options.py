@@ -35,9 +35,9 @@ DataFile = Annotated[
         metavar="FILE", help="A CSV, TSV, Excel or Parquet file, or a dataset.toml that names a source."
     ),
 ]
-OutcomeOption = Annotated[
-    str | None, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")
-]
+_OUTCOME = typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")
+OutcomeOption = Annotated[str | None, _OUTCOME]
+RequiredOutcome = Annotated[str, _OUTCOME]
 PatientIdOption = Annotated[
     str | None, typer.Option("--patient-id", metavar="COLUMN", help="Groups a patient's repeat visits.")
 ]

@@ -7,7 +7,7 @@ import typer
 
 from sitefit.cli.output import JsonFlag, tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli.arguments import items
+from sitefit.wording import items
 from sitefit_agent.cli.data_options import MappingOption, OutcomeOption, PatientIdOption
 
 PatientsOption = Annotated[

@@ -1,13 +1,21 @@
 """`sitefit develop`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, print_table, progress, tell
-from sitefit_agent.cli.arguments import check_outputs, items, option
-from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, PatientIdOption, SeedOption
+from sitefit.wording import items
+from sitefit_agent.cli.arguments import check_outputs, flag, given_items, option
+from sitefit_agent.cli.data_options import (
+    DataFile,
+    DateOption,
+    MappingOption,
+    PatientIdOption,
+    RequiredOutcome,
+    SeedOption,
+)
 
 if TYPE_CHECKING:
     from sitefit.results.development import DevelopmentResult
@@ -15,7 +23,7 @@ if TYPE_CHECKING:
 
 def develop(
     file: DataFile,
-    outcome: Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")],
+    outcome: RequiredOutcome,
     features: Annotated[str, option("A,B,…", "The predictors' columns.")],
     out: Annotated[Path, option("MODEL", "Where to save the model.")],
     kind: Annotated[
@@ -30,7 +38,7 @@ def develop(
     ] = None,
     folds: Annotated[int, typer.Option(metavar="K", help="The folds of kfold.")] = 5,
     cluster: Annotated[str | None, option("COLUMN", "The clusters that iecv holds out in turn.")] = None,
-    shrink: Annotated[bool, typer.Option("--shrink", help="Save the model after uniform shrinkage.")] = False,
+    shrink: Annotated[bool, flag("shrink", "Save the model after uniform shrinkage.")] = False,
     penalty: Annotated[Literal["none", "ridge", "lasso"], typer.Option(help="For a regression.")] = "none",
     penalty_strength: Annotated[float | None, option("λ", "By default, chosen by cross-validation.")] = None,
     widths: Annotated[str | None, option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
@@ -42,7 +50,7 @@ def develop(
         int | None, option("N", "The most that early stopping may use. By default 100.")
     ] = None,
     matched_controls: Annotated[
-        bool, typer.Option("--matched-controls", help="Train on 20 age-matched controls for each case.")
+        bool, flag("matched-controls", "Train on 20 age-matched controls for each case.")
     ] = False,
     target_sensitivity: Annotated[float, typer.Option(metavar="SHARE", help="Sets the threshold.")] = 0.85,
     scaling: Annotated[
@@ -73,9 +81,7 @@ def develop(
     from sitefit_agent import development
     from sitefit_agent.learning.parallel import Workers
 
-    check_outputs(
-        [path for path in (out, report) if path], inputs=[path for path in (file, mapping, card) if path]
-    )
+    check_outputs(out, report, inputs=[file, mapping, card])
     if report:
         format_of(report, DOCUMENT_FORMATS)
     usual = Workers.from_environment()
@@ -93,9 +99,9 @@ def develop(
             shrink=shrink,
             penalty=penalty,
             penalty_strength=penalty_strength,
-            widths=_grid(widths),
-            learning_rates=_grid(learning_rates),
-            dropouts=_grid(dropouts),
+            widths=given_items(widths),
+            learning_rates=given_items(learning_rates),
+            dropouts=given_items(dropouts),
             epochs=epochs,
             matched_controls=matched_controls,
             target_sensitivity=target_sensitivity,
@@ -115,11 +121,6 @@ def develop(
         write_document(report, development_report(developed.result, digest=developed.model.digest, seed=seed))
     (print_json if as_json else _print_result)(developed.result)
     tell(f"Saved {developed.model.name} to {out}" + (f", and its report to {report}." if report else "."))
-
-
-def _grid(text: str | None) -> Any:
-    """The recipe reads these as numbers, and names any that is not."""
-    return None if text is None else items(text)
 
 
 def _print_result(result: "DevelopmentResult") -> None:

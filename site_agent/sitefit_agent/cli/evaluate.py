@@ -7,7 +7,8 @@ import typer
 
 from sitefit.cli.output import JsonFlag, print_json, progress, tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli.arguments import check_outputs, items, option
+from sitefit.wording import items
+from sitefit_agent.cli.arguments import check_outputs, flag, given_items, option
 from sitefit_agent.cli.data_options import (
     DataFile,
     DateOption,
@@ -16,10 +17,6 @@ from sitefit_agent.cli.data_options import (
     PatientIdOption,
     SeedOption,
 )
-
-
-def _flag(name: str, meaning: str) -> Any:
-    return typer.Option(f"--{name}", help=meaning)
 
 
 def evaluate(
@@ -62,14 +59,14 @@ def evaluate(
     learning_rate: Annotated[float | None, option("RATE", "For fine_tune. By default 0.0001.")] = None,
     frozen_layers: Annotated[int | None, option("N", "For fine_tune: first layers left as they are.")] = None,
     local_scaling: Annotated[
-        bool, _flag("local-scaling", "Also try a local scaler for a published one.")
+        bool, flag("local-scaling", "Also try a local scaler for a published one.")
     ] = False,
-    cohort_table: Annotated[bool, _flag("cohort-table", "Describe the patients.")] = False,
+    cohort_table: Annotated[bool, flag("cohort-table", "Describe the patients.")] = False,
     secondary_outcomes: Annotated[str | None, option("A,B,C", "Repeat for these outcomes' columns.")] = None,
-    complete_cases: Annotated[bool, _flag("complete-cases", "Repeat on rows with no missing input.")] = False,
+    complete_cases: Annotated[bool, flag("complete-cases", "Repeat on rows with no missing input.")] = False,
     imputations: Annotated[int | None, option("N", "Repeat as_is under multiple imputation.")] = None,
     learning_curve: Annotated[
-        bool, _flag("learning-curve", "Fit each method on more and more events.")
+        bool, flag("learning-curve", "Fit each method on more and more events.")
     ] = False,
     outcome: OutcomeOption = None,
     patient_id: PatientIdOption = None,
@@ -87,23 +84,23 @@ def evaluate(
 
     if save and len(models) > 1:
         raise BadInput("--save writes one model. Evaluate the one that you want to keep on its own.")
-    check_outputs([path for path in (save, report) if path], inputs=[*models, file, *filter(None, [mapping])])
+    check_outputs(save, report, inputs=[*models, file, mapping])
     if report:
         format_of(report, DOCUMENT_FORMATS)
     settings = _given(
-        methods=_listed(methods),
+        methods=given_items(methods),
         protocol=protocol,
         target_sensitivity=target_sensitivity,
         target_specificity=target_specificity,
         sensitivity_confidence=sensitivity_confidence,
-        clinical_thresholds=_listed(clinical_thresholds),
+        clinical_thresholds=given_items(clinical_thresholds),
         subgroups=_groupings(subgroup or [], reference or []),
         fine_tune=_given(
             epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, frozen_layers=frozen_layers
         ),
         local_scaling=local_scaling,
         cohort_table=cohort_table,
-        secondary_outcomes=_listed(secondary_outcomes),
+        secondary_outcomes=given_items(secondary_outcomes),
         complete_cases=complete_cases,
         imputations=imputations,
     )
@@ -140,10 +137,6 @@ def evaluate(
 
 def _given(**settings: object) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
-
-
-def _listed(text: str | None) -> list[str] | None:
-    return None if text is None else items(text)
 
 
 def _groupings(subgroups: list[str], references: list[str]) -> dict[str, dict[str, Any]]:

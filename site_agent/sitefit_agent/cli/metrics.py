@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
-from sitefit_agent.cli.data_options import DataFile, MappingOption, PatientIdOption, SeedOption
+from sitefit_agent.cli.data_options import (
+    DataFile,
+    MappingOption,
+    PatientIdOption,
+    RequiredOutcome,
+    SeedOption,
+)
 
 if TYPE_CHECKING:
     from sitefit.stats.estimate import Estimate
@@ -14,7 +20,7 @@ if TYPE_CHECKING:
 
 def metrics(
     file: DataFile,
-    outcome: Annotated[str, typer.Option(metavar="COLUMN", help="The outcome's column.")],
+    outcome: RequiredOutcome,
     risk: Annotated[str, typer.Option(metavar="COLUMN", help="The column of risks, from 0 to 1.")],
     threshold: Annotated[
         float | None, typer.Option(help="Count a risk at or above this as positive, and add the rates.")
@@ -36,7 +42,7 @@ def metrics(
     patient_id: PatientIdOption = None,
     mapping: MappingOption = None,
     seed: SeedOption = 0,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure the discrimination and calibration of a column of risks."""
     from sitefit_agent.data.snapshot import Snapshot
@@ -54,7 +60,7 @@ def metrics(
     )
     for note in column.notes:
         tell(note)
-    if json or curves:
+    if as_json or curves:
         print_json({name: part for name, part in vars(measured).items() if part is not None})
         return
     print(f"{measured.n:,} rows, {measured.events:,} events.\n")

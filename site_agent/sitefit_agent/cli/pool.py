@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def pool(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with columns estimate and se.")],
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Pool sites' estimates, on the scale given, and predict the next site's."""
     import numpy as np
@@ -35,7 +35,7 @@ def pool(
         tell(note)
     if missing:
         tell(f"Left out {missing:,} of {len(complete):,} rows for lack of an estimate or an se.")
-    (print_json if json else _print_pooled)(pooled)
+    (print_json if as_json else _print_pooled)(pooled)
 
 
 def _print_pooled(pooled: "Pooled") -> None:

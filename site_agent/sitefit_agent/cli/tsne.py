@@ -6,14 +6,15 @@ from typing import Annotated
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
-from sitefit_agent.cli.arguments import check_outputs, items, option
-from sitefit_agent.cli.data_options import DataFile, MappingOption, SeedOption
+from sitefit.wording import items
+from sitefit_agent.cli.arguments import check_outputs, option
+from sitefit_agent.cli.data_options import DataFile, MappingOption, RequiredOutcome, SeedOption
 
 
 def tsne(
     file: DataFile,
     site_column: Annotated[str, option("COLUMN", "Says whose patient a row is.")],
-    outcome: Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")],
+    outcome: RequiredOutcome,
     features: Annotated[str, option("A,B,…", "The columns on which patients are compared.")],
     out: Annotated[Path, option("FILE", "Where to save the picture: a .png or .svg.")],
     sites: Annotated[str, option("S,T,…", "Up to six. By default, those with most cases.")] = "",
@@ -27,7 +28,7 @@ def tsne(
     from sitefit.reporting.formats import format_of
     from sitefit_agent import embedding
 
-    check_outputs([out], inputs=[path for path in (file, mapping) if path])
+    check_outputs(out, inputs=[file, mapping])
     kind = format_of(out, ("png", "svg"))
     found = embedding.tsne(
         file,
