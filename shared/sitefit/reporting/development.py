@@ -125,7 +125,7 @@ def _instability(result: DevelopmentResult) -> Iterator[Block]:
             f"patients change class. The plots show {len(found.patients)} patients, evenly spaced in order "
             "of risk."
         )
-        yield Gallery(tuple(instability_plots(result, found)))
+        yield Gallery(instability_plots(result, found))
 
 
 def _coefficients(result: DevelopmentResult) -> Table:

@@ -36,7 +36,7 @@ def study_pack(plan: Plan, models: Sequence[ModelSummary]) -> dict[str, bytes]:
     first = pinned.model_copy(update={"stage": "develop", "models": ()}) if plan.develop else pinned
     release = example_release(first, () if plan.develop else models)
     columns = data_dictionary(pinned, models)
-    protocol = _protocol(pinned, models, columns, plan.sites or ())
+    protocol = _protocol(pinned, models, columns)
     files = (
         rendered(protocol, "pdf"),
         rendered(protocol, "html"),
@@ -71,9 +71,7 @@ def write_pack(folder: Path, files: Mapping[str, bytes]) -> None:
         ) from None
 
 
-def _protocol(
-    pinned: PinnedPlan, models: Sequence[ModelSummary], columns: Sequence[Column], sites: Sequence[str]
-) -> Document:
+def _protocol(pinned: PinnedPlan, models: Sequence[ModelSummary], columns: Sequence[Column]) -> Document:
     plan, absent = pinned.plan, account.unstated(pinned.plan.statement)
     asks = (
         "Does your hospital have enough patients, and the right data, for a study of this outcome?"
@@ -85,21 +83,7 @@ def _protocol(
     )
     header = tuple(name.capitalize() for name in Column._fields)
     sections = (
-        Section.of(
-            "What we ask of you",
-            Bullets(
-                (
-                    "Make an extract with one row for each eligible patient or visit, and the columns "
-                    "listed below.",
-                    "Run the sitefit agent on a machine of yours that can read it. The extract stays there.",
-                    "Approve the plan at your site. Nothing runs until you do, unless you give standing "
-                    "approval.",
-                )
-            ),
-            f"The sites invited are {listed(sites)}." if sites else "",
-            *account.design(plan),
-            key="request",
-        ),
+        _request(plan),
         Section.of(
             "Who and what is predicted",
             "No figure reveals a wrong population or horizon, so you will be asked to confirm these words.",
@@ -137,6 +121,16 @@ def _protocol(
         opening=(Callout("The question", asks),),
         sections=sections,
     ).numbered()
+
+
+def _request(plan: Plan) -> Section:
+    steps = (
+        "Make an extract with one row for each eligible patient or visit, and the columns listed below.",
+        "Run the sitefit agent on a machine of yours that can read it. The extract stays there.",
+        "Approve the plan at your site. Nothing runs until you do, unless you give standing approval.",
+    )
+    invited = f"The sites invited are {listed(plan.sites)}." if plan.sites else ""
+    return Section.of("What we ask of you", Bullets(steps), invited, *account.design(plan), key="request")
 
 
 def _analysis(pinned: PinnedPlan) -> list[Block]:

@@ -7,11 +7,10 @@ from sitefit.reporting.document import Block, Bullets, Figure, Gallery, Section,
 from sitefit.reporting.figures import curves, patients, performance, subgroups, tables, trends
 from sitefit.reporting.labels import HEADLINE
 from sitefit.reporting.view import View
+from sitefit.results.drift import WATCHED
 from sitefit.results.shapes import Results
 
 Blocks = Sequence[Block | None]
-
-_WATCHED = ("auroc", "oe_ratio", "sensitivity")
 
 
 def _gallery(figures: Iterable[Figure | None]) -> Gallery:
@@ -35,7 +34,7 @@ def _monitoring(view: View) -> Blocks:
     alerts = view.here(view.of_model(view.results.alerts))
     return [
         Bullets(tuple(each.sentence for each in alerts)),
-        _gallery(trends.trend(view, key) for key in dict.fromkeys([view.metric, *_WATCHED])),
+        _gallery(trends.trend(view, key) for key in dict.fromkeys([view.metric, *WATCHED])),
     ]
 
 

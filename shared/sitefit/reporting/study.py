@@ -57,15 +57,6 @@ class StudyReport:
         return export.to_json(self.results) if format == "json" else rendered(self.document(), format)
 
     def document(self) -> Document:
-        plan = self.study.pinned.plan
-        kind = (
-            "Feasibility study"
-            if plan.feasibility
-            else "Monitoring"
-            if plan.monitoring
-            else "External validation"
-        )
-        kind = "Development" if self.study.pinned.stage == "develop" else kind
         sections = (
             Section.of("Finding", *self._findings(), *chapters.verdicts(self.results), key="finding"),
             _introduction(),
@@ -76,13 +67,23 @@ class StudyReport:
             *chapters.appendices(self.results),
             self._record(),
         )
+        sites = count_of(len(self.study.sites), "site")
         return Document(
             title=self.study.name,
-            subtitle=f"{kind}: {self.study.pinned.outcome}, at {count_of(len(self.study.sites), 'site')}",
+            subtitle=f"{self._kind}: {self.study.pinned.outcome}, at {sites}",
             opening=(self._status(),),
             sections=sections,
             simulated=self.results.simulated,
         ).numbered()
+
+    @property
+    def _kind(self) -> str:
+        pinned = self.study.pinned
+        if pinned.stage == "develop":
+            return "Development"
+        if pinned.plan.feasibility:
+            return "Feasibility study"
+        return "Monitoring" if pinned.plan.monitoring else "External validation"
 
     @property
     def _standing(self) -> dict[str, Revision]:

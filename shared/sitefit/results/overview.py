@@ -11,6 +11,7 @@ from sitefit.wording import count_of
 # From three sites a prediction interval has one degree of freedom, and can put O/E anywhere from 0 to 1,000.
 FEWEST_TO_PREDICT = 4
 
+_NEITHER = "not shown to be too high or too low"
 _VERDICTS: dict[Choice, str] = {
     "as_is": "keep it as it is",
     "rethreshold": "set a local threshold",
@@ -65,13 +66,7 @@ def _ranking(subject: str, auroc: Estimate | None, rows: Sequence[Result]) -> st
 def _calibration(ratio: Estimate | None) -> str:
     if ratio is None or ratio.low is None or ratio.high is None:
         return ""
-    side = (
-        "too low"
-        if ratio.low > 1
-        else "too high"
-        if ratio.high < 1
-        else "not shown to be too high or too low"
-    )
+    side = "too low" if ratio.low > 1 else "too high" if ratio.high < 1 else _NEITHER
     expected = _expected(ratio) if isinstance(ratio, Pooled) and ratio.tau2 else ""
     spread = f", and {expected}" if expected else ""
     return f"On average its risks are {side}: O/E is {_quoted(ratio)}{spread}."

@@ -8,7 +8,7 @@ from sitefit.cli.output import print_table
 from sitefit.results.sentences import VARIANTS, interval
 from sitefit.results.shapes import Characteristic, PooledResult, Result, Results
 from sitefit.stats.estimate import Estimate, Pooled
-from sitefit.stats.summary import LABELS, decimals
+from sitefit.stats.summary import DIFFERENCES, GAPS, LABELS, decimals
 
 WIDTH = 110
 
@@ -18,8 +18,6 @@ _CONSEQUENCES = ("ppv", "npv", "npv_all_negative", "missed_per_1000", "false_ala
 _BRIEF = ("auroc", "oe_ratio", "sensitivity", "specificity")
 _CASE_MIX = ("lp_mean", "lp_sd", "model_based_auroc")
 _PAPER = (*_RANKING, "ppv", "npv")
-_GAPS = ("sensitivity", "false_positive_rate", "ppv")
-_DIFFERENCES = ("auroc", "brier", "net_benefit")
 _VALUE_ALONE = ("brier", "npv_all_negative", "missed_per_1000", "false_alarms_per_1000")
 
 Row = dict[str, object]
@@ -117,7 +115,7 @@ def _comparisons(results: Results) -> None:
             _site(each)
             | {"Model": each.model, "Method": each.method}
             | {"Minus": against(each.model, each.against_model, each.against_method)}
-            | _changes(each.differences, _DIFFERENCES, 4)
+            | _changes(each.differences, DIFFERENCES, 4)
             for each in results.comparisons
         ),
     )
@@ -138,14 +136,14 @@ def _subgroups(results: Results) -> None:
     )
     _table(
         "Gaps from the reference group",
-        (_subject(row) | group | _changes(row.gaps, _GAPS, 2) for row, group in named if row.gaps),
+        (_subject(row) | group | _changes(row.gaps, GAPS, 2) for row, group in named if row.gaps),
     )
     _table(
         "Pooled gaps",
         (
             {"Model": each.model, "Method": each.method}
             | {"Group": f"{each.grouping}: {each.level} minus {each.reference}"}
-            | _changes(each.gaps, _GAPS, 2)
+            | _changes(each.gaps, GAPS, 2)
             for each in results.pooled_gaps
         ),
     )

@@ -49,6 +49,9 @@ LABELS = {
     "net_benefit": "Net benefit",
     "log_loss": "Log loss",
 }
+# What a table shows of the gaps between subgroups, and of the paired differences between methods.
+GAPS = ("sensitivity", "false_positive_rate", "ppv")
+DIFFERENCES = ("auroc", "brier", "net_benefit")
 _DECIMALS = dict.fromkeys(("auroc", "model_based_auroc", "npv", "npv_all_negative", "brier", "ici"), 3)
 
 

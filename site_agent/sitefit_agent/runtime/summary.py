@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sitefit.protocol.plan import Method, PinnedModel, PinnedPlan, Plan, Protocol
+from sitefit.wording import listed
 from sitefit_agent.release.policy import Policy
 from sitefit_agent.runtime import approvals
 from sitefit_agent.runtime.site import Site
@@ -92,8 +93,7 @@ def _work(pinned: PinnedPlan) -> str:
     if pinned.stage == "develop" and plan.develop:
         kind = "logistic model" if plan.develop.kind == "logistic" else "neural network"
         return f"Train a {kind} here, on {', '.join(feature.name for feature in plan.develop.features)}."
-    *others, last = (_METHODS[method] for method in plan.methods)
-    methods = f"{', '.join(others)} and {last}" if others else last
+    methods = listed([_METHODS[method] for method in plan.methods])
     fitted = "" if plan.methods == ("as_is",) else f" {_PROTOCOLS[plan.protocol]}"
     return f"Test each model on this site's patients, {methods}.{fitted}"
 

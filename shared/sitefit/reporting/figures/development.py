@@ -1,6 +1,6 @@
 """The figures of a model's development: its held-out clusters, and how unstable its predictions are."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sitefit.reporting.charts.axis import Axis
@@ -31,91 +31,9 @@ def cluster_forest(result: DevelopmentResult, key: str) -> Figure:
     )
 
 
-def instability_plots(result: DevelopmentResult, found: Instability) -> Iterator[Figure]:
+def instability_plots(result: DevelopmentResult, found: Instability) -> tuple[Figure, ...]:
     """The four plots of Riley and Collins (Biom J 2023)."""
-    patients = found.patients
-    risk = _share("Risk from the developed model", (each.risk for each in patients))
-
-    def figure(
-        key: str, title: str, plot: Plot, rows: Iterable[Mapping[str, str]], reading: str, shows: str
-    ) -> Figure:
-        return Figure(
-            key=f"instability-{key}",
-            title=title,
-            reading=reading,
-            alternative=shows,
-            table=table(title, rows),
-            chart=plot,
-            simulated=result.simulated,
-        )
-
-    def dots(points: Iterable[Point]) -> Series:
-        return Series("", tuple(points), LOOKS[0], joined=False)
-
-    spans = dots(Point(each.risk, each.risk, each.low, each.high) for each in patients)
-    yield figure(
-        "predictions",
-        "Instability of predictions",
-        Plot(
-            (Series("", DIAGONAL, GUIDE), replace(spans, look=CROWD)),
-            risk,
-            _share("Risks from the bootstrap models", (each.high for each in patients)),
-        ),
-        (
-            {"Risk": f"{each.risk:.3f}", "Middle 95%": f"{each.low:.3f} to {each.high:.3f}"}
-            for each in patients
-        ),
-        "Each line is one patient, and spans the middle 95% of the risks that the bootstrap models give "
-        "them.",
-        f"The widest span for a patient is {max(each.high - each.low for each in patients):.1%}.",
-    )
-    yield figure(
-        "mape",
-        "Mean absolute change in risk",
-        Plot(
-            (dots(Point(each.risk, each.mape) for each in patients),),
-            risk,
-            _share("Mean absolute change", (each.mape for each in patients)),
-        ),
-        ({"Risk": f"{each.risk:.3f}", "Mean absolute change": f"{each.mape:.4f}"} for each in patients),
-        "Each point is one patient. Lower is more stable.",
-        f"Over all patients, the mean absolute change in risk is {found.mape:.2%}.",
-    )
-    cut = Series("Threshold", (Point(result.threshold, 0), Point(result.threshold, 1)), GUIDE)
-    yield figure(
-        "classes",
-        "Instability of classification",
-        Plot(
-            (cut, dots(Point(each.risk, each.reclassified) for each in patients)),
-            risk,
-            _share("Models that change the class", [1]),
-        ),
-        (
-            {"Risk": f"{each.risk:.3f}", "Models that change the class": f"{each.reclassified:.0%}"}
-            for each in patients
-        ),
-        "Each point is one patient. A narrow peak at the threshold means that few decisions are in doubt.",
-        f"On average, {found.reclassified:.1%} of patients change class.",
-    )
-    refits = [
-        Series("Bootstrap models", tuple(Point(*at) for at in curve), CROWD)
-        for curve in found.bootstrap_calibration
-    ]
-    own = Series("Developed model", tuple(Point(*at) for at in found.calibration), LOOKS[1]._replace(dash=()))
-    extent = [value for each in (*refits, own) for point in each.points for value in (point.x, point.y or 0)]
-    yield figure(
-        "calibration",
-        "Instability of calibration",
-        Plot(
-            (Series("", DIAGONAL, GUIDE), *refits, own),
-            _share("Predicted risk", extent),
-            _share("Observed share", extent),
-        ),
-        ({"Mean predicted risk": f"{x:.3f}", "Observed share": f"{y:.3f}"} for x, y in found.calibration),
-        "Each thin line is a bootstrap model, scored on the original patients. A wide fan means unstable "
-        "calibration.",
-        f"Calibration curves of the developed model and of {len(refits)} bootstrap models.",
-    )
+    return tuple(plot(result, found) for plot in (_predictions, _changes, _classes, _calibration))
 
 
 def cluster_rows(result: DevelopmentResult, keys: Iterable[str]) -> list[dict[str, str]]:
@@ -129,3 +47,89 @@ def cluster_rows(result: DevelopmentResult, keys: Iterable[str]) -> list[dict[st
 
 def _share(title: str, values: Iterable[float]) -> Axis:
     return Axis.fitting(title, [0, *values], format="~%", within=(0, 1))
+
+
+def _predictions(result: DevelopmentResult, found: Instability) -> Figure:
+    title, patients = "Instability of predictions", found.patients
+    spans = _dots(Point(each.risk, each.risk, each.low, each.high) for each in patients)
+    rows = (
+        {"Risk": f"{each.risk:.3f}", "Middle 95%": f"{each.low:.3f} to {each.high:.3f}"} for each in patients
+    )
+    return Figure(
+        key="instability-predictions",
+        title=title,
+        reading="Each line is one patient, and spans the middle 95% of the risks that the bootstrap models "
+        "give them.",
+        alternative=f"The widest span for a patient is {max(each.high - each.low for each in patients):.1%}.",
+        table=table(title, rows),
+        chart=Plot(
+            (Series("", DIAGONAL, GUIDE), replace(spans, look=CROWD)),
+            _risk_axis(found),
+            _share("Risks from the bootstrap models", (each.high for each in patients)),
+        ),
+        simulated=result.simulated,
+    )
+
+
+def _changes(result: DevelopmentResult, found: Instability) -> Figure:
+    title, label, patients = "Mean absolute change in risk", "Mean absolute change", found.patients
+    dots = _dots(Point(each.risk, each.mape) for each in patients)
+    return Figure(
+        key="instability-mape",
+        title=title,
+        reading="Each point is one patient. Lower is more stable.",
+        alternative=f"Over all patients, the mean absolute change in risk is {found.mape:.2%}.",
+        table=table(title, ({"Risk": f"{each.risk:.3f}", label: f"{each.mape:.4f}"} for each in patients)),
+        chart=Plot((dots,), _risk_axis(found), _share(label, (each.mape for each in patients))),
+        simulated=result.simulated,
+    )
+
+
+def _classes(result: DevelopmentResult, found: Instability) -> Figure:
+    title, label = "Instability of classification", "Models that change the class"
+    cut = Series("Threshold", (Point(result.threshold, 0), Point(result.threshold, 1)), GUIDE)
+    dots = _dots(Point(each.risk, each.reclassified) for each in found.patients)
+    rows = ({"Risk": f"{each.risk:.3f}", label: f"{each.reclassified:.0%}"} for each in found.patients)
+    return Figure(
+        key="instability-classes",
+        title=title,
+        reading="Each point is one patient. A narrow peak at the threshold means that few decisions are in "
+        "doubt.",
+        alternative=f"On average, {found.reclassified:.1%} of patients change class.",
+        table=table(title, rows),
+        chart=Plot((cut, dots), _risk_axis(found), _share(label, [1])),
+        simulated=result.simulated,
+    )
+
+
+def _calibration(result: DevelopmentResult, found: Instability) -> Figure:
+    title = "Instability of calibration"
+    refits = [
+        Series("Bootstrap models", tuple(Point(*at) for at in curve), CROWD)
+        for curve in found.bootstrap_calibration
+    ]
+    own = Series("Developed model", tuple(Point(*at) for at in found.calibration), LOOKS[1]._replace(dash=()))
+    extent = [value for each in (*refits, own) for point in each.points for value in (point.x, point.y or 0)]
+    rows = ({"Mean predicted risk": f"{x:.3f}", "Observed share": f"{y:.3f}"} for x, y in found.calibration)
+    return Figure(
+        key="instability-calibration",
+        title=title,
+        reading="Each thin line is a bootstrap model, scored on the original patients. A wide fan means "
+        "unstable calibration.",
+        alternative=f"Calibration curves of the developed model and of {len(refits)} bootstrap models.",
+        table=table(title, rows),
+        chart=Plot(
+            (Series("", DIAGONAL, GUIDE), *refits, own),
+            _share("Predicted risk", extent),
+            _share("Observed share", extent),
+        ),
+        simulated=result.simulated,
+    )
+
+
+def _dots(points: Iterable[Point]) -> Series:
+    return Series("", tuple(points), LOOKS[0], joined=False)
+
+
+def _risk_axis(found: Instability) -> Axis:
+    return _share("Risk from the developed model", (each.risk for each in found.patients))

@@ -9,8 +9,7 @@ from sitefit.reporting.labels import HEADLINE, METRICS, NO_ESTIMATE, cells, coun
 from sitefit.reporting.view import View, site_cell, table
 from sitefit.results.shapes import Subgroup
 from sitefit.stats.estimate import Estimate
-
-_GAPS = {"sensitivity": "Sensitivity", "false_positive_rate": "False-positive rate", "ppv": "PPV"}
+from sitefit.stats.summary import GAPS, LABELS
 
 
 def subgroup_forests(view: View) -> Iterator[Figure]:
@@ -86,4 +85,4 @@ def _sizes(group: Subgroup) -> dict[str, str]:
 
 
 def _gap_cells(found: Mapping[str, Estimate]) -> dict[str, str]:
-    return {name: figure_of(found.get(key), 2, sign="+") for key, name in _GAPS.items()}
+    return {LABELS[key]: figure_of(found.get(key), 2, sign="+") for key in GAPS}

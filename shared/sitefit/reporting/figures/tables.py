@@ -16,10 +16,10 @@ from sitefit.reporting.labels import (
 from sitefit.reporting.view import View, site_cell, table
 from sitefit.results.sentences import VARIANTS, interval
 from sitefit.results.shapes import Comparison, Result
+from sitefit.stats.summary import DIFFERENCES, LABELS
 
 _RANKING = ("auroc", "oe_ratio", "calibration_slope", "brier")
 _CLASSING = ("sensitivity", "specificity", "ppv", "npv")
-_DIFFERENCES = {"auroc": "AUROC", "brier": "Brier score", "net_benefit": "Net benefit"}
 
 
 def verdicts(view: View) -> Table:
@@ -99,8 +99,8 @@ def comparisons(view: View) -> Table:
         site_cell(each.site)
         | {"Comparison": contrast(each)}
         | {
-            name: figure_of(each.differences[key], 4 - (key == "auroc"), sign="+")
-            for key, name in _DIFFERENCES.items()
+            LABELS[key]: figure_of(each.differences[key], 4 - (key == "auroc"), sign="+")
+            for key in DIFFERENCES
             if key in each.differences
         }
         for each in view.here(view.results.comparisons)
