@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all of the timed ones, each in its own process, and prints its peak memory."""
+"""Runs the named benchmarks, or all the timed ones, each in its own process, and prints its peak memory."""
 
 import os
 import subprocess

@@ -22,7 +22,7 @@ def timed(work, repeats=3):
 
 
 def report(case, ours, baseline, *, faster=None, within=None):
-    """Print two times in seconds against a target: `faster` times the baseline's speed, or `within` times its time."""
+    """Print two times against a target: `faster` times the baseline's speed, or `within` times its time."""
     ratio, target = (baseline / ours, faster) if faster else (ours / baseline, within)
     met = ratio >= target if faster else ratio <= target
     measure = (

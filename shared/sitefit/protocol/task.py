@@ -70,7 +70,7 @@ class Invitation(Closed):
 
 
 class Credential(Closed):
-    """The digest of a token that the site made. Sending it twice is harmless, so a lost answer loses nothing."""
+    """The digest of a token that the site made. It may be sent twice, so a lost answer loses nothing."""
 
     token_digest: Digest = Field(description="The fingerprint of a random token that the site made.")
 
@@ -122,7 +122,7 @@ class Lease(Closed):
 
 
 class Status(Closed):
-    """All that a site says besides its releases: a state, a fixed code, and at most one of the plan's names."""
+    """All that a site says besides releases: a state, a fixed code, and at most one name from the plan."""
 
     state: State = Field(description="One of eight fixed states.")
     code: Code | None = Field(default=None, description="A fixed code for why.")
