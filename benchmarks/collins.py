@@ -1,16 +1,13 @@
 """The findings of Collins et al. (BMJ 2024, Figures 2 and 3), on CRASH-2 with ten columns of noise."""
 
-import os
-from pathlib import Path
-
 from examples.collins import experiment, large_sample_auroc, with_noise
+from tests.support.needs import REAL_DATA
 
 SAMPLES = {200: 200, 1000: 200, 10_000: 20}
 
 
 def main():
-    folder = Path(os.environ.get("SITEFIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    frame = with_noise(folder / "crash2.csv")
+    frame = with_noise(REAL_DATA / "crash2.csv")
     full = large_sample_auroc(frame)
     print(f"Full data: AUROC {full:.4f}; the paper has 0.815.")
     assert abs(full - 0.815) < 0.005

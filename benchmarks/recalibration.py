@@ -4,9 +4,6 @@ Each country with 90 or more deaths is halved at random, without stratifying. Me
 and scored on the other. The model is a network developed in the largest country or, for it, in the next.
 """
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -15,6 +12,7 @@ from sitefit_agent import develop
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.protocols import fit_and_score
+from tests.support.needs import REAL_DATA
 
 HALVINGS = 200
 OUTCOME = "dead_6m"
@@ -64,8 +62,7 @@ def _mean_error(pairs):
 
 
 def main():
-    folder = Path(os.environ.get("SITEFIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    table = errors(folder / "ist.csv", HALVINGS)
+    table = errors(REAL_DATA / "ist.csv", HALVINGS)
     table.loc["mean"] = table.mean()
     print(f"Mean |log O/E| on the unseen half, over {HALVINGS} halvings\n{table.round(3).to_string()}")
     ours, as_is = table.loc["mean", ["recalibrate", "as_is"]]

@@ -1,11 +1,9 @@
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.needs import need
+from tests.support.needs import REAL_DATA, need
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=[HealthCheck.too_slow]
@@ -16,9 +14,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets: ist.csv, crash2.csv, heart.csv and eicu_demo.csv."""
-    folder = Path(os.environ.get("SITEFIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    need((folder / "ist.csv").exists(), "the public data sets are absent; set SITEFIT_TEST_DATA")
-    return folder
+    need((REAL_DATA / "ist.csv").exists(), "the public data sets are absent; set SITEFIT_TEST_DATA")
+    return REAL_DATA
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +40,10 @@ def postgres():
 
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture
+def admin(served):
+    """The admin of whichever coordinator the test's folder or module serves."""
+    with served.client() as client:
+        yield client

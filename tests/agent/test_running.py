@@ -18,7 +18,7 @@ from sitefit_agent.runtime import models
 from sitefit_agent.runtime.site import open_site
 from tests.agent import scene
 from tests.support.agent import Agent
-from tests.support.command import free_port, sitefit, wait_until
+from tests.support.command import free_port, has_ended, sitefit, wait_until
 from tests.support.coordinator import Coordinator
 
 SLOW = {"methods": ("fine_tune",), "fine_tune": FineTuning(epochs=1000, batch_size=8)}
@@ -50,13 +50,6 @@ class Hospital(Agent):
 
     def worker(self):
         return wait_until(psutil.Process(self.process.pid).children)[0]
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_study_from_approval_to_withdrawal(coordinator, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from sitefit_coordinator.store.database import Database, database_url
 from sitefit_coordinator.store.upgrade import upgrade
 from tests.coordinator.scene import Clock, Scene
-from tests.support.coordinator import Coordinator
+from tests.support.coordinator import serving
 from tests.support.releases import logistic
 
 
@@ -37,14 +37,5 @@ def scene(url):
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
     """One real coordinator with the model `m`. Each test gives its own names to sites and studies."""
-    with Coordinator(tmp_path_factory.mktemp("served") / "home") as coordinator:
-        with coordinator.client() as admin:
-            admin.publish(logistic())
+    with serving(logistic(), tmp_path_factory.mktemp("served")) as coordinator:
         yield coordinator
-    assert "unexpected fault" not in coordinator.log.read_text()
-
-
-@pytest.fixture
-def admin(served):
-    with served.client() as client:
-        yield client

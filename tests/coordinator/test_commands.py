@@ -75,11 +75,14 @@ def test_an_invitation_is_all_that_stdout_holds(served):
 
 def test_login_saves_a_profile_that_serves_only_its_own_coordinator(served, admin, tmp_path):
     env = {"SITEFIT_PROFILE": str(tmp_path / "profile.json"), "SITEFIT_URL": "", "SITEFIT_TOKEN": ""}
-    sitefit("user", "add", "grace", "--role", "lead", "--password", env=served.env, input="a long password\n")
-    assert (
-        "is wrong" in sitefit("login", served.url, "--user", "grace", env=env, input="no\n", status=2).stderr
+    sitefit(
+        "user", "add", "analyst", "--role", "lead", "--password", env=served.env, input="a long password\n"
     )
-    done = sitefit("login", served.url, "--user", "grace", "--link", env=env, input="a long password\n")
+    assert (
+        "is wrong"
+        in sitefit("login", served.url, "--user", "analyst", env=env, input="no\n", status=2).stderr
+    )
+    done = sitefit("login", served.url, "--user", "analyst", "--link", env=env, input="a long password\n")
     assert done.stdout.startswith(f"{served.url}/sign-in/link?secret=")
     assert (tmp_path / "profile.json").stat().st_mode & 0o777 == 0o600
     assert sitefit_json("study", "list", env=env) == {"studies": []}
@@ -88,7 +91,7 @@ def test_login_saves_a_profile_that_serves_only_its_own_coordinator(served, admi
     assert json.loads((tmp_path / "profile.json").read_text())["url"] == served.url
     sitefit("logout", env=env)
     assert not (tmp_path / "profile.json").exists()
-    assert [token for token in admin.tokens() if token.user == "grace"] == []
+    assert [token for token in admin.tokens() if token.user == "analyst"] == []
 
 
 def test_bad_input_gives_one_message(served, tmp_path):

@@ -18,8 +18,8 @@ PASSWORD = "correct horse battery"
 
 
 @pytest.fixture
-def ada(scene):
-    user = scene.write(users.add, scene.admin, "Ada", "lead", users.hashed(PASSWORD))
+def analyst(scene):
+    user = scene.write(users.add, scene.admin, "Analyst", "lead", users.hashed(PASSWORD))
     return Caller("lead", user.name, user.id)
 
 
@@ -76,42 +76,49 @@ def test_site_names_are_kept_as_given_and_matched_as_seen(scene):
         scene.invite("  ")
 
 
-def test_every_failed_sign_in_gives_the_same_error(scene, ada):
+def test_every_failed_sign_in_gives_the_same_error(scene, analyst):
     scene.write(users.add, scene.admin, "no-password", "viewer")
     scene.write(
-        lambda tx: setattr(users.add(tx, ada, "gone", "viewer", users.hashed(PASSWORD)), "disabled", True)
+        lambda tx: setattr(users.add(tx, analyst, "gone", "viewer", users.hashed(PASSWORD)), "disabled", True)
     )
     errors = set()
-    for name, password in [("ada", "wrong"), ("nobody", PASSWORD), ("no-password", ""), ("gone", PASSWORD)]:
+    for name, password in [
+        ("analyst", "wrong"),
+        ("nobody", PASSWORD),
+        ("no-password", ""),
+        ("gone", PASSWORD),
+    ]:
         with pytest.raises(Unauthenticated) as refusal:
             sign_in.check_password(scene.database, name, password, "here")
         errors.add(str(refusal.value))
     assert len(errors) == 1
-    assert sign_in.check_password(scene.database, "ADA", PASSWORD, "here") == ada.id
+    assert sign_in.check_password(scene.database, "ANALYST", PASSWORD, "here") == analyst.id
 
 
-def test_the_rate_limit_holds_across_replicas_and_passes(scene, ada, url):
+def test_the_rate_limit_holds_across_replicas_and_passes(scene, analyst, url):
     other = Database(url, clock=scene.clock)
     for attempt in range(sign_in.ATTEMPTS_BY_NAME):
         with pytest.raises(Unauthenticated):
-            sign_in.check_password((scene.database, other)[attempt % 2], "ada", "guess", f"address {attempt}")
+            sign_in.check_password(
+                (scene.database, other)[attempt % 2], "analyst", "guess", f"address {attempt}"
+            )
     with pytest.raises(TooManyAttempts):
-        sign_in.check_password(other, "ada", PASSWORD, "elsewhere")
+        sign_in.check_password(other, "analyst", PASSWORD, "elsewhere")
     scene.clock.now += sign_in.WINDOW_SECONDS
-    assert sign_in.check_password(other, "ada", PASSWORD, "elsewhere") == ada.id
+    assert sign_in.check_password(other, "analyst", PASSWORD, "elsewhere") == analyst.id
     other.close()
 
 
-def test_a_link_opens_one_session_and_neither_is_an_api_token(scene, ada):
+def test_a_link_opens_one_session_and_neither_is_an_api_token(scene, analyst):
     def new_link():
-        link = scene.write(sign_in.make_link, ada, NewLink(next="/studies/s"), "https://example.org/x")
+        link = scene.write(sign_in.make_link, analyst, NewLink(next="/studies/s"), "https://example.org/x")
         assert link.url.startswith("https://example.org/x/sign-in/link?") and link.url.endswith("=/studies/s")
         return parse_qs(urlsplit(link.url).query)["secret"][0]
 
     secret, late = new_link(), new_link()
     assert scene.read(identify_bearer, secret) is ANONYMOUS
     session = scene.write(sign_in.redeem_link, secret)
-    assert scene.read(identify_person, session, "session").name == "ada"
+    assert scene.read(identify_person, session, "session").name == "analyst"
     assert scene.read(identify_bearer, session) is ANONYMOUS
     with pytest.raises(Unauthenticated):
         scene.write(sign_in.redeem_link, secret)
@@ -120,7 +127,7 @@ def test_a_link_opens_one_session_and_neither_is_an_api_token(scene, ada):
     with pytest.raises(Unauthenticated):
         scene.write(sign_in.redeem_link, late)
     with pytest.raises(Forbidden):
-        scene.write(sign_in.make_link, ada, NewLink(user="admin"), "https://example.org")
+        scene.write(sign_in.make_link, analyst, NewLink(user="admin"), "https://example.org")
 
 
 @pytest.mark.parametrize("path", ["//example.org", "https://example.org", "/\\example.org", ""])
@@ -129,24 +136,29 @@ def test_a_link_cannot_lead_elsewhere(path):
         NewLink(next=path)
 
 
-def test_tokens_rotate_expire_and_end_with_the_account(scene, ada):
+def test_tokens_rotate_expire_and_end_with_the_account(scene, analyst):
     def roles(*issued):
         return [scene.read(identify_bearer, each.secret).role for each in issued]
 
-    first = scene.write(tokens.create, ada, NewToken(days=1))
-    second, lasting = scene.write(tokens.rotate, ada, first.id), scene.write(tokens.create, ada, NewToken())
+    first = scene.write(tokens.create, analyst, NewToken(days=1))
+    second, lasting = (
+        scene.write(tokens.rotate, analyst, first.id),
+        scene.write(tokens.create, analyst, NewToken()),
+    )
     assert roles(first, second, lasting) == ["anonymous", "lead", "lead"]
     scene.clock.now += tokens.DAY
     assert roles(second, lasting) == ["anonymous", "lead"]
     for disabled in (True, False):
         with scene.database.write() as tx:
-            users.set_disabled(tx, scene.admin, users.find(tx, "ada"), disabled)
+            users.set_disabled(tx, scene.admin, users.find(tx, "analyst"), disabled)
     assert roles(lasting) == ["anonymous"]
 
 
-def test_a_new_password_ends_sessions(scene, ada):
-    session = scene.write(sign_in.open_session, ada.id, "browser")
-    scene.write(lambda tx: users.set_password(tx, scene.admin, users.find(tx, "ada"), users.hashed("x" * 12)))
+def test_a_new_password_ends_sessions(scene, analyst):
+    session = scene.write(sign_in.open_session, analyst.id, "browser")
+    scene.write(
+        lambda tx: users.set_password(tx, scene.admin, users.find(tx, "analyst"), users.hashed("x" * 12))
+    )
     assert scene.read(identify_person, session, "session") is ANONYMOUS
 
 
@@ -155,7 +167,7 @@ def test_the_last_admin_stays(scene):
         users.set_role(tx, scene.admin, users.find(tx, "admin"), "viewer")
 
 
-def test_the_database_holds_no_secret(scene, ada):
+def test_the_database_holds_no_secret(scene, analyst):
     invitation = scene.invite("west")
     with pytest.raises(Unauthenticated):
         sign_in.check_password(scene.database, PASSWORD, "", "here")
@@ -163,7 +175,7 @@ def test_the_database_holds_no_secret(scene, ada):
         PASSWORD,
         invitation.secret,
         scene.join(invitation),
-        scene.write(tokens.create, ada, NewToken()).secret,
+        scene.write(tokens.create, analyst, NewToken()).secret,
     ]
     stored = scene.read(
         lambda tx: repr([tx.execute(select(table)).all() for table in Table.metadata.sorted_tables])

@@ -88,7 +88,7 @@ def test_a_release_is_checked_as_strictly_as_it_was_built(scene):
 def test_a_status_carries_only_the_plans_words_and_cannot_undo_an_end(scene):
     scene.submit()
     for status in [
-        ("failed", Code.MISSING_FEATURE, "John Smith"),
+        ("failed", Code.MISSING_FEATURE, "a name from a patient row"),
         ("done",),
         ("running",),
         ("held", "withdrawn"),

@@ -1,7 +1,7 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-from tests.support.coordinator import Coordinator
+from tests.support.coordinator import serving
 from tests.support.releases import logistic
 from tests.support.visitor import Visitor
 
@@ -9,17 +9,8 @@ from tests.support.visitor import Visitor
 @pytest.fixture(scope="package")
 def served(tmp_path_factory):
     """One real coordinator with the model `m`. Each test gives its own names to people, sites and studies."""
-    with Coordinator(tmp_path_factory.mktemp("dashboard") / "home") as coordinator:
-        with coordinator.client() as admin:
-            admin.publish(logistic())
+    with serving(logistic(), tmp_path_factory.mktemp("dashboard")) as coordinator:
         yield coordinator
-    assert "unexpected fault" not in coordinator.log.read_text()
-
-
-@pytest.fixture
-def admin(served):
-    with served.client() as client:
-        yield client
 
 
 @pytest.fixture

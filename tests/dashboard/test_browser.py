@@ -12,10 +12,10 @@ from sitefit.models.card import Card
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.demo.hospitals import FEATURES, HOSPITALS, OUTCOME, PATIENT, simulate
 from tests.coordinator.scene import answer
-from tests.dashboard.balancer import Balancer
 from tests.support.agent import Agent
 from tests.support.command import free_port
 from tests.support.coordinator import Coordinator
+from tests.support.relay import Relay
 from tests.support.releases import logistic, patients
 
 PASSWORD = "correct horse battery"
@@ -26,14 +26,14 @@ expect.set_options(timeout=60_000)
 def replicas(tmp_path):
     """Two coordinators on one database, behind a proxy's prefix, which take requests in turn."""
     ports = free_port(), free_port()
-    with Balancer(ports) as balancer:
+    with Relay(*ports, prefix="/research/sitefit") as balancer:
         first, second = (
             Coordinator(tmp_path / "home", port=port, options=["--public-url", balancer.url])
             for port in ports
         )
         with first, second:
             yield balancer.url, first.token
-    assert balancer.strays == []
+    assert [each.path for each in balancer.exchanges if not each.path.startswith(f"{balancer.prefix}/")] == []
 
 
 def press(page, name):

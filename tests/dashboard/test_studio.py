@@ -1,17 +1,10 @@
 import psutil
 
 from tests.coordinator.scene import answer
-from tests.support.command import wait_until
+from tests.support.command import has_ended, wait_until
 from tests.support.coordinator import Coordinator
 from tests.support.releases import logistic
 from tests.support.visitor import Visitor
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_drawing_survives_a_workers_death_and_no_worker_survives_the_coordinators(tmp_path):

@@ -1,21 +1,13 @@
 import pytest
 
 from tests.agent import scene
-from tests.support.coordinator import Coordinator
+from tests.support.coordinator import serving
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Coordinator(tmp_path_factory.mktemp("coordinator") / "home") as coordinator:
-        with coordinator.client() as admin:
-            admin.publish(scene.model())
+    with serving(scene.model(), tmp_path_factory.mktemp("coordinator")) as coordinator:
         yield coordinator
-
-
-@pytest.fixture
-def admin(served):
-    with served.client() as client:
-        yield client
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 SITEFIT = [sys.executable, "-m", "sitefit"]
 
 
@@ -43,3 +45,10 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.05)
     return value
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

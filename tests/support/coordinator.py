@@ -3,6 +3,7 @@
 import os
 import secrets
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from sitefit.api import Client
@@ -88,3 +89,13 @@ class Coordinator:
         client = SiteClient(self.url, secrets.token_urlsafe(32))
         client.join(invitation.secret)
         return client
+
+
+@contextmanager
+def serving(model, folder):
+    """A coordinator on which `model` is published, and which must end with no unexpected fault."""
+    with Coordinator(folder / "home") as coordinator:
+        with coordinator.client() as admin:
+            admin.publish(model)
+        yield coordinator
+    assert "unexpected fault" not in coordinator.log.read_text()

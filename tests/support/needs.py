@@ -1,6 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
+
+REAL_DATA = Path(os.environ.get("SITEFIT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 def need(present, reason):

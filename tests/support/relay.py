@@ -51,14 +51,18 @@ class _Cut(Exception):
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Runs inside `with`. Each request goes to the next of the servers' ports that takes a connection."""
+    """Runs inside `with`. Each request goes to the next of the servers' ports that takes a connection.
+
+    A `prefix` is part of the relay's address, and is stripped before a request goes on.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, *ports):
+    def __init__(self, *ports, prefix=""):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}{prefix}"
+        self.prefix = prefix
         self.exchanges, self.traps = [], []
         self._ports, self._turns, self._lock = ports, itertools.count(), threading.Lock()
 
@@ -83,7 +87,8 @@ class Relay(socketserver.ThreadingTCPServer):
         with self._connect(exchange) as server:
             self._spring(exchange, BEFORE)
             half = len(exchange.body) // 2
-            server.sendall(exchange.head + b"Connection: close\r\n\r\n" + exchange.body[:half])
+            head = exchange.head.replace(f" {self.prefix}/".encode(), b" /", 1)
+            server.sendall(head + b"Connection: close\r\n\r\n" + exchange.body[:half])
             self._spring(exchange, MIDWAY)
             server.sendall(exchange.body[half:])
             with server.makefile("rb") as answer:
