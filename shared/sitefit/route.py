@@ -38,7 +38,7 @@ class Route(Closed):
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if self.authority:
             context.load_verify_locations(cadata=self.authority)
-        for file in filter(None, (self.ca_file, os.environ.get("SITEFIT_CA_FILE"))):
+        for file in filter(None, (str(self.ca_file or ""), os.environ.get("SITEFIT_CA_FILE"))):
             try:
                 context.load_verify_locations(cafile=file)
             except ssl.SSLError:

@@ -51,6 +51,17 @@ def test_the_trauma_equation_is_evaluated_saved_and_used(real_data, tmp_path):
     assert set(local.model_digest) == {Model.load(adapted).digest}
 
 
+def test_a_model_that_should_not_be_used_is_saved_only_under_a_named_method(site):
+    frame = patients(600, 0)
+    frame.assign(y=1 - frame.y).to_csv(site / "d.csv", index=False)
+    arguments = ("evaluate", "m.model", "d.csv", "--save", "ours.model", "--methods")
+    refused = sitefit(*arguments, "as_is,rethreshold", cwd=site, status=1)
+    assert "Do not use the model here" in refused.stdout and "ours.model was not written" in refused.stderr
+    assert not (site / "ours.model").exists()
+    sitefit(*arguments, "rethreshold", cwd=site)
+    assert Model.load(site / "ours.model").manifest.method == "rethreshold"
+
+
 def test_the_terminal_shows_each_part_that_is_asked_for(site):
     options = (
         "--methods as_is,recalibrate --subgroup a:0 --clinical-thresholds 0.2 --cohort-table --learning-curve"

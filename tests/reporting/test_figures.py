@@ -5,7 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from sitefit.reporting import drawing
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.plot import Plot
 from sitefit.reporting.document import Withheld, figures_in
+from sitefit.reporting.figures import tables
 from sitefit.reporting.labels import METRICS, figure_of
 from sitefit.reporting.sections import figure, sections
 from sitefit.reporting.view import View
@@ -150,3 +154,27 @@ def test_a_trend_marks_the_period_of_an_alert(results):
     assert [row[-1] for row in drawn(watched, "trend-auroc").table.rows] == ["no", "no", "yes", "no"]
     assert "Alert" in words_in(drawn(watched, "trend-auroc").svg())
     assert "Alert" not in words_in(drawn(watched, "trend-oe_ratio").svg())
+
+
+@pytest.mark.parametrize(
+    ("axis", "ticks"),
+    [
+        (Axis("Wide", 0, 100), {"0", "20", "100"}),
+        (Axis("Narrow", 0, 0.05), {"0", "0.01", "0.05"}),
+        (Axis("Ratio", 0.04, 25, "log"), {"0.05", "1", "20"}),
+        (Axis("Ratio near 1", 0.7, 1.3, "log"), {"0.8", "1", "1.25"}),
+    ],
+)
+def test_an_axis_prints_plain_numbers(axis, ticks):
+    svg = drawing.svg(Plot((), axis, Axis("Share", 0, 1, format="~%")), narrow=False, simulated=False)
+    assert ticks <= {each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")}
+
+
+def test_a_test_that_misses_its_target_is_not_labelled_as_one_to_keep():
+    study = run_study({"north": patients()}, logistic())
+    [verdict] = study.verdicts
+    labels = {}
+    for evidence in ("threshold_holds", "threshold_misses"):
+        ruled = replace(study, verdicts=(replace(verdict, choice="as_is", evidence=(evidence,)),))
+        labels[evidence] = tables.verdicts(View.of(ruled)).rows[0][1]
+    assert labels == {"threshold_holds": "Keep as it is", "threshold_misses": "Misses the target"}

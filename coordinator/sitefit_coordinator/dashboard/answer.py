@@ -11,13 +11,12 @@ from typing import Any
 from cachetools import LRUCache
 from markupsafe import Markup
 
-from sitefit.protocol.findings import Choice
 from sitefit.reporting.document import Figure, Section
 from sitefit.reporting.labels import METRICS, VERDICTS, cells, counted
 from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
 from sitefit.results.overview import FEWEST_TO_PREDICT
-from sitefit.results.shapes import Result, Verdict
+from sitefit.results.shapes import Recommendation, Result, Verdict
 from sitefit.stats.estimate import Pooled
 from sitefit_coordinator.dashboard.visit import Visit
 from sitefit_coordinator.store.tables import StudyRow
@@ -86,9 +85,9 @@ class Answer:
         ]
 
     @property
-    def sites_by_choice(self) -> dict[Choice, list[str | None]]:
+    def sites_by_choice(self) -> dict[Recommendation, list[str | None]]:
         groups = {
-            choice: [each.verdict.site for each in self.advice if each.verdict.choice == choice]
+            choice: [each.verdict.site for each in self.advice if each.verdict.recommendation == choice]
             for choice in VERDICTS
         }
         return {choice: sites for choice, sites in groups.items() if sites}

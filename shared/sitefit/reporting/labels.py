@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from sitefit.protocol.findings import Choice
 from sitefit.protocol.plan import Method
 from sitefit.protocol.rounding import Count
 from sitefit.reporting.charts.axis import Axis, Scale
 from sitefit.reporting.charts.legend import LOOKS
 from sitefit.reporting.document import Withheld
 from sitefit.results.sentences import interval
+from sitefit.results.shapes import Recommendation
 from sitefit.stats.estimate import Estimate, Pooled
 from sitefit.stats.summary import LABELS, decimals
 
@@ -63,12 +63,13 @@ METHODS: dict[Method, str] = {
 }
 METHOD_LOOKS = dict(zip(METHODS, LOOKS, strict=False))
 
-VERDICTS: dict[Choice, tuple[str, str]] = {
+VERDICTS: dict[Recommendation, tuple[str, str]] = {
     "as_is": ("Keep as it is", "good"),
     "rethreshold": ("Set a local threshold", "info"),
     "recalibrate": ("Recalibrate", "info"),
     "fine_tune": ("Fine-tune", "warn"),
     "site_specific": ("Refit locally", "warn"),
+    "misses_target": ("Misses the target", "bad"),
     "no_discrimination": ("Do not use", "bad"),
     "too_few_events": ("Too few events", ""),
 }

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sitefit.protocol.findings import Choice
-from sitefit.results.shapes import Result, Results, Verdict
+from sitefit.results.shapes import Recommendation, Result, Results, Verdict
 from sitefit.stats.estimate import Estimate, Pooled
 from sitefit.wording import count_of
 
@@ -12,7 +11,7 @@ from sitefit.wording import count_of
 FEWEST_TO_PREDICT = 4
 
 _NEITHER = "not shown to be too high or too low"
-_VERDICTS: dict[Choice, str] = {
+_VERDICTS: dict[Recommendation, str] = {
     "as_is": "keep it as it is",
     "rethreshold": "set a local threshold",
     "recalibrate": "recalibrate it",
@@ -20,6 +19,7 @@ _VERDICTS: dict[Choice, str] = {
     "site_specific": "refit it",
     "no_discrimination": "do not use it",
     "too_few_events": "too few events to tell",
+    "misses_target": "it misses the target, and has no threshold to move,",
 }
 
 
@@ -87,16 +87,12 @@ def _miscalibrated_sites(ratios: Sequence[Estimate]) -> str:
 
 
 def _verdicts(verdicts: Sequence[Verdict]) -> str:
-    # A yes/no test stays as it is because nothing in it can be changed, which is no advice to keep it.
-    stuck = [each for each in verdicts if each.choice == "as_is" and "threshold_misses" in each.evidence]
-    choices = Counter(each.choice for each in verdicts if each not in stuck)
+    choices = Counter(each.recommendation for each in verdicts)
     said = [
         f"{words} at {count_of(choices[choice], 'site')}"
         for choice, words in _VERDICTS.items()
         if choices[choice]
     ]
-    if stuck:
-        said.append(f"it misses the target, and has no threshold to move, at {count_of(len(stuck), 'site')}")
     return f"Verdicts: {'; '.join(said)}." if said else ""
 
 

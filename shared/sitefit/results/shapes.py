@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Literal
 
 from sitefit.protocol.findings import Choice, Evidence, Variant
 from sitefit.protocol.plan import OTHER_OR_MISSING, Method
 from sitefit.protocol.rounding import Count as Count
 from sitefit.stats.estimate import Difference, Estimate, Pooled
+
+Recommendation = Literal[Choice, "misses_target"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,12 @@ class Verdict:
     evidence: tuple[Evidence, ...]
     events_needed: int | None = None
     sentence: str
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """A yes/no test stays as it is because nothing in it can change, which is no advice to keep it."""
+        is_stuck = self.choice == "as_is" and "threshold_misses" in self.evidence
+        return "misses_target" if is_stuck else self.choice
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,13 @@
 """`sitefit evaluate`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from sitefit.cli.output import JsonFlag, print_json, progress, tell
-from sitefit.errors import BadInput
+from sitefit.errors import BadInput, SitefitError
 from sitefit.wording import items
 from sitefit_agent.cli.arguments import check_outputs, flag, given_items, option
 from sitefit_agent.cli.data_options import (
@@ -119,7 +120,11 @@ def evaluate(
             progress=advance,
             **settings,
         )
-        adapted = assessment.adapted() if save else None
+        # Naming one method asks for that method, whatever the verdict.
+        advised_against = len(settings.get("methods", ())) != 1 and any(
+            each.choice == "no_discrimination" for each in assessment.results.verdicts
+        )
+        adapted = assessment.adapted() if save and not advised_against else None
     for note in assessment.notes:
         tell(note)
     # Files come first, so that they are written even if whatever reads stdout stops early.
@@ -133,6 +138,12 @@ def evaluate(
         print_json(to_plain(assessment.results))
     else:
         print_results(assessment.results)
+    if save and advised_against:
+        sys.stdout.flush()
+        raise SitefitError(
+            f"{save} was not written, since the verdict is not to use the model here. To save it all the "
+            "same, name one method, as in --methods recalibrate."
+        )
 
 
 def _given(**settings: object) -> dict[str, Any]:

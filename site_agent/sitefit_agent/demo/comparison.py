@@ -74,7 +74,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _print_verdicts(results: Results, models: Sequence[str]) -> None:
-    advice = {(each.site, each.model): VERDICTS[each.choice][0] for each in results.verdicts}
+    advice = {(each.site, each.model): VERDICTS[each.recommendation][0] for each in results.verdicts}
     sites = dict.fromkeys(row.site for row in results.results)
     print("\nWhat each hospital should do with each model")
     print_table(

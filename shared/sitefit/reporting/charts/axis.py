@@ -22,7 +22,7 @@ class Axis:
     low: float
     high: float
     scale: Scale = "linear"
-    format: str = "~g"
+    format: str = "~f"
 
     @classmethod
     def fitting(
@@ -31,7 +31,7 @@ class Axis:
         values: Iterable[float | None],
         *,
         scale: Scale = "linear",
-        format: str = "~g",
+        format: str = "~f",
         within: tuple[float, float] = (-1e15, 1e15),
     ) -> Self:
         known = [min(max(value, within[0]), within[1]) for value in values if value is not None]

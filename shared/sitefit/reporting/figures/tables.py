@@ -24,7 +24,7 @@ _CLASSING = ("sensitivity", "specificity", "ppv", "npv")
 
 def verdicts(view: View) -> Table:
     rows = (
-        site_cell(each.site) | {"Verdict": VERDICTS[each.choice][0], "Why": _reason(each.sentence)}
+        site_cell(each.site) | {"Verdict": VERDICTS[each.recommendation][0], "Why": _reason(each.sentence)}
         for each in view.results.verdicts
         if each.model == view.model
     )
