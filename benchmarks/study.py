@@ -1,6 +1,7 @@
 """A four-site study through real processes, beside one plain script. The hospitals are simulated.
 
 Every timed study runs a model that no agent has seen. Cold means that no worker process is running.
+Warm workers have loaded their libraries and read their extracts, and have finished the previous study.
 """
 
 import json
@@ -55,9 +56,11 @@ class Bench:
         self.coordinator = stack.enter_context(Coordinator(folder / "coordinator"))
         self.client = stack.enter_context(self.coordinator.client())
         self.agents = [
-            stack.enter_context(Agent(folder / site, self.client.invite(site), file))
-            for site, file in self.files.items()
+            Agent(folder / site, self.client.invite(site), file) for site, file in self.files.items()
         ]
+        for agent in self.agents:
+            agent.env.clear()  # the tests' limit on threads, which a site would not have
+            stack.enter_context(agent)
 
     def study(self, job):
         """Seconds from launching `study submit --wait` until it returns, and the results."""

@@ -96,13 +96,6 @@ class Cohort:
             date=None if self.date is None else self.date[rows],
         )
 
-    def column_hashes(self) -> dict[str, Hashes]:
-        """A hash of each row's value in each feature. Their sum over any features is a hash of the row."""
-        return {
-            column_key(feature): hash_values(feature, values)
-            for feature, values in zip(self.features, self.values.T, strict=True)
-        }
-
     def notes(self) -> list[str]:
         """What was left out, made missing or bounded, in words for the site's own eyes."""
         left_out = [f"Left out {self.no_outcome:,} rows with no outcome."] if self.no_outcome else []

@@ -76,7 +76,10 @@ def fine_decimals(cells: pa.Array) -> Floats | None:
         except pa.ArrowInvalid:
             present = ~to_numpy(pc.is_in(cells, value_set=strings(_USUAL_MISSING)))
         else:
-            return np.where(present, np.frombuffer(numbers.buffers()[1], count=len(cells)), np.nan)
+            # Filled in place, to stay with Arrow's allocator, which can be made to return its memory.
+            values = np.frombuffer(numbers.buffers()[1], count=len(cells))
+            values[np.flatnonzero(~present)] = np.nan
+            return values
     return None
 
 

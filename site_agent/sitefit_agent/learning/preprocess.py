@@ -36,7 +36,9 @@ def typical_value(feature: Feature, column: Floats) -> float:
     if feature.kind != "numeric":
         return float(np.bincount(seen.astype(np.intp), minlength=1).argmax())
     if len(seen):
-        return float(np.median(seen))
+        # np.median partitions at three places, which NumPy cannot vectorise.
+        seen.partition(middle := len(seen) // 2)
+        return float(seen[middle] if len(seen) % 2 else (seen[:middle].max() + seen[middle]) / 2)
     return sum(feature.range or feature.possible or (0, 0)) / 2
 
 
