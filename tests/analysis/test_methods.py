@@ -109,6 +109,25 @@ def test_trained_methods_count_only_pairs_within_a_fold():
     assert row.metrics["auroc"].value == pytest.approx(expected)
 
 
+def test_site_specific_is_the_same_beside_other_models_as_alone():
+    generator = np.random.default_rng(0)
+
+    def network(name, width, scaling):
+        shapes = [(len(FEATURES), width), (width, 1)]
+        layers = [(generator.normal(size=shape), np.zeros(shape[1])) for shape in shapes]
+        return Model.from_layers(FEATURES, layers, name=name, outcome="y", threshold=0.1, scaling=scaling)
+
+    def baselines(*models):
+        found = evaluate(models, patients(800, 6), methods=["site_specific"], protocol="holdout").results
+        return {row.model: row.metrics["brier"].value for row in found.results}
+
+    kinds = [("a", 3, "local"), ("b", 3, "local"), ("c", 4, "local"), ("d", 3, "published")]
+    models = [network(*kind) for kind in kinds]
+    together = baselines(*models)
+    assert together == {model.name: baselines(model)[model.name] for model in models}
+    assert together["a"] == together["b"] and len(set(together.values())) == 3
+
+
 def test_fine_tuning_does_not_depend_on_the_units():
     frame = patients(600, 7, coefficients=(0.2, -0.7, 1.2, 0.3)).assign(patient=range(600))
     layers = [((COEFFICIENTS / [1000, 1, 1, 1])[:, None], np.array([INTERCEPT]))]

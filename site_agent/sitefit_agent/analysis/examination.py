@@ -1,6 +1,6 @@
 """Every model under every method on one population: the main analysis, then each sensitivity analysis."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import combinations
@@ -57,9 +57,11 @@ class Examiner:
     def _primary(self, outcome: str, cohorts: Cohorts) -> Examination:
         evaluations: list[Evaluation] = []
         decisions = []
+        twins: dict[Hashable, Trial] = {}
         total = sum(len(self._methods(name)) for name in self.models)
         for name, model in self.models.items():
-            trial = self._trial(name, model, cohorts.own[name])
+            trial = replace(self._trial(name, model, cohorts.own[name]), twin=twins.get(_blueprint(model)))
+            twins.setdefault(_blueprint(model), trial)
             for method in self._methods(name):
                 self.progress(len(evaluations), total)
                 evaluations.append(cohorts.aligned(trial.evaluation(method), cohorts.own[name]))
@@ -136,6 +138,12 @@ class Examiner:
                     cross_fitted=fitted and self.analysis.protocol == "cross_fit",
                 )
                 yield Contrast(first=first, second=second, differences=found)
+
+
+def _blueprint(model: Model) -> Hashable:
+    """All that `site_specific` takes from a model."""
+    manifest, widths = model.manifest, tuple(len(bias) for _, bias in model.layers)
+    return manifest.kind, manifest.features, manifest.terms, manifest.scaling, widths
 
 
 def _complete(cohort: Cohort) -> Cohort:

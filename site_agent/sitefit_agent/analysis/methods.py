@@ -24,10 +24,14 @@ _BY_SPECIFICITY = ("specificity", "false_alarms_per_1000")
 
 @dataclass(frozen=True)
 class Trial:
-    """Evaluates each method at most once, whether the plan or the verdict asks for it."""
+    """Evaluates each method at most once, whether the plan or the verdict asks for it.
+
+    `twin` is the trial of an earlier model with the same blueprint, whose `site_specific` is also this one's.
+    """
 
     name: str
     adaptation: Adaptation
+    twin: "Trial | None" = None
     done: dict[Method, Evaluation] = field(default_factory=dict, init=False)
 
     def evaluation(self, method: Method) -> Evaluation:
@@ -48,6 +52,8 @@ class Trial:
         return replace(decision, refit=refit) if keep else decision
 
     def _evaluate(self, method: Method) -> Evaluation:
+        if method == "site_specific" and self.twin:
+            return replace(self.twin.evaluation(method), model=self.name)
         run, cohort = self.adaptation.run(method), self.adaptation.cohort
         if method == "rethreshold":
             metrics = self.evaluation("as_is").metrics | classification(run.predictions, cohort)

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sitefit.models.arrays import Floats
+from sitefit.stats.inputs import Indices
 from sitefit.stats.logistic import expit, log_losses
-
-Indices = NDArray[np.intp]
 
 TOLERANCE = 1e-12
 MAX_STEPS = 60

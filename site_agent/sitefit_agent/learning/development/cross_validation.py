@@ -14,6 +14,7 @@ from sitefit.errors import BadInput
 from sitefit.protocol.codes import Code
 from sitefit.results.development import Cluster, Refits
 from sitefit.stats.estimate import Estimate, Pooled
+from sitefit.stats.inputs import Flags
 from sitefit.stats.logistic import expit
 from sitefit.stats.pooling import pool_metric
 from sitefit.stats.summary import metrics
@@ -28,8 +29,6 @@ from sitefit_agent.learning.development.refits import (
     fate_of,
 )
 from sitefit_agent.learning.splits import derive, folds, shares
-
-Flags = NDArray[np.bool_]
 
 METRICS = (
     "auroc",

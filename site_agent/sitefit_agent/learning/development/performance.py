@@ -7,13 +7,12 @@ taken in single precision, which halves the time, and errs by far less than the 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sitefit.models.arrays import Floats
+from sitefit.stats.inputs import Flags
 from sitefit.stats.logistic import expit, fit_intercept, fit_line, separated
 from sitefit_agent.learning.development.pipeline import repeated_rows
 
-Flags = NDArray[np.bool_]
 Scores = dict[str, Floats]
 
 QUICK_STEPS = 6
