@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from sitefit.errors import BadInput
 from sitefit.files import describe
 from sitefit.protocol.problem import PROBLEM_JSON, Problem
+from sitefit.wording import printable
 from sitefit_coordinator.refusals import status_of
 from sitefit_coordinator.sign_in import WINDOW_SECONDS
 
@@ -24,7 +25,7 @@ log = structlog.get_logger()
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     # A detail may quote the request, and a terminal would act on control characters in it.
-    plain = "".join(char if char.isprintable() or char == "\n" else " " for char in detail[:4000])
+    plain = "\n".join(map(printable, detail[:4000].split("\n")))
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=plain).model_dump_json()
     return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, PROBLEM_JSON)
 

@@ -14,7 +14,7 @@ def import_file(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What `sitefit site export` wrote.")],
     home: HomeOption,
     name: NameOption = None,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """With no network: take the studies, models and receipts in a signed study file."""
     from sitefit_agent.runtime import approvals, exchange
@@ -23,7 +23,7 @@ def import_file(
     with open_site(home) as site:
         is_new = exchange.take_study_file(site, file, actor=approvals.signature(name).name)
     tell(f"Imported {file}." if is_new else f"{file} was imported before, so nothing has changed.")
-    status(home, json)
+    status(home, as_json)
     tell("\nNext: `sitefit agent approve STUDY` for any that waits, then `sitefit agent export --out FILE`.")
 
 
@@ -31,7 +31,7 @@ def export_file(
     home: HomeOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")],
     name: NameOption = None,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """With no network: run the approved studies, then write all that may leave as a signed return file."""
     from sitefit.protocol.task import State
@@ -48,7 +48,7 @@ def export_file(
         *((item.study, f"release {item.digest}") for item in written.releases),
         *((item.study, f"{item.status.state} {item.status.code or ''}") for item in written.statuses),
     ]
-    if json:
+    if as_json:
         print_json(written)
     elif rows:
         print_table(("Study", "What the file carries"), rows)

@@ -22,7 +22,7 @@ def demo(
     ] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default, any free port.")] = None,
     leave: Annotated[bool, typer.Option("--exit", help="Stop once the results are printed.")] = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
     patients: PatientsOption = None,
     data: Annotated[
         Path | None,
@@ -59,7 +59,7 @@ def demo(
         raise BadInput(
             "To run on your own file, give all of --data, --site-column, --outcome and --features."
         )
-    show.show(prepare, folder, port, json=json, stay=not leave)
+    show.show(prepare, folder, port, as_json=as_json, stay=not leave)
 
 
 def simulate(

@@ -34,7 +34,7 @@ _NEWS = {
 }
 
 
-def show(prepare: Prepare, folder: Path | None, port: int | None, *, json: bool, stay: bool) -> None:
+def show(prepare: Prepare, folder: Path | None, port: int | None, *, as_json: bool, stay: bool) -> None:
     commentary = _Commentary()
     # The processes stop before their files are removed.
     with _Workplace(folder) as place, Processes() as processes:
@@ -48,7 +48,7 @@ def show(prepare: Prepare, folder: Path | None, port: int | None, *, json: bool,
             raise SitefitError("No site sent a result. The reasons are above.")
         place.keep = folder is not None
         tell("")
-        if json:
+        if as_json:
             print_json(to_plain(results))
         else:
             print_comparison(results)
