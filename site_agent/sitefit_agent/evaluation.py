@@ -16,10 +16,12 @@ from sitefit.protocol.plan import MAX_MODELS, Analysis
 from sitefit.results.sentences import DECLINED
 from sitefit.results.shapes import LearningPoint, Results
 from sitefit.stats.inputs import Indices
+from sitefit_agent.analysis.cohorts import Cohorts
 from sitefit_agent.analysis.exact import exact_results
 from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.analysis.learning_curve import FEWEST_EVENTS, learning_curve
 from sitefit_agent.data import snapshot as snapshots
+from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
@@ -91,23 +93,19 @@ def evaluate(
     named = _named([models] if isinstance(models, Model | os.PathLike | str) else models)
     target = _shared_outcome(named, column=outcome)
     snapshot = Snapshot.of(data, mapping=mapping, patient_id=patient_id, date=date)
-    examiner = Examiner(
-        analysis=analysis,
-        models=named,
-        snapshot=snapshot.with_outcome_column(target, outcome),
-        seed=seed,
-        workers=workers,
-        progress=progress,
-    )
-    examinations = examiner.examine(target)
-    _require_an_answer(examinations[0], snapshot.table.source)
-    simulated = snapshot.dataset.simulated
+    cohorts = Cohorts.for_analysis(snapshot.with_outcome_column(target, outcome), named, target, analysis)
+    source, notes, simulated = snapshot.table.source, list(snapshot.table.notes), snapshot.dataset.simulated
+    del snapshot  # it can be as large as the cohorts, and the statistics need its room
+    release_memory()
+    examiner = Examiner(analysis=analysis, models=named, seed=seed, workers=workers, progress=progress)
+    examinations = examiner.examine(cohorts)
+    _require_an_answer(examinations[0], source)
     # No ledger sees a local run, so the snapshot's digest is not worked out.
     local = LocalResult(snapshot="", examinations=examinations, simulated=simulated)
     results = exact_results(local, analysis, curves=curves)
-    notes = [*snapshot.table.notes, *_notes(examinations[0], analysis)]
+    notes += _notes(examinations[0], analysis)
     if learning_curve:
-        results = replace(results, learning_curve=tuple(_learning_curves(examiner, target)))
+        results = replace(results, learning_curve=tuple(_learning_curves(examiner, cohorts)))
         if not results.learning_curve:
             notes.append(f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run.")
     decisions = {decision.model: decision for decision in examinations[0].decisions}
@@ -179,8 +177,8 @@ def _notes(examination: Examination, analysis: Analysis) -> Iterator[str]:
             yield f"Subgroup {name}: no patient is in {', '.join(empty)}."
 
 
-def _learning_curves(examiner: Examiner, outcome: str) -> Iterator[LearningPoint]:
-    for name, cohort in examiner.cohorts(outcome).own.items():
+def _learning_curves(examiner: Examiner, cohorts: Cohorts) -> Iterator[LearningPoint]:
+    for name, cohort in cohorts.own.items():
         adaptation = Adaptation(
             examiner.models[name], cohort, examiner.analysis, examiner.seed, examiner.workers
         )

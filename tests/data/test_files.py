@@ -154,7 +154,7 @@ def test_fine_decimals_read_the_same_across_batches(read):
     risks = np.random.default_rng(0).random(300_000)
     for stray, value in (("NA", np.nan), ("", np.nan), (" 0,5", 0.5)):
         cells = [*map(repr, risks.tolist()), f'"{stray}"']
-        snapshot = read("risk,y\n" + ",1\n".join(cells) + ",1\n")
+        snapshot = read("risk,padding\n" + "".join(f"{cell},{'x' * 50}\n" for cell in cells))
         np.testing.assert_array_equal(snapshot.numbers("risk"), [*risks, value])
 
 

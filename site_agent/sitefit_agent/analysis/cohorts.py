@@ -1,16 +1,16 @@
 """Each model's cohort, and the one order of rows that they share in a result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from sitefit.models.model import Model
 from sitefit.protocol.feature import Feature, match_key
-from sitefit.protocol.plan import Grouping, Protocol
+from sitefit.protocol.plan import Analysis, Grouping, Protocol
 from sitefit.stats.inputs import Indices
 from sitefit_agent.analysis.periods import within
 from sitefit_agent.data.cohort import Cohort, column_key
@@ -23,10 +23,28 @@ class Cohorts:
     """A model is adapted on its `own` cohort, whose order and splits owe nothing to the other models.
 
     The exception is holdout with no identifier: every model's columns draw one test set, so that models pair.
+    `groups` has each shared row's subgroups, and `secondary` the cohorts of the secondary outcomes.
     """
 
-    snapshot: Snapshot
+    outcome: str
     own: dict[str, Cohort]
+    groups: dict[str, Indices] = field(default_factory=dict)
+    secondary: tuple["Cohorts", ...] = ()
+
+    @classmethod
+    def for_analysis(
+        cls,
+        snapshot: Snapshot,
+        models: Mapping[str, Model],
+        outcome: str,
+        analysis: Analysis,
+        period: tuple[date, date] | None = None,
+    ) -> Self:
+        """All that the analysis reads, so that a missing column is reported before anything is fitted."""
+        read = partial(cls.of, snapshot, models, protocol=analysis.protocol, period=period)
+        primary = read(outcome)
+        groups = {name: primary._grouped(snapshot, name, each) for name, each in analysis.subgroups.items()}
+        return replace(primary, groups=groups, secondary=tuple(map(read, analysis.secondary_outcomes)))
 
     @classmethod
     def of(
@@ -48,7 +66,7 @@ class Cohorts:
             cohorts = {features: snapshot.recode(joint, features) for features in distinct}
         else:
             cohorts = {features: read(features) for features in distinct}
-        return cls(snapshot, {name: cohorts[model.features] for name, model in models.items()})
+        return cls(outcome, {name: cohorts[model.features] for name, model in models.items()})
 
     @property
     def first(self) -> Cohort:
@@ -75,21 +93,21 @@ class Cohorts:
         predictions = replace(evaluation.predictions, rows=rows).take(np.argsort(rows))
         return replace(evaluation, predictions=predictions)
 
-    def groups(self, name: str, grouping: Grouping) -> Indices:
+    def _grouped(self, snapshot: Snapshot, name: str, grouping: Grouping) -> Indices:
         """Each shared row's index into the grouping's labels."""
         if grouping.levels:
-            return self.snapshot.groups(name, grouping.levels)[self.first.rows].astype(np.intp)
+            return snapshot.groups(name, grouping.levels)[self.first.rows].astype(np.intp)
         # A model's own feature has been converted to its unit, which is then the unit of the cut-points.
         features = (feature for cohort in self.own.values() for feature in cohort.features)
         numeric = (
             each for each in features if each.kind == "numeric" and match_key(each.name) == match_key(name)
         )
-        values = self.snapshot.values([next(numeric, Feature(name=name))], self.first.rows)[0][:, 0]
+        values = snapshot.values([next(numeric, Feature(name=name))], self.first.rows)[0][:, 0]
         bands = np.searchsorted(grouping.cut_points, values, side="right")
         return np.where(np.isnan(values), len(grouping.labels) - 1, bands)
 
     @cached_property
     def _position(self) -> Indices:
-        position = np.empty(len(self.snapshot), np.intp)
+        position = np.empty(self.first.rows.max(initial=-1) + 1, np.intp)
         position[self.first.rows] = np.arange(len(self.first))
         return position

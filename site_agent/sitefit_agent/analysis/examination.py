@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from itertools import combinations
 
 import numpy as np
@@ -15,7 +14,6 @@ from sitefit_agent.analysis.cohorts import Cohorts
 from sitefit_agent.analysis.imputed import imputed_evaluation
 from sitefit_agent.analysis.methods import Trial
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.measure import differences
 from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
@@ -34,27 +32,16 @@ class Examiner:
 
     analysis: Analysis
     models: Mapping[str, Model]
-    snapshot: Snapshot
     seed: int
-    period: tuple[date, date] | None = None
     trained_here: frozenset[str] = field(default_factory=frozenset)
     keep: bool = True
     workers: Workers = ALONE
     progress: Progress = no_progress
 
-    def examine(self, outcome: str) -> tuple[Examination, ...]:
-        # Every column is read before anything is fitted, so that a missing one is reported at once.
-        cohorts = self.cohorts(outcome)
-        groups = {name: cohorts.groups(name, each) for name, each in self.analysis.subgroups.items()}
-        secondary = {name: self.cohorts(name) for name in self.analysis.secondary_outcomes}
-        primary = replace(self._primary(outcome, cohorts), groups=groups)
-        return (primary, *self._sensitivity_analyses(outcome, cohorts, secondary))
+    def examine(self, cohorts: Cohorts) -> tuple[Examination, ...]:
+        return (self._primary(cohorts), *self._sensitivity_analyses(cohorts))
 
-    def cohorts(self, outcome: str) -> Cohorts:
-        protocol = self.analysis.protocol
-        return Cohorts.of(self.snapshot, self.models, outcome, protocol=protocol, period=self.period)
-
-    def _primary(self, outcome: str, cohorts: Cohorts) -> Examination:
+    def _primary(self, cohorts: Cohorts) -> Examination:
         evaluations: list[Evaluation] = []
         decisions = []
         twins: dict[Hashable, Trial] = {}
@@ -69,37 +56,34 @@ class Examiner:
                 decisions.append(trial.decision(keep=self.keep))
         return Examination(
             variant="primary",
-            outcome=outcome,
+            outcome=cohorts.outcome,
             cohorts=cohorts.shared,
             evaluations=tuple(evaluations),
             contrasts=tuple(self._contrasts(evaluations, cohorts.first)),
             decisions=tuple(decisions),
+            groups=cohorts.groups,
         )
 
-    def _sensitivity_analyses(
-        self, outcome: str, cohorts: Cohorts, secondary: Mapping[str, Cohorts]
-    ) -> Iterator[Examination]:
+    def _sensitivity_analyses(self, cohorts: Cohorts) -> Iterator[Examination]:
         external = {name: model for name, model in self.models.items() if name not in self.trained_here}
         twins = {name: _locally_scaled(model) for name, model in external.items() if _has_scaler(model)}
         if self.analysis.local_scaling and twins:
-            yield self._variant("local_scaling", outcome, cohorts, twins)
-        for name, others in secondary.items():
-            yield self._variant("secondary_outcome", name, others, self.models)
+            yield self._variant("local_scaling", cohorts, twins)
+        for others in cohorts.secondary:
+            yield self._variant("secondary_outcome", others, self.models)
         if self.analysis.complete_cases:
-            yield self._variant("complete_cases", outcome, cohorts, self.models)
+            yield self._variant("complete_cases", cohorts, self.models)
         if self.analysis.imputations and external:
-            yield self._variant("multiple_imputation", outcome, cohorts, external)
+            yield self._variant("multiple_imputation", cohorts, external)
 
-    def _variant(
-        self, variant: Variant, outcome: str, cohorts: Cohorts, models: Mapping[str, Model]
-    ) -> Examination:
+    def _variant(self, variant: Variant, cohorts: Cohorts, models: Mapping[str, Model]) -> Examination:
         evaluations = []
         for name, model in models.items():
             cohort = _complete(cohorts.own[name]) if variant == "complete_cases" else cohorts.own[name]
             found = self._evaluations(variant, name, model, cohort)
             evaluations += [cohorts.aligned(evaluation, cohort) for evaluation in found]
         return Examination(
-            variant=variant, outcome=outcome, cohorts=cohorts.shared, evaluations=tuple(evaluations)
+            variant=variant, outcome=cohorts.outcome, cohorts=cohorts.shared, evaluations=tuple(evaluations)
         )
 
     def _evaluations(self, variant: Variant, name: str, model: Model, cohort: Cohort) -> list[Evaluation]:

@@ -6,6 +6,7 @@ from datetime import date
 
 from sitefit.models.model import Model
 from sitefit.protocol.plan import PinnedPlan
+from sitefit_agent.analysis.cohorts import Cohorts
 from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site
@@ -43,19 +44,22 @@ def run_plan(
             developed=develop_at_site(cohort, pinned, seed=seed, workers=workers, progress=progress),
         )
     # An adapted model is watched as it is used: frozen, on every patient.
-    frozen = {"methods": ("as_is",), "protocol": "cross_fit"} if plan.adapted_in else {}
+    analysis = plan.model_copy(
+        update={"methods": ("as_is",), "protocol": "cross_fit"} if plan.adapted_in else {}
+    )
+    in_order = {model.reference: models[model.reference] for model in pinned.models}
+    if pinned.stage == "feasibility":
+        cohorts = Cohorts.of(snapshot, in_order, outcome, protocol=analysis.protocol, period=period)
+        counted = Examination(variant="primary", outcome=outcome, cohorts=cohorts.shared)
+        return replace(result, examinations=(counted,))
     examiner = Examiner(
-        analysis=plan.model_copy(update=frozen),
-        models={model.reference: models[model.reference] for model in pinned.models},
-        snapshot=snapshot,
+        analysis=analysis,
+        models=in_order,
         seed=seed,
-        period=period,
         trained_here=frozenset(model.reference for model in pinned.models if model.released_by == site),
         keep=not (plan.adapted_in or plan.monitoring),
         workers=workers,
         progress=progress,
     )
-    if pinned.stage == "feasibility":
-        counted = Examination(variant="primary", outcome=outcome, cohorts=examiner.cohorts(outcome).shared)
-        return replace(result, examinations=(counted,))
-    return replace(result, examinations=examiner.examine(outcome))
+    cohorts = Cohorts.for_analysis(snapshot, in_order, outcome, analysis, period)
+    return replace(result, examinations=examiner.examine(cohorts))

@@ -38,3 +38,8 @@ def pick(array: pa.Array, where: Flags) -> pa.Array:
 def emptied(values: Floats, where: Flags) -> Floats:
     """`values` with NaN in those places. It is copied only if there are any."""
     return np.where(where, np.nan, values) if where.any() else values
+
+
+def release_memory() -> None:
+    """Arrow's allocator keeps what has been freed, and NumPy cannot use it until it is given back."""
+    pa.default_memory_pool().release_unused()

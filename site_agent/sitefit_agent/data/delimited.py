@@ -31,6 +31,8 @@ from sitefit_agent.data.threads import threaded
 _DELIMITERS = ",;\t|"
 _OPENING_BYTES = 1 << 19
 _BLOCK_BYTES = 1 << 22
+# Longer runs of a column share more entries, and are large enough to be freed one column at a time.
+_BLOCKS_IN_A_BATCH = 4
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
@@ -143,7 +145,7 @@ class _TextFile:
             _check_quotes(source, column, layout)
         return Table(source, columns, misfits.notes(), layout.delimiter)
 
-    def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[pa.RecordBatch]:
+    def _batches(self, layout: _Layout, encoding: str, misfits: _Misfits) -> Iterator[pa.Table]:
         positions = [str(position) for position in range(len(layout.names))]
         with pa.input_stream(self.path, self.compression) as stream:
             reader = arrow_csv.open_csv(
@@ -163,12 +165,14 @@ class _TextFile:
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
             )
-            yield from reader
+            while blocks := list(islice(reader, _BLOCKS_IN_A_BATCH)):
+                yield pa.Table.from_batches(blocks)
 
 
-def _columns(names: list[str], dataset: Dataset, batch: pa.RecordBatch) -> list[Column]:
+def _columns(names: list[str], dataset: Dataset, batch: pa.Table) -> list[Column]:
     columns = []
-    for name, cells in zip(names, batch.columns, strict=True):
+    for name, chunks in zip(names, batch.columns, strict=True):
+        cells = chunks.combine_chunks()
         as_text = dataset.decimal == "," or match_key(name) in dataset.columns_read_as_written
         numbers = None if as_text else fine_decimals(cells)
         columns.append(Column.encode(name, cells) if numbers is None else Column.of_numbers(name, numbers))

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.protocol.codes import Code
 from sitefit.protocol.feature import Feature, match_key
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, release_memory
 from sitefit_agent.data.coding import Coded, Reading, code_outcome, examples
 from sitefit_agent.data.cohort import Cohort, Tally, hash_values
 from sitefit_agent.data.column import Column
@@ -322,8 +321,7 @@ def _bare(name: str) -> Feature:
 
 
 def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
-    # Arrow still holds what reading used, and this is the largest array that a task makes.
-    pa.default_memory_pool().release_unused()
+    release_memory()  # this is the largest array that a task makes
     values = np.empty((len(rows), len(coded)), order="F")
 
     def fill(position: int) -> None:

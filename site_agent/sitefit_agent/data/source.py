@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.delimited import read_delimited
 from sitefit_agent.data.table import Table, tidy, unreadable
@@ -18,6 +19,7 @@ _READ_ATTEMPTS = 3
 
 def read_table(dataset: Dataset, frame: "pd.DataFrame | None" = None) -> Table:
     table = _read_source(dataset) if frame is None else read_frame(frame)
+    release_memory()
     if not len(table):
         raise unreadable(f"{table.source} has no rows of data. Check the export or the query.")
     return table
