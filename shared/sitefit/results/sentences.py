@@ -154,7 +154,7 @@ def _reason(evidence: Evidence, metrics: Mapping[str, Estimate]) -> str:
         "coefficients_differ": "its coefficients differ from those that fit these patients (p < 0.05)",
         "fine_tuning_gains": "fine-tuning has a lower log loss than recalibration (p < 0.05)",
         "threshold_holds": f"its threshold is not shown to miss the target{rates}",
-        "threshold_misses": f"its threshold does not meet the target{rates}",
+        "threshold_misses": f"its threshold cannot be relied on to meet the target{rates}",
     }[evidence]
 
 
