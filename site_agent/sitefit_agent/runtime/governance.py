@@ -112,6 +112,7 @@ def _stored(site: Site) -> Section:
     rows = (
         *((home.dataset_path(name).name, _source(site, name)) for name in home.dataset_names()),
         (home.policy_path.name, "The policy above."),
+        (home.network_path.name, "Any proxy, with its password, and CA file that the site has named."),
         *((f"{home.state_path.name}: {table}", holds) for table, holds in TABLES.items()),
     )
     blocks = (
