@@ -4,13 +4,17 @@ BIN := $(VENV)/bin
 # Installed first, so that pip keeps this build. docs/install.md says how to get the CPU build.
 TORCH ?= torch==2.13.0
 
+# Every process that a test or the demo starts would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench clean
 
 demo: $(VENV)/installed
 	$(BIN)/sitefit demo $(ARGS)
 
+# Many tests wait on other processes, so four run at once even on two cores.
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -24,8 +28,10 @@ bench: $(VENV)/installed-dev
 clean:
 	rm -rf $(VENV) dist
 
-$(VENV)/installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check $(TORCH)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@

@@ -1,7 +1,5 @@
 import math
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 from sitefit import BadInput
 from sitefit.models import Preprocessing, build
-from tests.support.needs import need
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HEAD = 'name = "m"\noutcome = "died"\nthreshold = 0.1\n'
@@ -57,11 +54,20 @@ def test_each_kind_of_term(typed, effect, age, logit):
 
 
 def test_restricted_cubic_splines_agree_with_rms(typed):
-    need(shutil.which("Rscript"), "R is not on PATH")
-    script = "cat(Hmisc::rcspline.eval(seq(10, 100, 10), c(25, 45, 60, 85), inclx=TRUE) %*% c(.1, -.3, .7))"
-    answer = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True, check=True).stdout
+    # From R: Hmisc::rcspline.eval(seq(10, 100, 10), c(25, 45, 60, 85), inclx=TRUE) %*% c(.1, -.3, .7)
     model = typed(AGE + "cubic_spline = { knots = [25, 45, 60, 85], coefficients = [0.1, -0.3, 0.7] }")
-    expected = list(map(float, answer.split()))
+    expected = [
+        1,
+        2,
+        2.9895833333,
+        3.71875,
+        3.7222222222,
+        3.0833333333,
+        2.3333333333,
+        1.5833333333,
+        0.8333333333,
+        0.0833333333,
+    ]
     assert model.logits(np.arange(10, 101, 10)[:, None]) == pytest.approx(expected, rel=1e-6)
 
 
