@@ -24,7 +24,7 @@ from sitefit_agent.data import snapshot as snapshots
 from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress, one_core_each
 from sitefit_agent.local_result import Decision, Examination, LocalResult
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ class Assessment:
         )
 
 
+@one_core_each()
 def evaluate(
     models: ModelOrPath | Sequence[ModelOrPath],
     data: snapshots.Data,

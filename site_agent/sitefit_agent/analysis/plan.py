@@ -10,10 +10,11 @@ from sitefit_agent.analysis.cohorts import Cohorts
 from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress, one_core_each
 from sitefit_agent.local_result import Examination, LocalResult
 
 
+@one_core_each()
 def run_plan(
     pinned: PinnedPlan,
     site: str,
