@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-TIMED = ("study", "bootstrap", "grid_search", "metrics", "reading", "serving")
+TIMED = ("study", "bootstrap", "grid_search", "metrics", "reading", "serving", "features")
 
 
 def run(name):

@@ -2,10 +2,10 @@ import hashlib
 from pathlib import Path
 
 import pytest
-from tests.support.coordinator import Coordinator
 
 from sitefit.models import build
 from tests.support.command import free_port, sitefit, sitefit_json
+from tests.support.coordinator import Coordinator
 
 EQUATION = Path(__file__).parents[2] / "examples" / "trauma-death.toml"
 
