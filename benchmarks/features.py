@@ -31,8 +31,8 @@ PAGES = (
     "/api/v1/studies/demo/results",
     "/api/v1/studies/demo/results.csv",
     "/studies/demo",
-    "/api/v1/studies/demo/report.html",
-    "/api/v1/studies/demo/report.pdf",
+    "/api/v1/studies/demo/report?format=html",
+    "/api/v1/studies/demo/report?format=pdf",
 )
 
 
