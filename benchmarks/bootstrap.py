@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.collins import FEATURES, crash2_with_noise
 from benchmarks.harness import report, timed
+from examples.collins import FEATURES, with_noise
 from sitefit_agent import develop
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.bootstrap import resample_weights
 from sitefit_agent.learning.development.pipeline import repeated_rows
 from sitefit_agent.learning.splits import derive
+from tests.support.needs import REAL_DATA
 
 RESAMPLES = 500
 
@@ -40,7 +41,7 @@ def loop(cohort):
 
 
 def main():
-    frame = crash2_with_noise()
+    frame = with_noise(REAL_DATA / "crash2.csv")
     snapshot = Snapshot.of(frame)
     cohort = snapshot.cohort(snapshot.infer_features(FEATURES), "death")
     fast, slow = timed(lambda: ours(frame)), timed(lambda: loop(cohort), repeats=1)
