@@ -52,6 +52,13 @@ def test_a_new_threshold_or_calibration_leaves_auroc_as_it_is(protocol, scaling)
     )
 
 
+def test_each_fold_reserves_its_own_quarter_for_the_threshold():
+    splits = divide(cohort_of(patients(4000, 3)), "cross_fit", seed=5)
+    ever_reserved = np.unique(np.concatenate([split.reserved for split in splits]))
+    # Each patient has four independent chances of one in four.
+    assert len(ever_reserved) / 4000 == pytest.approx(1 - 0.75**4, abs=0.03)
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_no_patient_is_scored_by_a_fit_that_saw_them(protocol):
     cohort = cohort_of(with_visits(patients(900, 3)), patient_id="patient", date="date")

@@ -82,7 +82,7 @@ def test_a_fault_is_told_with_the_figure_that_shows_it(intercept, reason):
 
 def test_recalibration_is_advised_only_for_a_fault_that_it_mends():
     overruled = 0
-    for seed in range(60):
+    for seed in range(200):  # about one site in a hundred has its closed test overruled
         methods = ["as_is", "site_specific"]
         found = evaluate(true_model(), patients(700, seed), methods=methods, curves=False).results
         [verdict], metrics = found.verdicts, found.results[0].metrics

@@ -33,9 +33,10 @@ def divide(cohort: Cohort, protocol: Protocol, *, seed: int) -> list[Split]:
     if protocol == "temporal":
         return [fit_and_score(cohort, *_earlier_and_later(cohort), seed=seed)]
     fold = folds(cohort.patient_key, cohort.outcome, FOLDS, seed=derive(seed, "folds"))
+    # With one seed, the same quarter would set every fold's threshold, and its luck would not average out.
     return [
-        fit_and_score(cohort, np.flatnonzero(fold != each), np.flatnonzero(fold == each), seed=seed)
-        for each in np.flatnonzero(np.bincount(fold))
+        fit_and_score(cohort, np.flatnonzero(fold != k), np.flatnonzero(fold == k), seed=derive(seed, k))
+        for k in np.flatnonzero(np.bincount(fold)).tolist()
     ]
 
 
