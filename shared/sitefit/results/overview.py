@@ -34,8 +34,7 @@ def finding(model: str, results: Results, *, sites: int, reported: int) -> str:
     subject = model if method == "as_is" else f"{model} under {method}"
     sentences = (
         _ranking(subject, _summary("auroc", pooled, rows), rows),
-        _calibration(_summary("oe_ratio", pooled, rows)),
-        _miscalibrated_sites([each.metrics["oe_ratio"] for each in rows]),
+        _calibration(_summary("oe_ratio", pooled, rows), [each.metrics["oe_ratio"] for each in rows]),
         _verdicts([each for each in results.verdicts if each.model == model]),
         f"{sites - reported} of {count_of(sites, 'site')} sent no result." if reported < sites else "",
     )
@@ -63,27 +62,30 @@ def _ranking(subject: str, auroc: Estimate | None, rows: Sequence[Result]) -> st
     return f"{where}, {subject} ranks patients with an AUROC of {_quoted(auroc)}{expect}."
 
 
-def _calibration(ratio: Estimate | None) -> str:
+def _calibration(ratio: Estimate | None, at_sites: Sequence[Estimate]) -> str:
+    """A mean near 1 can hide sites that err in opposite ways, and a wide interval sites that agree."""
+    sides = Counter(_side(each) for each in at_sites if each.low and each.high and not each.by_construction)
+    said = [f"{side} at {count_of(sides[side], 'site')}" for side in ("too high", "too low") if sides[side]]
+    by_site = f"Site by site, they are {' and '.join(said)}." if said and sides.total() > 1 else ""
     if ratio is None or ratio.low is None or ratio.high is None:
-        return ""
-    side = "too low" if ratio.low > 1 else "too high" if ratio.high < 1 else _NEITHER
+        return by_site
     expected = _expected(ratio) if isinstance(ratio, Pooled) and ratio.tau2 else ""
-    spread = f", and {expected}" if expected else ""
-    return f"On average its risks are {side}: O/E is {_quoted(ratio)}{spread}."
+    figures = f"O/E is {_quoted(ratio)}" + (f", and {expected}" if expected else "")
+    if by_site and list(sides.values()) == [len(at_sites)]:
+        return f"Its risks are {next(iter(sides))} at all {len(at_sites)} sites: pooled, {figures}."
+    return f"On average its risks are {_side(ratio)}: {figures}. {by_site}".rstrip()
+
+
+def _side(ratio: Estimate) -> str:
+    if ratio.low is not None and ratio.low > 1:
+        return "too low"
+    return "too high" if ratio.high is not None and ratio.high < 1 else _NEITHER
 
 
 def _expected(pooled: Pooled) -> str:
     if pooled.sites < FEWEST_TO_PREDICT or pooled.prediction_low is None or pooled.prediction_high is None:
         return ""
     return f"a new hospital can expect {pooled.prediction_low:.2f} to {pooled.prediction_high:.2f}"
-
-
-def _miscalibrated_sites(ratios: Sequence[Estimate]) -> str:
-    """An average near 1 can hide sites that err in opposite directions."""
-    limits = [(each.low, each.high) for each in ratios if each.low and each.high and not each.by_construction]
-    sides = {"too high": sum(high < 1 for _, high in limits), "too low": sum(low > 1 for low, _ in limits)}
-    said = [f"{side} at {count_of(sites, 'site')}" for side, sites in sides.items() if sites]
-    return f"Site by site, they are {' and '.join(said)}." if said and len(limits) > 1 else ""
 
 
 def _verdicts(verdicts: Sequence[Verdict]) -> str:
