@@ -18,8 +18,9 @@ def real_data():
     return REAL_DATA
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds the thread's event loop while it runs, so it must not outlast its module."""
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
