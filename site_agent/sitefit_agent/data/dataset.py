@@ -173,6 +173,7 @@ class OutcomeMapping(_Mapped):
     end_date: str | None = None
     onset: str | None = None
     competing_codes: tuple[EventCode, ...] = ()
+    same_day_admission: bool | None = None
     statement: Statement | None = None
     exclusions: dict[Label, Annotated[int, Field(ge=0)]] = Field(default={})
 

@@ -173,7 +173,7 @@ class _Rows:
         outcomes, mapping = self.snapshot.outcomes(name), self.snapshot.dataset.outcome(name)
         place = Suggestions(self.snapshot.dataset, "outcomes", name).place
         if drawn := self.snapshot.drawn(name):
-            latest, whole_day = drawn.stream.earliest(drawn.counted(), drawn.windows)
+            latest, whole_day = drawn.earliest(drawn.windows)
             found = Moments(latest - whole_day * (DAY - 1), whole_day, latest < LATEST)
         elif column := mapping.onset or mapping.end_date:
             found = self._moments(column, "onset", f"Correct it {place}.")

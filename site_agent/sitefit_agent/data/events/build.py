@@ -21,6 +21,7 @@ from sitefit_agent.data.events.follow_up import COMPETING, time_to_first
 from sitefit_agent.data.events.gather import Gathered, Gathering, Patients, Progress
 from sitefit_agent.data.events.moments import LATEST, Clock, Moments, Seconds
 from sitefit_agent.data.events.opening import open_source
+from sitefit_agent.data.events.own_stay import past_own_stay, split_admissions
 from sitefit_agent.data.events.people import OBSERVED_UNTIL, admissions, describe
 from sitefit_agent.data.events.source import Source, StandardSource
 from sitefit_agent.data.events.stream import Windows, keys_of
@@ -132,6 +133,8 @@ class _Drawing:
         personal = [(name, each) for name, each in mapped if each.is_of_patient and is_standard]
         windowed = [each for each in mapped if each not in personal]
         wanted = {frozenset(codes) for _, each in windowed for codes in _code_lists(each)}
+        outcomes = (each for _, each in windowed if isinstance(each, OutcomeMapping))
+        wanted.update(*(split_admissions(codes) for each in outcomes for codes in _code_lists(each)))
         found = Gathered()
         if ends := [end for _, each in windowed for end in each.span or ()]:
             # A repeated score moves its windows on through the episode.
@@ -261,20 +264,21 @@ class _Drawing:
     def _add_outcome(self, drawn: Drawn, mapping: OutcomeMapping, found: Gathered) -> None:
         kept = OutcomeMapping(column=drawn.name, statement=mapping.statement, exclusions=mapping.exclusions)
         self._describe("outcomes", drawn.name, kept)
+        drawn = self.built.drawn[match_key(drawn.name)] = self._of_codes(drawn, mapping, mapping.codes, found)
         ended, complete = self._observation(drawn.name, mapping)
         # A stay that is still open has been observed for as long as the source is complete.
         until = np.where(ended.known, np.minimum(ended.latest, complete), complete)
         windows = self._windows(mapping, drawn.known, until)
         if not mapping.is_time_to_first:
             assert mapping.span
-            status = drawn.occurred(drawn.counted(), windows)
+            status = drawn.occurred(windows)
             last = np.minimum(
                 self.moments.seconds + mapping.span[1] - 1, np.where(ended.known, ended.latest, LATEST)
             )
             is_open = ~ended.known & bool(mapping.end_date) if complete == LATEST else last > complete
             self.built.put(Column.of_numbers(drawn.name, emptied(status, is_open & (status == 0))))
             return
-        rival = replace(drawn, stream=found.streams[frozenset(mapping.competing_codes)])
+        rival = self._of_codes(drawn, mapping, mapping.competing_codes, found)
         whole_day = np.where(ended.known & (ended.latest <= complete), ended.whole_day, True)
         statuses, days = time_to_first(drawn, rival, windows, self.moments.seconds, until, whole_day)
         time = f"{drawn.name}_days"
@@ -286,6 +290,17 @@ class _Drawing:
             "values": {COMPETING: COMPETING} if mapping.competing_codes else {},
         }
         self._describe("outcomes", drawn.name, kept.model_copy(update=timed))
+
+    def _of_codes(
+        self, drawn: Drawn, mapping: OutcomeMapping, codes: tuple[str, ...], found: Gathered
+    ) -> Drawn:
+        whole, *parts = (
+            replace(drawn, stream=found.streams[each], parts=())
+            for each in (frozenset(codes), *split_admissions(codes))
+        )
+        if not parts:
+            return whole
+        return replace(whole, parts=(past_own_stay(parts[0], mapping, self.moments), parts[1]))
 
     def _observation(self, name: str, mapping: OutcomeMapping) -> tuple[Moments, int]:
         """When each row's observation ended, and the last second for which the source is complete."""

@@ -21,6 +21,7 @@ from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.plausibility import ValueCounts, beyond_life, stand_ins
 from sitefit_agent.data.code.unclear import Coded
 from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
+from sitefit_agent.data.events.moments import LATEST, Seconds
 from sitefit_agent.data.events.stream import Stream, Windows
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.cells import MISSING, TRUTH, read_number, read_quantity, word
@@ -72,7 +73,10 @@ class EventCoder(ColumnCoder):
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """A mapped column's events, and each row's window. A row that is not `known` has no value of any kind."""
+    """A mapped column's events, and each row's window. A row that is not `known` has no value of any kind.
+
+    An outcome with `parts` has its events divided among them, since some count only from a later start.
+    """
 
     name: str
     mapping: ColumnMapping | OutcomeMapping
@@ -81,6 +85,7 @@ class Drawn:
     stream: Stream
     windows: Windows
     known: Flags
+    parts: tuple["Drawn", ...] = ()
 
     @property
     def rule(self) -> Take:
@@ -160,11 +165,10 @@ class Drawn:
     def without_model(self) -> tuple[Column, Coded | None]:
         """The column as a flat file would hold it: words as they are, and numbers in one unit."""
         if not self.takes_values:
-            counted = self.counted()
             if self.rule == "count":
-                counts = self.stream.count(counted, self.windows).astype(float)
+                counts = self.stream.count(self.counted(), self.windows).astype(float)
                 return Column.of_numbers(self.name, emptied(counts, ~self.known)), None
-            return Column.of_numbers(self.name, self.occurred(counted, self.windows)), None
+            return Column.of_numbers(self.name, self.occurred(self.windows)), None
         coder = self.coder(self.dataset, Feature.model_construct(name=self.name))
         if self.rule != "mean" and (words := self._as_words(coder)):
             return words, None
@@ -217,10 +221,19 @@ class Drawn:
             code=Code.UNCLEAR_VALUES,
         )
 
-    def occurred(self, counted: Flags, windows: Windows) -> Floats:
+    def occurred(self, windows: Windows) -> Floats:
         """1 or 0, or NaN where the patient's only event has no time, and so may be in the window."""
-        found = self.stream.count(counted, windows) > 0
+        found = self.earliest(windows)[0] < LATEST
         return emptied(found.astype(float), ~self.known | (self.has_undated & ~found))
+
+    def earliest(self, windows: Windows) -> tuple[Seconds, Flags]:
+        """The second of each window's first event, or LATEST, and whether only its day was known."""
+        if not self.parts:
+            return self.stream.earliest(self.counted(), windows)
+        (one, one_is_a_day), (other, other_is_a_day) = (
+            part.earliest(windows.not_before(part.windows.starts)) for part in self.parts
+        )
+        return np.minimum(one, other), np.where(one < other, one_is_a_day, other_is_a_day)
 
     @cached_property
     def has_undated(self) -> Flags:

@@ -22,7 +22,7 @@ def time_to_first(
     at the same second the first in that list. If only its day is known, the time is in whole days.
     """
     assert event.mapping.span
-    ends = [each.stream.earliest(each.counted(), windows) for each in (event, rival)]
+    ends = [each.earliest(windows) for each in (event, rival)]
     # An event on the last day of observation, at no known time, came before its end.
     ends = [(np.where(at < LATEST, np.minimum(at, until), at), is_a_day) for at, is_a_day in ends]
     ends += [(until, until_is_a_day), (start + event.mapping.span[1], np.zeros(len(start), bool))]

@@ -49,6 +49,10 @@ class Windows:
     def patient(self) -> Indices:
         return self.starts >> _PATIENT_SHIFT
 
+    def not_before(self, keys: Keys) -> "Windows":
+        day_ends = None if self.day_ends is None else np.maximum(self.day_ends, keys)
+        return Windows(np.maximum(self.starts, keys), np.maximum(self.ends, keys), day_ends)
+
     def within(self, keys: Keys) -> tuple[Indices, Indices]:
         return np.searchsorted(keys, self.starts), np.searchsorted(keys, self.ends)
 
