@@ -20,7 +20,7 @@ from sitefit_agent.gate.gate import gate
 from sitefit_agent.gate.status import gate_status
 from sitefit_agent.local_result import LocalResult
 from sitefit_agent.runtime import waiting
-from sitefit_agent.store import kept, ledger_entries, models, outbox, tasks
+from sitefit_agent.store import audit, kept, ledger_entries, models, outbox, tasks
 from sitefit_agent.store.home import fingerprint
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import LocalTask
@@ -58,7 +58,7 @@ class Job:
 
     @cached_property
     def _models(self) -> dict[str, Model]:
-        loaded = models.load(self.site, self.task.pinned)
+        loaded = models.load(self.site, self.task.pinned, self.task.id)
         if self.task.pinned.stage == "evaluate":
             for model in loaded.values():
                 model.try_out()
@@ -118,7 +118,16 @@ class Job:
         )
         if periods.holds_back and not held_back:
             self.site.state.set(**{key: "yes"})
+        self._log_complete_through()
         return periods
+
+    def _log_complete_through(self) -> None:
+        """The site's own word closes periods that would otherwise wait, so each change of it is logged."""
+        day, study = str(self._snapshot.dataset.complete_through or "not set"), self.task.study
+        logged = audit.find(self.site.state, "complete_through_changed", study=study)
+        if day != (logged[-1].details["day"] if logged else "not set"):
+            dataset = self.task.pinned.plan.dataset or ""
+            audit.record(self.site.state, "complete_through_changed", study=study, dataset=dataset, day=day)
 
     def _release(self, result: LocalResult) -> None:
         """Store the exact results and what the gate allows, all or nothing."""

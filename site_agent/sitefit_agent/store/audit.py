@@ -18,6 +18,7 @@ Event = Literal[
     "policy_changed",
     "dataset_added",
     "extract_accepted",
+    "complete_through_changed",
     "approved",
     "approved_by_standing",
     "fields_approved",

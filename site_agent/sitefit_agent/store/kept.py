@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sitefit.errors import BadInput
 from sitefit_agent.scoring.saving import check_may_be_saved
-from sitefit_agent.store import audit, tasks
+from sitefit_agent.store import audit, models, tasks
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import LocalTask
 
@@ -28,6 +28,8 @@ class KeptModel:
 def store_results(site: Site, task: LocalTask, result: "LocalResult", exact: bytes) -> None:
     start = result.period[0].isoformat() if result.period else ""
     site.state.run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", task.id, start, exact)
+    if not result.period:
+        models.set_aside(site, task.study)
     # A correction may reach no verdict, and then the model from the mistaken data must not stay in use.
     site.state.run("DELETE FROM adapted_models WHERE study = ?", task.study)
     site.state.run("UPDATE tasks SET adapting = '' WHERE study = ?", task.study)

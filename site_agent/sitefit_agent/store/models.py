@@ -21,19 +21,32 @@ def keep(site: Site, content: bytes) -> None:
     site.state.run("INSERT OR IGNORE INTO models VALUES (?, ?)", digest_of(content), content)
 
 
-def load(site: Site, pinned: PinnedPlan) -> dict[str, "Model"]:
+def load(site: Site, pinned: PinnedPlan, task_id: str = "") -> dict[str, "Model"]:
     """A plan's models by reference, each checked against what the person who approved it was shown."""
     if study := pinned.plan.adapted_in:
-        return {model.reference: adapted(site, study, model.reference) for model in pinned.models}
+        return {model.reference: _adapted(site, study, model.reference, task_id) for model in pinned.models}
     return {model.reference: _published(site, model) for model in pinned.models}
 
 
-def adapted(site: Site, study: str, reference: str) -> "Model":
+def set_aside(site: Site, study: str) -> None:
+    """Keep a study's adapted models for each task that has begun to monitor them, under that task's id.
+
+    Its baseline and its earlier periods are theirs, so it must go on with them when the study replaces them.
+    """
+    for task in tasks.all_tasks(site):
+        if task.is_open and task.plan and task.pinned.plan.adapted_in == study:
+            site.state.run(
+                """INSERT OR IGNORE INTO adapted_models SELECT ?1, model, method, content FROM adapted_models
+                WHERE study = ?2 AND EXISTS (SELECT 1 FROM results WHERE task = ?1)""",
+                *(task.id, study),
+            )
+
+
+def _adapted(site: Site, study: str, reference: str, task_id: str) -> "Model":
     from sitefit.models.model import Model
 
-    content = site.state.value(
-        "SELECT content FROM adapted_models WHERE study = ? AND model = ?", study, reference
-    )
+    query = "SELECT content FROM adapted_models WHERE study = ? AND model = ?"
+    content = site.state.value(query, task_id, reference) or site.state.value(query, study, reference)
     if content is None:
         raise BadInput(
             f"This site kept no adapted {reference} from study {study}. Run that study here first.",
