@@ -1,15 +1,24 @@
 """A verdict weighs size as well as significance, and what it advises is shown and saved. Simulated data."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.simulated_site import COEFFICIENTS, patients, true_model
 from benchmarks.verdicts import CHANGED, SLIGHTLY_OFF, WEAK, weak_model
+from sitefit.models import catalogue
 from sitefit.models.card import Card
 from sitefit.models.equation import build
 from sitefit.protocol.plan import Analysis
+from sitefit.reporting.cells import VERDICTS
 from sitefit_agent import evaluate
+from sitefit_agent.analysis.methods import MethodRunner
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.learning.adapt import Adaptation
+from sitefit_agent.learning.margins import Margins
+from sitefit_agent.learning.verdict import decide
 from sitefit_agent.scoring.saving import AdvisedAgainst
 
 SIMPLE = ["as_is", "rethreshold", "recalibrate"]
@@ -52,6 +61,45 @@ def test_missing_inputs_are_blamed_by_their_part_in_the_model():
     assert not verdict.lacks_inputs and "d (80%) is missing" in verdict.sentence
 
 
+def test_a_score_that_lacks_much_of_its_input_is_not_simply_kept():
+    generator = np.random.default_rng(0)
+    died = generator.random(2000) < 0.15
+    frame = pd.DataFrame(
+        {
+            "respiratory_rate": generator.normal(20 + 4 * died, 3).round(),
+            "systolic_bp": generator.normal(118 - 18 * died, 15).round(),
+            "gcs": np.where(generator.random(2000) < 0.25 + 0.35 * died, 12.0, 15.0),
+            "death_in_hospital": died,
+        }
+    )
+    qsofa = build(Path(catalogue.__file__).with_name("qsofa.toml"))
+    assert judged(qsofa, frame)[0].sentence.startswith("Keep")
+    frame.loc[:1459, "gcs"] = np.nan
+    verdict = judged(qsofa, frame)[0]
+    assert (verdict.choice, VERDICTS[verdict.recommendation]) == ("as_is", ("Only partly tested", "warn"))
+    assert "Keep" not in verdict.sentence and "gcs (73%) is missing" in verdict.sentence
+
+
+def test_skipping_a_refit_that_cannot_gain_changes_no_verdict():
+    """From coefficients that are right to ones that a refit clearly beats, through the tolerance."""
+
+    class Unskipped(Margins):
+        _refit_gains_too_little = False
+
+    skips, choices = 0, set()
+    for seed, share in enumerate(np.linspace(0, 0.7, 15)):
+        frame = patients(8000, seed, coefficients=COEFFICIENTS + share * (CHANGED - COEFFICIENTS))
+        analysis = Analysis(protocol=("cross_fit", "holdout")[seed % 2])
+        cohort = Snapshot.of(frame).cohort(true_model().features, "y")
+        runner = MethodRunner("m", Adaptation(true_model(), cohort, analysis, seed))
+        quick = Margins(runner.adaptation, runner.performance("as_is").metrics, runner._predictions)
+        verdict = decide("m", quick)
+        assert verdict == decide("m", Unskipped(quick.adaptation, quick.as_is, quick.predicted))
+        skips += quick._refit_gains_too_little and quick.other_coefficients["coefficients_differ"] > 0
+        choices.add(verdict.choice)
+    assert skips >= 2 and "site_specific" in choices
+
+
 def test_a_borderline_ranking_is_put_down_to_missing_inputs_and_never_to_plentiful_events():
     def at_the_tolerance(frame):
         found = (judged(true_model(), frame, tolerances={"auroc": step / 20})[0] for step in range(11, 18))
@@ -61,7 +109,7 @@ def test_a_borderline_ranking_is_put_down_to_missing_inputs_and_never_to_plentif
     unclear = at_the_tolerance(frame)["ranking_unclear"]
     assert unclear.choice == "too_few_events" and unclear.sentence.startswith("Do not rely on the model yet")
     frame.loc[:799, ["a", "b"]] = np.nan
-    assert set(at_the_tolerance(frame)) <= {"as_is", "missing_inputs"}
+    assert set(at_the_tolerance(frame)) <= {"rests_on_gaps", "missing_inputs"}
 
 
 @pytest.mark.parametrize("scale", [1, 0.3])

@@ -26,6 +26,7 @@ VERDICTS: dict[Recommendation, tuple[str, str]] = {
     "no_discrimination": ("Do not use", "bad"),
     "no_benefit": ("No benefit", "bad"),
     "missing_inputs": ("Inputs are missing", "warn"),
+    "rests_on_gaps": ("Only partly tested", "warn"),
     "missing_outcomes": ("Outcomes are missing", "warn"),
     "ranking_unclear": ("Ranking is borderline", "warn"),
     "too_few_events": ("Too few events", ""),

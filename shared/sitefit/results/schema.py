@@ -14,7 +14,7 @@ from sitefit.protocol.plan import OTHER_OR_MISSING
 from sitefit.protocol.release import Withheld
 from sitefit.protocol.rounding import Count as Count
 
-Recommendation = Literal[Choice, "misses_target", "ranking_unclear"]
+Recommendation = Literal[Choice, "misses_target", "ranking_unclear", "rests_on_gaps"]
 Extremes = Annotated[dict[str, tuple[Estimate, Estimate]], Field(exclude=True)]
 
 
@@ -221,8 +221,11 @@ class Verdict:
         """The choice, told apart where one code stands for two things.
 
         A yes/no test stays as it is because nothing in it can change, which is no advice to keep it. An AUROC
-        on its tolerance cannot be judged with any number of events.
+        on its tolerance cannot be judged with any number of events. To find no fault while much of the
+        input is missing is no advice to keep the whole model.
         """
+        if self.choice == "as_is" and self.lacks_inputs:
+            return "rests_on_gaps"
         if self.choice == "too_few_events" and "ranking_unclear" in self.evidence and not self.events_needed:
             return "ranking_unclear"
         is_stuck = self.choice == "as_is" and "threshold_misses" in self.evidence

@@ -21,6 +21,7 @@ _ADVICE: dict[Recommendation, str] = {
     "no_discrimination": "Do not use the model here",
     "no_benefit": "Do not act on the model here",
     "missing_inputs": "Supply the missing inputs first",
+    "rests_on_gaps": "No change is called for, but only part of the model was tested",
     "missing_outcomes": "Account for the blank outcomes first",
     "too_few_events": "Too few events to tell",
     "ranking_unclear": "Do not rely on the model yet",
@@ -31,6 +32,7 @@ BRIEF_ADVICE: dict[Recommendation, str] = {
     "no_discrimination": "do not use it",
     "no_benefit": "no benefit in acting on it",
     "missing_inputs": "supply its missing inputs",
+    "rests_on_gaps": "only partly tested, for want of inputs,",
     "missing_outcomes": "account for the blank outcomes",
     "too_few_events": "too few events to tell",
     "ranking_unclear": "its ranking is borderline",
@@ -86,7 +88,7 @@ def _worded(
     why = _why(verdict, rows, metrics, analysis, trains=bool(method and method.trains))
     more = [*_causes(verdict, rows)]
     if verdict.choice == "as_is" and analysis.keep_threshold and set(verdict.evidence).isdisjoint(_JUDGED):
-        more.insert(0, _unjudged_errors(metrics))
+        more.append(_unjudged_errors(metrics))
     if method and method.adapts and method.key in by_method:
         more += (_gain(method, pairs), _cost(as_is, by_method[method.key]))
     elif method and method.adapts:
@@ -143,7 +145,10 @@ def _causes(verdict: Verdict, rows: Sequence[Performance]) -> Iterator[str]:
     percent = verdict.missing_percent
     often = [name for name in percent if percent[name] >= _PERCENT_WORTH_SAYING]
     if verdict.missing_inputs and verdict.choice != "missing_inputs":
-        yield f"Much of its input is absent: {_missing(verdict, verdict.missing_inputs)}"
+        yield (
+            f"Much of its input is absent: {_missing(verdict, verdict.missing_inputs)}. Supply what is "
+            "missing and evaluate it again, since its figures may then change"
+        )
     elif often and not verdict.missing_inputs:
         yield f"In these figures {_missing(verdict, sorted(often, key=lambda name: -percent[name]))}"
     is_faulted = any(each in (*_OF_CALIBRATION, *_OF_COEFFICIENTS) for each in verdict.evidence)
