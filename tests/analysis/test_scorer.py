@@ -254,3 +254,17 @@ def test_a_model_whose_saved_codes_name_levels_can_be_evaluated_again():
     model = develop(frame, outcome="died", features=["sex"], mapping=mapping, validate="none").model
     (result,) = evaluate(model, frame, methods=["as_is"]).results.results
     assert result.metrics["auroc"].value == near(7 / 12)
+
+
+def test_a_gap_that_the_model_has_a_term_for_is_not_called_imputed():
+    terms = [[{"feature": "a"}], [{"feature": "b"}], [{"feature": "a", "is_missing": True}]]
+    features = [Feature(name="a"), Feature(name="b")]
+    three = Model.from_layers(
+        [*features, Feature(name="c")], [(np.ones((3, 1)), np.zeros(1))], name="m", outcome="y", threshold=0.5
+    )
+    fields = three.manifest.model_dump() | {"features": features, "terms": terms, "fill": [0, 0]}
+    model, patient = Model.from_parts(fields, three.weights), {"a": None, "b": None}
+    found = Scorer(model).score_one(patient)
+    assert (found.imputed, found.missing, found.score) == (["b"], ["a"], pytest.approx(1 / (1 + np.exp(-1))))
+    table = predict(model, pd.DataFrame([patient, {"a": 1, "b": 1}]))
+    assert (table.imputed.tolist(), table.missing.tolist()) == (["b", ""], ["a", ""])

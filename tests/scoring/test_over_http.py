@@ -34,6 +34,8 @@ def test_each_fault_gets_a_clear_answer_and_no_risk_goes_unlogged(model_file, tm
             ({"content": good[:-1]}, 400, "not valid JSON"),
             ({"content": good.replace("1.1", "NaN")}, 400, "null for a missing value"),
             ({"content": "[" * 100_000}, 400, "not valid JSON"),
+            ({"content": good.replace('"age"', '"age": 7, "age"')}, 400, '"age" twice'),
+            ({"content": good.replace("{", '{"patients": [], ', 1)}, 400, '"patients" twice'),
             ({"json": [PATIENT]}, 422, 'Send {"patients"'),
             ({"json": {"patients": [PATIENT], "x": 1}}, 422, '"x" is not a known field'),
             ({"json": {"patients": [PATIENT | {"weight": 1}]}}, 422, '"weight" is an unknown field'),

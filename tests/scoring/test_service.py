@@ -92,6 +92,8 @@ def test_a_batch_may_lack_an_input_but_not_belie_its_unit(service, patients):
         ({"age": [70]}, "must be a number"),
         ({"date": "3/4/26"}, "Write it as 2026-03-01"),
         ({"date": "0001-01-01"}, "in a year from"),
+        ({"date": "2206-03-01"}, "over a day ahead"),
+        ({"date": "9999-12-31T23:59:59-05:00"}, "over a day ahead"),
         ({"patient_id": 1.5}, "text or a whole number"),
     ],
 )

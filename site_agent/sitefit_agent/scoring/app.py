@@ -1,6 +1,8 @@
 """The scoring service as a web application: its routes, its guards, and how it says no."""
 
+import json
 import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
@@ -17,6 +19,7 @@ from starlette.routing import Route
 from sitefit.errors import BadInput
 from sitefit.files import describe
 from sitefit.protocol.problem import PROBLEM_JSON
+from sitefit_agent.data.read.advice import quoted
 from sitefit_agent.scoring import openapi
 from sitefit_agent.scoring.bundle import assess
 from sitefit_agent.scoring.fields import DATE
@@ -135,12 +138,24 @@ async def _json(request: Request) -> Any:
             413, f"The body is past the limit of {MAX_BODY_BYTES >> 20} MiB. Send less at once."
         )
     try:
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        content = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
         raise HTTPException(
             HTTPStatus.BAD_REQUEST,
             f"The body is not valid JSON: {error}. Send JSON in UTF-8, with null for a missing value.",
         ) from None
+    # That parser is the stricter about depth and text, but keeps the last of two values without a word.
+    _KEYS.decode(body.decode("utf-8-sig"))
+    return content
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise HTTPException(HTTPStatus.BAD_REQUEST, f"The body gives {quoted(key)} twice. Send it once.")
+
+
+_KEYS = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_int=str, parse_float=str)
 
 
 async def _fault(request: Request, error: Exception) -> Response:

@@ -2,9 +2,8 @@
 
 import difflib
 import math
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sitefit.domain.feature import Feature, match_key
@@ -21,8 +20,10 @@ from sitefit_agent.scoring.scorer import Scorer
 PATIENT_ID, DATE = "patient_id", "date"
 MAX_TEXT = 200
 _MOST_SPELLINGS = 4096
-# Outside these, a date is a database's way of writing none.
-_YEARS = range(1901, 2300)
+# Before this, a date is a database's way of writing none.
+_FIRST_YEAR = 1901
+# A time with no offset may be in any zone, and the caller's clock may be fast.
+_AHEAD = timedelta(days=1)
 
 
 class Asked(NamedTuple):
@@ -156,10 +157,18 @@ def _identifier(cell: Any) -> str | None:
 def _moment(cell: Any) -> str | None:
     if cell is None or cell == "":
         return None
-    with suppress(TypeError, ValueError):
-        if (moment := datetime.fromisoformat(cell)).year in _YEARS:
-            return moment.isoformat(timespec="seconds")
-    raise BadInput(
-        f"{DATE} is {quoted(str(cell))}. Write it as 2026-03-01, or as 2026-03-01T14:30:00+01:00, in a year "
-        f"from {_YEARS[0]} to {_YEARS[-1]}."
-    )
+    try:
+        moment = datetime.fromisoformat(cell)
+    except (TypeError, ValueError):
+        moment = datetime.min
+    if moment.year < _FIRST_YEAR:
+        raise BadInput(
+            f"{DATE} is {quoted(str(cell))}. Write it as 2026-03-01, or as 2026-03-01T14:30:00+01:00, in a "
+            f"year from {_FIRST_YEAR} on."
+        )
+    if moment.replace(tzinfo=moment.tzinfo or UTC) > datetime.now(UTC) + _AHEAD:
+        raise BadInput(
+            f"{DATE} is {quoted(cell)}, which is over a day ahead of this service's clock. Give the moment "
+            "of the prediction, or leave it out to mean now."
+        )
+    return moment.isoformat(timespec="seconds")

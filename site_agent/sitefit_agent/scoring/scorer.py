@@ -125,7 +125,7 @@ class Scorer:
 
     def _scored(self, values: Floats) -> _Scored:
         model, absent = self.at_horizon, np.isnan(values)
-        has_fill, low, high = self._limits
+        has_fill, ruled, low, high = self._limits
         missing = absent & ~has_fill
         # The input's own median would make one patient's risk depend on the others, so such a row gets none.
         if not model.manifest.routes_missing and np.count_nonzero(missing):
@@ -135,14 +135,16 @@ class Scorer:
         else:
             unscored, score = np.zeros(len(values), bool), model.scores(values)
         beyond = (values < low) | (values > high)
-        return _Scored(score, unscored, score >= model.threshold, absent & has_fill, missing, beyond)
+        imputed, missing = absent & has_fill & ~ruled, missing | (absent & ruled)
+        return _Scored(score, unscored, score >= model.threshold, imputed, missing, beyond)
 
     @cached_property
-    def _limits(self) -> tuple[Flags, Floats, Floats]:
-        """For each feature, whether the model has a value to impute, and the ends of its range."""
+    def _limits(self) -> tuple[Flags, Flags, Floats, Floats]:
+        """For each feature, whether the model has a value for a gap, or a rule for one, and its range."""
         model = self.at_horizon
         low, high = np.array([feature.range or (-np.inf, np.inf) for feature in model.features]).T
-        return ~np.isnan(model.published.fill) & (not model.manifest.routes_missing), low, high
+        ruled = np.array([name in model.manifest.own_gap_rules for name in self._feature_names])
+        return ~np.isnan(model.published.fill) & (not model.manifest.routes_missing), ruled, low, high
 
     @cached_property
     def _feature_names(self) -> list[str]:
@@ -164,7 +166,7 @@ def _notes(model: Model, values: Floats, scored: _Scored, tallies: Sequence[Tall
     tallies = [replace(each, imputed=each.imputed and gaps[each.feature] > 0) for each in tallies]
     notes = [*tally_notes(tallies), *missing_notes(gaps, len(values), ruled=model.manifest.own_gap_rules)]
     if unscored := scored.unscored.sum():
-        counts = zip(model.features, scored.missing.sum(axis=0), strict=True)
+        counts = zip(model.features, scored.missing[scored.unscored].sum(axis=0), strict=True)
         lacking = ", ".join(f"{feature.name} {count:,}" for feature, count in counts if count)
         notes.append(
             f"{unscored:,} of {len(values):,} rows have no risk: they lack an input ({lacking}) for "
