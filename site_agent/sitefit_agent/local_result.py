@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,6 +108,15 @@ class Statistics(Protocol):
         self, bands: Sequence[Band], design_effect: float, *, has_risks: bool
     ) -> dict[str, Estimate]:
         """The metrics of patients who are just as the `bands` say."""
+
+    def quartiles(self, values: NDArray[np.float64]) -> tuple[float, float, float]:
+        """Of a feature's known values."""
+
+    def mean_risk(self, outcome: Outcome, risk: NDArray[np.float64]) -> float:
+        """Over the rows, as `outcome` weighs them."""
+
+    def ranks(self, kind: NDArray[np.integer[Any]], score: NDArray[np.float64]) -> NDArray[np.intp]:
+        """For each row, the place of its kind of patient in the order of the kinds' mean scores."""
 
     def widening(self, outcome: Outcome, metrics: Mapping[str, Estimate]) -> float | None:
         """The variance of O/E over that which its counts alone imply."""

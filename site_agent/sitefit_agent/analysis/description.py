@@ -10,6 +10,7 @@ from sitefit.results import schema
 from sitefit.results.cohorts import unscored, weighting_notes
 from sitefit.results.rows import operating_point
 from sitefit.stats.curves import calibration_curve, calibration_groups, confusions, roc_curve
+from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.data.cohort import Cohort, column_key
 from sitefit_agent.local_result import ExactPerformance, LocalResult, Predictions
@@ -90,12 +91,11 @@ def _operating(outcome: Outcome, score: Floats, *, are_risks: bool) -> tuple[sch
 def _characteristic(feature: Feature, column: Floats) -> schema.Characteristic:
     seen = column[~np.isnan(column)]
     levels = () if feature.kind == "numeric" else feature.levels or ("no", "yes")
-    quartiles = np.percentile(seen, (25, 50, 75)).tolist() if len(seen) and not levels else None
     return schema.Characteristic(
         name=feature.name,
         label=feature.label,
         unit=feature.unit,
         missing_percent=100 * (1 - len(seen) / len(column)),
-        quartiles=tuple(quartiles) if quartiles else None,
+        quartiles=SiteStatistics().quartiles(seen) if len(seen) and not levels else None,
         counts={level: int(np.count_nonzero(seen == index)) for index, level in enumerate(levels)},
     )

@@ -1,17 +1,20 @@
-"""The figures that depend on what the gate decides: those of merged subgroups and of rounded tables."""
+"""The figures that depend on what the gate decides: those of its subgroups, bands and tables."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.outcome import Outcome
+from sitefit.models.arrays import Floats
 from sitefit.protocol.release import Band
 from sitefit.stats.discrimination import auroc
 from sitefit.stats.ranking import Ranking
 from sitefit.stats.summary import metrics, ranking_metrics, risk_metrics
+from sitefit_agent.data.arrays import Indices
 from sitefit_agent.local_result import Predictions
 
 
@@ -39,6 +42,15 @@ class SiteStatistics:
             found = {key: found[key] for key in ("oe_ratio", "calibration_intercept") if key in found}
         widening = math.sqrt(design_effect)
         return {key: replace(each, se=each.se and each.se * widening) for key, each in found.items()}
+
+    def quartiles(self, values: Floats) -> tuple[float, float, float]:
+        return tuple(np.percentile(values, (25, 50, 75)).tolist())
+
+    def mean_risk(self, outcome: Outcome, risk: Floats) -> float:
+        return outcome.mean(risk)
+
+    def ranks(self, kind: Indices, score: Floats) -> NDArray[np.intp]:
+        return np.unique(np.bincount(kind, score) / np.bincount(kind), return_inverse=True)[1][kind]
 
     def widening(self, outcome: Outcome, metrics: Mapping[str, Estimate]) -> float | None:
         ratio = metrics.get("oe_ratio")

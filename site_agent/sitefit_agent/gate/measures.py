@@ -97,9 +97,11 @@ def measures(
     )
 
 
-def bands(scored: Scored, thresholds: Sequence[float], cut_points: CutPoints) -> tuple[Band, ...]:
+def bands(
+    scored: Scored, thresholds: Sequence[float], cut_points: CutPoints, statistics: Statistics
+) -> tuple[Band, ...]:
     risk, flagged = scored.predictions.risk, scored.predictions.flagged
     if risk is None:
         return ()
-    cuts = list(scored.spaced(thresholds).values())
-    return risk_bands(scored.sample, risk, cuts if flagged is None else [*cuts, flagged], cut_points)
+    cuts = [*scored.spaced(thresholds).values(), *([] if flagged is None else [flagged])]
+    return risk_bands(scored.sample, risk, cuts, cut_points, statistics)

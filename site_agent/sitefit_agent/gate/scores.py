@@ -103,10 +103,9 @@ def table_metrics(
     sample: Outcome, predictions: Predictions, kind: Indices, statistics: Statistics
 ) -> Metrics:
     """Scores from a rounded table of the few `kind`s of patient, as exact ones would give back its cells."""
-    mean_score = np.bincount(kind, predictions.score) / np.bincount(kind)
-    step = np.unique(mean_score, return_inverse=True)[1][kind]
+    step = statistics.ranks(kind, predictions.score)
     firsts = merged(sample, step, FEWEST_IN_BAND) or [0]
     risk = np.zeros(len(step)) if predictions.risk is None else predictions.risk
-    bands = table(sample, risk, step, firsts, starts=range(len(mean_score)))
+    bands = table(sample, risk, step, firsts, statistics, starts=range(step.max() + 1))
     design_effect = population(sample).design_effect or 1
     return statistics.of_table(bands, design_effect, has_risks=predictions.risk is not None)

@@ -186,7 +186,7 @@ class SectionBuilder:
         model, method, predictions = evaluation.model, evaluation.method, evaluation.predictions
         if predictions is None:
             return ReleasedPerformance(model=model, method=method, declined=evaluation.declined)
-        sample = self._scored_sample(predictions)
+        sample, statistics = self._scored_sample(predictions), self.examination.statistics
         if withheld == "under_floor" and sample.known_patients() >= self.policy.floor:
             risk = predictions.risk if METHODS[method].keeps_risks else None
             return ReleasedPerformance(
@@ -194,7 +194,7 @@ class SectionBuilder:
                 method=method,
                 withheld=withheld,
                 population=population(sample),
-                mean_risk=None if risk is None else to_figures(sample.sampled.mean(risk)),
+                mean_risk=None if risk is None else to_figures(statistics.mean_risk(sample.sampled, risk)),
             )
         if withheld:
             return ReleasedPerformance(model=model, method=method, withheld=withheld)
@@ -216,7 +216,7 @@ class SectionBuilder:
             scaled_locally=evaluation.scaled_locally,
             threshold=None if evaluation.threshold is None else to_figures(evaluation.threshold),
             recalibration=self._coefficients(evaluation, whole),
-            bands=bands(scored, thresholds, cut_points) if self._is_main else (),
+            bands=bands(scored, thresholds, cut_points, statistics) if self._is_main else (),
             breakdowns=tuple(self._breakdown(name, evaluation, scored, whole) for name in groupings),
         )
 
