@@ -1,7 +1,9 @@
 """Lists, counts and moments in words, the same in a terminal, on a page and in a report."""
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 _QUOTED = r'\s*+"(?:[^"]|"")*+"\s*+'
@@ -52,3 +54,9 @@ def spreadsheet_safe(cell: str | float | None) -> str | float | None:
     """A spreadsheet would run text that starts like a formula, so an apostrophe is put before it."""
     starts_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if starts_formula else cell
+
+
+def as_csv(rows: Iterable[Iterable[str | float | None]]) -> str:
+    """With every cell made `spreadsheet_safe`."""
+    csv.writer(text := io.StringIO()).writerows(map(spreadsheet_safe, row) for row in rows)
+    return text.getvalue()

@@ -71,7 +71,7 @@ class FollowUp:
     @property
     def in_view(self) -> Floats:
         """G for each row, just before it left or reached the horizon."""
-        return self._at_own_step(np.cumprod(1 - self._hazard, axis=1, dtype=np.float64))
+        return np.cumprod(1 - self._hazard, axis=1, dtype=np.float64).take(self._cell)
 
     @property
     def is_estimable(self) -> bool:
@@ -142,9 +142,6 @@ class FollowUp:
 
     def _still_in_view(self, values: Floats) -> Floats:
         return np.cumsum(self._table(values)[:, ::-1], axis=1)[:, ::-1]
-
-    def _at_own_step(self, table: Floats) -> Floats:
-        return table.take(self._cell)
 
     def _sampled(self, values: Floats) -> Floats:
         return values if self.sampling is None else values * self.sampling

@@ -75,19 +75,24 @@ def _rate(key: str, label: str, meaning: str, *traits: Trait, decimals: int = 2)
     return Metric(key, label, "threshold", meaning, traits, None, "rate", "higher", 1, 0, decimals, UNIT)
 
 
+def _concordance(key: str, label: str, meaning: str, *traits: Trait) -> Metric:
+    """A share of pairs of patients that are in the right order."""
+    return Metric(key, label, "ranking", meaning, traits, None, "logit", "higher", 1, 0.5, 3, UNIT)
+
+
+def _slope(key: str, label: str, meaning: str, *traits: Trait, short: str = "") -> Metric:
+    """The coefficient of the model's own predictor in a new fit."""
+    return Metric(
+        key, label, "risks", meaning, traits, None, "plain", "nearer", 1, 0, within=(-2, 4), short=short
+    )
+
+
 _ALL = (
-    Metric(
+    _concordance(
         "auroc",
         "AUROC",
-        "ranking",
         "0.5 ranks patients by chance, and 1 ranks them perfectly.",
-        ("core", "headline", "pooled", "watched", "compared", "paired"),
-        scale="logit",
-        direction="higher",
-        ideal=1,
-        useless=0.5,
-        decimals=3,
-        limits=UNIT,
+        *("core", "headline", "pooled", "watched", "compared", "paired"),
     ),
     Metric("auroc_hanley_mcneil", "AUROC (Hanley–McNeil)", "ranking"),
     Metric("average_precision", "Average precision", "ranking", scale="logit", direction="higher", ideal=1),
@@ -105,16 +110,11 @@ _ALL = (
         limits=POSITIVE,
         within=(0.05, 20),
     ),
-    Metric(
+    _slope(
         "calibration_slope",
         "Calibration slope",
-        "risks",
         "Under 1 the risks are too extreme.",
-        ("core", "pooled", "compared"),
-        direction="nearer",
-        ideal=1,
-        useless=0,
-        within=(-2, 4),
+        *("core", "pooled", "compared"),
         short="slope",
     ),
     Metric(
@@ -205,30 +205,13 @@ _ALL = (
         decimals=3,
         limits=UNIT,
     ),
-    Metric(
+    _concordance(
         "harrell_c",
         "Harrell's C",
-        "ranking",
         "It is the share of pairs in which the higher risk had the event first.",
-        ("timed",),
-        scale="logit",
-        direction="higher",
-        ideal=1,
-        useless=0.5,
-        decimals=3,
-        limits=UNIT,
+        "timed",
     ),
-    Metric(
-        "hazard_slope",
-        "Cox slope",
-        "risks",
-        "Under 1 the hazards are too extreme.",
-        ("timed",),
-        direction="nearer",
-        ideal=1,
-        useless=0,
-        within=(-2, 4),
-    ),
+    _slope("hazard_slope", "Cox slope", "Under 1 the hazards are too extreme.", "timed"),
     Metric("patient_days", "Patient-days", "case_mix", "", ("episodic",), decimals=0),
     Metric(
         "alert_rate",

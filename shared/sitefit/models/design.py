@@ -129,7 +129,7 @@ class Design:
 def _derived(derived: Derived, inputs: Sequence[Floats]) -> Floats:
     weighted = [weight * x for (weight, _), x in zip(derived.weighted, inputs, strict=True)]
     x = _formula(derived.formula, weighted) + derived.constant
-    return np.floor(_settled(x) + 0.5) if derived.round else x
+    return np.floor(settled(x) + 0.5) if derived.round else x
 
 
 def _formula(formula: FormulaKey, inputs: Sequence[Floats]) -> Floats:
@@ -158,8 +158,9 @@ def _formula(formula: FormulaKey, inputs: Sequence[Floats]) -> Floats:
             return (140 - age) * weight * (1 - 0.15 * female) / (72 * creatinine)
 
 
-def _settled(x: Floats) -> Floats:
+def settled(x: Floats) -> Floats:
     # 2.1 / 0.7 is 3 to a reader, so the last bit of the arithmetic must not put it above 3.
+    # Likewise, points of 0.1 and 0.7 must reach a row or a threshold of 0.8.
     return x.round(9)
 
 
@@ -176,7 +177,7 @@ def _transformed(factor: Factor, x: Floats) -> Floats:
 
 def _shaped(factor: Factor, x: Floats) -> Floats:
     if bounds := factor.bounds:
-        x = _settled(x) if factor.derived else x
+        x = settled(x) if factor.derived else x
         within = (np.heaviside(x - at if sign in "≥>" else at - x, sign in "≥≤") for sign, at in bounds)
         return reduce(np.multiply, within)
     if factor.hinge is not None:

@@ -10,7 +10,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.method import Ability
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats, Weights
-from sitefit.models.design import Design
+from sitefit.models.design import Design, settled
 from sitefit.models.manifest import CheckVector, Link, Manifest, RiskTable
 from sitefit.models.network import Network
 from sitefit.models.preprocessing import Preprocessing
@@ -140,7 +140,7 @@ class Predictor:
         if self._manifest.risk_table:
             return _table_risks(self._manifest.risk_table, raw)
         if self._manifest.link == "score" and self._manifest.kind == "logistic":
-            return _totals(raw)
+            return settled(raw)
         if self._manifest.link != "risk":
             return raw
         # A forest's leaves can add up to a rounding error more than 1.
@@ -157,15 +157,10 @@ def optional_numbers(values: Floats) -> tuple[float | None, ...]:
     return tuple(None if np.isnan(value) else float(value) for value in values)
 
 
-def _totals(points: Floats) -> Floats:
-    # Points such as 0.1 and 0.7 must reach a row or a threshold of 0.8.
-    return points.round(9)
-
-
 def _table_risks(table: RiskTable, points: Floats) -> Floats:
     if table.interpolate:
         return np.interp(points, table.points, table.risks)
-    return np.take(table.risks, np.searchsorted(table.points[1:], _totals(points), side="right"))
+    return np.take(table.risks, np.searchsorted(table.points[1:], settled(points), side="right"))
 
 
 def _body(manifest: Manifest, weights: Weights) -> "Network | Trees | Graph | ColumnBody":

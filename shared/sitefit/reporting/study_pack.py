@@ -1,8 +1,6 @@
 """The study pack: what a hospital reads before it installs anything."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,7 +26,7 @@ from sitefit.reporting.model_card import model_card, stated
 from sitefit.rest.pinning import pin_plan
 from sitefit.rest.registry import ModelSummary
 from sitefit.version import __version__
-from sitefit.wording import listed, spreadsheet_safe
+from sitefit.wording import as_csv, listed
 
 CONTENTS = {
     "protocol.pdf": "What the study asks, what will run and what will leave.",
@@ -47,11 +45,12 @@ def study_pack(plan: Plan, models: Sequence[ModelSummary]) -> dict[str, bytes]:
     release = example_release(first, () if plan.develop else models)
     columns = data_dictionary(pinned, models)
     protocol = _protocol(pinned, models, columns)
+    # With a byte-order mark, without which Excel misreads µ and °.
     files = (
         rendered(protocol, "pdf"),
         rendered(protocol, "html"),
-        _csv([DictionaryColumn._fields, *columns]),
-        _csv([[each.column for each in columns]]),
+        as_csv([DictionaryColumn._fields, *columns]).encode("utf-8-sig"),
+        as_csv([[each.column for each in columns]]).encode("utf-8-sig"),
         release.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n",
         rendered(_for_it(plan), "pdf"),
     )
@@ -225,10 +224,3 @@ def _for_it(plan: Plan) -> Document:
             "fault.",
         ),
     )
-
-
-def _csv(rows: Iterable[Sequence[str]]) -> bytes:
-    """With a byte-order mark, without which Excel misreads µ and °."""
-    text = io.StringIO()
-    csv.writer(text).writerows(map(spreadsheet_safe, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")

@@ -3,19 +3,18 @@
 It is fed what was measured: exact figures, or figures read from a release. It derives all the rest.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from sitefit.protocol.findings import Variant
+from sitefit.domain.grouping import grouped_by
 from sitefit.protocol.plan import Analysis, Plan
 from sitefit.protocol.rounding import HIDDEN
 from sitefit.results.drift import alerts
 from sitefit.results.finding import finding, overall_finding
 from sitefit.results.pooled import StudySites
 from sitefit.results.rows import completed, with_gaps
-from sitefit.results.schema import Count, Flow, Performance, Results, SensitivityAnalysis
+from sitefit.results.schema import Count, Flow, Results, SensitivityAnalysis
 from sitefit.results.source_means import source_means
 from sitefit.results.verdicts import worded_verdicts
 
@@ -27,9 +26,7 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
 
     A monitored site's latest period stands for it outside `periods` and `flow`. Only a `network` is pooled.
     """
-    by_site: dict[str | None, list[Results]] = defaultdict(list)
-    for each in measured:
-        by_site[each.flow[0].site].append(each)
+    by_site = grouped_by(measured, lambda each: each.flow[0].site)
     latest = [periods[-1] for periods in by_site.values()]
     rows = tuple(completed(row, analysis) for each in latest for row in each.results)
     periods = tuple(completed(row, analysis) for each in measured for row in each.periods)
@@ -53,7 +50,7 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         curves=tuple(row for each in latest for row in each.curves),
         cohort_table=tuple(row for each in latest for row in each.cohort_table),
         flow=tuple(_flow([each.flow[0] for each in sent]) for sent in by_site.values()),
-        sensitivity_analyses=_sensitivity_analyses(latest, analysis, network),
+        sensitivity_analyses=tuple(_sensitivity_analyses(latest, analysis, network)),
         feasibility=tuple(row for each in latest for row in each.feasibility),
         periods=periods,
         validations=validations,
@@ -88,20 +85,12 @@ def _with_pooled(results: Results, network: StudySites) -> Results:
 
 def _sensitivity_analyses(
     latest: Sequence[Results], analysis: Analysis, network: StudySites | None
-) -> tuple[SensitivityAnalysis, ...]:
-    grouped: dict[tuple[Variant, str], list[Performance]] = defaultdict(list)
-    sent = [each for site in latest for each in site.sensitivity_analyses]
-    for each in sorted(sent, key=lambda each: each.variant == "secondary_outcome"):
-        grouped[each.variant, each.outcome] += (completed(row, analysis) for row in each.results)
-    return tuple(
-        SensitivityAnalysis(
-            variant=variant,
-            outcome=outcome,
-            results=tuple(rows),
-            pooled=network.pooled(rows) if network else (),
-        )
-        for (variant, outcome), rows in grouped.items()
-    )
+) -> Iterator[SensitivityAnalysis]:
+    sent = (each for site in latest for each in site.sensitivity_analyses)
+    in_order = sorted(sent, key=lambda each: each.variant == "secondary_outcome")
+    for first, *others in grouped_by(in_order, lambda each: (each.variant, each.outcome)).values():
+        rows = tuple(completed(row, analysis) for each in (first, *others) for row in each.results)
+        yield replace(first, results=rows, pooled=network.pooled(rows) if network else ())
 
 
 def _flow(periods: Sequence[Flow]) -> Flow:

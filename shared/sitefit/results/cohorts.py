@@ -37,27 +37,27 @@ def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...
     return tuple(words for words, holds in notes.items() if holds)
 
 
-def unscored(events: Count, others: Count) -> dict[str, Count]:
-    """The episodes that a flow leaves out."""
-    return {"no score in time, with the outcome": events, "no score, without the outcome": others}
+def excluded(ineligible: Count | None, no_outcome: Count | None, *unscored: Count) -> dict[str, Count]:
+    """Those whom a flow leaves out, by reason. `unscored` are the episodes with the outcome, and without."""
+    reasons = ("no score in time, with the outcome", "no score, without the outcome")
+    counts = {
+        "not eligible": ineligible,
+        "no outcome": no_outcome,
+        **dict(zip(reasons, unscored, strict=False)),
+    }
+    return {reason: count for reason, count in counts.items() if count}
 
 
 def flow(site: str, release: Release, horizon: Horizon | None) -> Flow:
     main = release.sections[0]
-    cohort, excluded = (
-        release.sections[0].cohort,
-        {
-            "not eligible": release.ineligible,
-            "no outcome": release.no_outcome,
-            **(unscored(release.unscored.events, release.unscored.non_events) if release.unscored else {}),
-        },
-    )
+    cohort = main.cohort
+    unscored = (release.unscored.events, release.unscored.non_events) if release.unscored else ()
     return Flow(
         site=site,
-        excluded={reason: count for reason, count in excluded.items() if count},
+        excluded=excluded(release.ineligible, release.no_outcome, *unscored),
         events=cohort.events if cohort else HIDDEN,
         non_events=cohort.non_events if cohort else HIDDEN,
-        patients=patients(cohort) if cohort else None,
+        patients=patients(cohort),
         lost=cohort.lost if cohort else None,
         competing=cohort.competing if cohort else None,
         horizon=horizon,
@@ -69,10 +69,9 @@ def flow(site: str, release: Release, horizon: Horizon | None) -> Flow:
     )
 
 
-def patients(population: Population) -> Patients | None:
-    return (
-        Patients(population.patients.events, population.patients.non_events) if population.patients else None
-    )
+def patients(population: Population | None) -> Patients | None:
+    sent = population and population.patients
+    return Patients(sent.events, sent.non_events) if sent else None
 
 
 def cohort_table(

@@ -1,6 +1,6 @@
 """From released counts and scores to estimates. A hidden cell gives a range, never a number."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
@@ -321,17 +321,12 @@ def alert_estimates(sent: ReleasedAlerts) -> dict[str, Estimate]:
     return found
 
 
-def benefits(measures: Measures, population: Population) -> tuple[schema.Benefit, ...]:
-    return tuple(
-        schema.Benefit(
-            threshold=cut.threshold,
-            net_benefit=ReleasedConfusion.of(population, cut.cells).net_benefit(cut.threshold)
-            if cut.cells
-            else undefined(TOO_CLOSE),
-            treat_all=treat_all(prevalence(population), cut.threshold),
-            extremes=ReleasedConfusion.of(population, cut.cells).benefit_extremes(cut.threshold)
-            if cut.cells
-            else {},
+def benefits(measures: Measures, population: Population) -> Iterator[schema.Benefit]:
+    for cut in measures.clinical:
+        table, at = cut.cells and ReleasedConfusion.of(population, cut.cells), cut.threshold
+        yield schema.Benefit(
+            threshold=at,
+            net_benefit=table.net_benefit(at) if table else undefined(TOO_CLOSE),
+            treat_all=treat_all(prevalence(population), at),
+            extremes=table.benefit_extremes(at) if table else {},
         )
-        for cut in measures.clinical
-    )

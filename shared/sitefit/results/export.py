@@ -1,8 +1,6 @@
 """Results for other tools: filtered, as JSON, and as tidy rows."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any
@@ -19,7 +17,7 @@ from sitefit.results.schema import (
     Results,
     Subgroup,
 )
-from sitefit.wording import spreadsheet_safe
+from sitefit.wording import as_csv
 
 Row = dict[str, str | float | bool | None]
 
@@ -93,54 +91,41 @@ def tidy_rows(results: Results) -> list[Row]:
 
 
 def to_csv(results: Results) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(COLUMNS)
-    writer.writerows(map(spreadsheet_safe, row.values()) for row in tidy_rows(results))
-    return text.getvalue()
+    return as_csv([COLUMNS, *(row.values() for row in tidy_rows(results))])
 
 
 def _rows(results: Results) -> Iterator[Row]:
     yield from _result_rows((*results.results, *results.pooled, *results.subgroups, *results.periods))
-    for analysis in results.sensitivity_analyses:
-        for row in _result_rows((*analysis.results, *analysis.pooled)):
-            yield row | {"analysis": analysis.variant, "outcome": analysis.outcome}
-    for row in _result_rows(results.pooled_with_inputs):
-        yield row | {"analysis": "sites_with_inputs"}
-    for sent in results.comparisons:
-        yield from _difference_rows("comparison", sent)
-    for pair in results.pooled_comparisons:
-        yield from _difference_rows("pooled_comparison", pair)
-    for pair in results.pooled_comparisons_with_inputs:
-        yield from _difference_rows("pooled_comparison", pair, analysis="sites_with_inputs")
-    for each in results.pooled_benefits:
-        estimates = {"net_benefit": each.net_benefit, "net_benefit_gain": each.gain}
-        yield from _estimate_rows(
-            "pooled_benefit", each, estimates | {"chance_of_benefit": Estimate(each.chance_of_benefit)}
-        )
+    for each in results.sensitivity_analyses:
+        yield from _result_rows((*each.results, *each.pooled), analysis=each.variant, outcome=each.outcome)
+    with_inputs = {"analysis": "sites_with_inputs"}
+    yield from _result_rows(results.pooled_with_inputs, **with_inputs)
+    yield from _difference_rows("comparison", results.comparisons)
+    yield from _difference_rows("pooled_comparison", results.pooled_comparisons)
+    yield from _difference_rows("pooled_comparison", results.pooled_comparisons_with_inputs, **with_inputs)
+    for benefit in results.pooled_benefits:
+        estimates = {"net_benefit": benefit.net_benefit, "net_benefit_gain": benefit.gain}
+        chance = {"chance_of_benefit": Estimate(benefit.chance_of_benefit)}
+        yield from _estimate_rows("pooled_benefit", benefit, estimates | chance)
     for group in results.pooled_subgroups:
-        yield from _estimate_rows(
-            "pooled_subgroup", group, group.metrics, grouping=group.grouping, level=group.level
-        )
+        yield from _estimate_rows("pooled_subgroup", group, group.metrics, level=group.level)
     for gap in results.pooled_gaps:
-        yield from _estimate_rows(
-            "pooled_gap", gap, gap.gaps, grouping=gap.grouping, level=gap.level, against=gap.reference
-        )
+        yield from _estimate_rows("pooled_gap", gap, gap.gaps, level=gap.level, against=gap.reference)
     for mean in results.source_means:
         yield from _estimate_rows("source_mean", mean, mean.metrics)
 
 
-def _result_rows(results: tuple[Performance | PooledPerformance, ...]) -> Iterator[Row]:
+def _result_rows(results: tuple[Performance | PooledPerformance, ...], **part: str) -> Iterator[Row]:
     for result in results:
         if isinstance(result, PooledPerformance):
-            yield from _estimate_rows("pooled", result, result.metrics)
-            yield from _estimate_rows("small_sites", result, result.small_sites)
+            yield from _estimate_rows("pooled", result, result.metrics, **part)
+            yield from _estimate_rows("small_sites", result, result.small_sites, **part)
             continue
-        kind, where = "result", dict[str, str | float]()
+        kind, where = "result", part
         if isinstance(result, PeriodPerformance):
             kind, where = "period", {"start": result.start.isoformat(), "end": result.end.isoformat()}
         if isinstance(result, Subgroup):
-            kind, where = "subgroup", {"grouping": result.grouping, "level": result.label}
+            kind, where = "subgroup", {"level": result.label}
             yield from _estimate_rows("gap", result, result.gaps, **where)
         yield from _estimate_rows(kind, result, result.metrics, **where)
         yield from _estimate_rows("paper_interval", result, result.paper_intervals, **where)
@@ -149,15 +134,16 @@ def _result_rows(results: tuple[Performance | PooledPerformance, ...]) -> Iterat
             yield from _estimate_rows(kind, result, estimates, **where, threshold=benefit.threshold)
 
 
-def _difference_rows(kind: str, pair: Comparison | PooledComparison, **where: str) -> Iterator[Row]:
-    against = f"{pair.against_model} {pair.against_method}"
-    return _estimate_rows(kind, pair, pair.differences, against=against, **where)
+def _difference_rows(kind: str, pairs: Iterable[Comparison | PooledComparison], **part: str) -> Iterator[Row]:
+    for pair in pairs:
+        against = f"{pair.against_model} {pair.against_method}"
+        yield from _estimate_rows(kind, pair, pair.differences, against=against, **part)
 
 
 def _estimate_rows(
     kind: str, subject: object, estimates: Mapping[str, Estimate], **where: str | float
 ) -> Iterator[Row]:
-    names = ("site", "model", "method", "n", "events", "development_site", "threshold")
+    names = ("site", "model", "method", "n", "events", "development_site", "threshold", "grouping")
     shared: Row = {"kind": kind, **{name: getattr(subject, name, None) for name in names}, **where}
     for metric, estimate in estimates.items():
         figures = {name: getattr(estimate, name, None) for name in (*_ESTIMATE, *_POOLED, *_PRECISION)}

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeVar
 
-from sitefit.domain.estimate import Estimate, Pooled
+from sitefit.domain.estimate import Pooled
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import metric_keys
 from sitefit.protocol.checking import methods_in
@@ -47,9 +49,7 @@ class StudySites:
     sites: frozenset[str]
 
     def pooled(self, rows: Iterable[Performance]) -> tuple[PooledPerformance, ...]:
-        grouped: dict[tuple[str, MethodKey], list[Performance]] = defaultdict(list)
-        for row in rows:
-            grouped[row.model, row.method].append(row)
+        grouped = grouped_by(rows, lambda row: (row.model, row.method))
         return tuple(
             _pooled(found, self._external(model, method))
             for model in (each.reference for each in self.pinned.models)
@@ -80,28 +80,15 @@ class StudySites:
         )
 
     def pooled_comparisons(self, comparisons: Iterable[Comparison]) -> tuple[PooledComparison, ...]:
-        found = []
-        for (model, method, (other, against)), pairs in self._grouped(
-            comparisons, lambda each: (each.against_model, each.against_method)
-        ).items():
-            external = self._external(model, method) & self._external(other, against)
-            among = [each.differences for each in pairs if each.site in external]
-            differences = {
-                key: pool_differences(key, sent, sites=len(external))
-                for key in metric_keys("paired")
-                if (sent := [each[key] for each in among if key in each])
-            }
-            if differences and against in self._methods:
-                found.append(
-                    PooledComparison(
-                        model=model,
-                        method=method,
-                        against_model=other,
-                        against_method=against,
-                        differences=differences,
-                    )
-                )
-        return tuple(found)
+        grouped = self._grouped(comparisons, lambda each: (each.against_model, each.against_method))
+        return tuple(
+            PooledComparison(
+                model=model, method=method, against_model=other, against_method=against, differences=found
+            )
+            for (model, method, (other, against)), pairs in grouped.items()
+            if against in self._methods
+            if (found := _differences(pairs, self._external(model, method) & self._external(other, against)))
+        )
 
     def pooled_benefits(self, rows: Iterable[Performance]) -> tuple[PooledBenefit, ...]:
         return tuple(
@@ -169,9 +156,7 @@ class StudySites:
         self, rows: Iterable[Row], by: Callable[[Row], Any] = lambda row: None
     ) -> dict[tuple[str, MethodKey, Any], list[Row]]:
         """The external sites' rows, by model, by method and `by` anything further."""
-        grouped = defaultdict(list)
-        for row in rows:
-            grouped[row.model, row.method, by(row)].append(row)
+        grouped = grouped_by(rows, lambda row: (row.model, row.method, by(row)))
         return {
             key: among
             for key, found in grouped.items()
@@ -270,12 +255,20 @@ def _predictive_values(metrics: dict[str, Pooled], rows: Sequence[Performance]) 
 
 
 def _gaps(groups: Sequence[Subgroup], external: set[str]) -> dict[str, Pooled]:
-    found: dict[str, list[Estimate]] = defaultdict(list)
-    for key, gap in (item for each in groups if each.site in external for item in each.gaps.items()):
-        found[key].append(gap)
+    sent = [each.gaps for each in groups if each.site in external]
     return {
-        key: within_limits(key, pool_metric("gap", each, missing=len(external) - len(each)))
-        for key, each in found.items()
+        key: within_limits(key, pool_metric("gap", found, missing=len(external) - len(found)))
+        for key in dict.fromkeys(chain(*sent))
+        if (found := [gaps[key] for gaps in sent if key in gaps])
+    }
+
+
+def _differences(pairs: Sequence[Comparison], external: set[str]) -> dict[str, Pooled]:
+    sent = [each.differences for each in pairs if each.site in external]
+    return {
+        key: pool_differences(key, found, sites=len(external))
+        for key in metric_keys("paired")
+        if (found := [each[key] for each in sent if key in each])
     }
 
 

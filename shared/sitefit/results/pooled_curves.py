@@ -9,6 +9,7 @@ from sitefit.domain.method import MethodKey
 from sitefit.protocol.release import BAND_EDGES
 from sitefit.results.schema import Benefit, Curves, PooledBenefit, PooledCalibrationPoint
 from sitefit.stats.inputs import Floats
+from sitefit.stats.logistic import logit_of
 from sitefit.stats.pooling import chance_above, pool, pool_ranges
 from sitefit.stats.scales import scale_of
 
@@ -62,11 +63,7 @@ def _read_off(curves: Curves) -> Floats:
     if len(points) < 2:
         return np.full((2, len(_RISKS)), np.nan)
     risk, share, se = points.T
-    observed, se = _log_odds(share), se / (share * (1 - share))
-    place = np.interp(_log_odds(_RISKS), _log_odds(risk), np.arange(len(risk)), left=np.nan, right=np.nan)
+    observed, se = logit_of(share), se / (share * (1 - share))
+    place = np.interp(logit_of(_RISKS), logit_of(risk), np.arange(len(risk)), left=np.nan, right=np.nan)
     weights = np.maximum(1 - np.abs(place[:, None] - np.arange(len(risk))), 0)
     return np.array([weights @ observed, np.sqrt(weights**2 @ se**2)])
-
-
-def _log_odds(shares: Floats) -> Floats:
-    return np.log(shares / (1 - shares))

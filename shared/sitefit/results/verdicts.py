@@ -3,11 +3,11 @@
 Only the row's own figures are quoted, so a local run and a study read alike.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sitefit.domain.estimate import Estimate
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS, Method, MethodKey
 from sitefit.domain.metric import METRICS
 from sitefit.protocol.findings import Evidence
@@ -60,13 +60,9 @@ def worded_verdicts(
     analysis: Analysis,
 ) -> tuple[Verdict, ...]:
     """Each verdict that rests on a row, in words that quote the site's figures."""
-    own: dict[tuple[str | None, str], list[Performance]] = defaultdict(list)
-    for row in rows:
-        own[row.site, row.model].append(row)
-    pairs: dict[tuple[str | None, str], list[Comparison]] = defaultdict(list)
-    for pair in comparisons:
-        if pair.against_model == pair.model:
-            pairs[pair.site, pair.model].append(pair)
+    own = grouped_by(rows, lambda row: (row.site, row.model))
+    within = (pair for pair in comparisons if pair.against_model == pair.model)
+    pairs = grouped_by(within, lambda pair: (pair.site, pair.model))
     return tuple(
         _worded(each, own[each.site, each.model], pairs[each.site, each.model], analysis)
         for each in verdicts

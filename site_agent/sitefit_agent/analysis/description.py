@@ -7,7 +7,7 @@ import numpy as np
 from sitefit.domain.feature import Feature
 from sitefit.domain.outcome import Outcome
 from sitefit.results import schema
-from sitefit.results.cohorts import unscored, weighting_notes
+from sitefit.results.cohorts import excluded, weighting_notes
 from sitefit.results.rows import operating_point
 from sitefit.stats.curves import calibration_curve, calibration_groups, confusions, roc_curve
 from sitefit_agent.analysis.statistics import SiteStatistics
@@ -39,17 +39,9 @@ def curves_of(performance: ExactPerformance, predictions: Predictions, cohort: C
 def flow(result: LocalResult) -> schema.Flow:
     cohort = result.sections[0].cohort
     follow_up = cohort.outcome.follow_up
-    events, excluded = (
-        cohort.outcome.event_rows,
-        {
-            "not eligible": result.ineligible,
-            "no outcome": cohort.no_outcome,
-            **unscored(*cohort.unscored),
-        },
-    )
     return schema.Flow(
-        excluded={reason: count for reason, count in excluded.items() if count},
-        events=events,
+        excluded=excluded(result.ineligible, cohort.no_outcome, *cohort.unscored),
+        events=cohort.outcome.event_rows,
         non_events=int(np.count_nonzero(cohort.outcome.classes[1])),
         lost=int(follow_up.lost.sum()) if follow_up else None,
         competing=int(follow_up.competing.sum()) if follow_up else None,

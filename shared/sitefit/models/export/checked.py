@@ -1,7 +1,5 @@
 """An export that has been run on made-up patients, and found to give the model's own answers."""
 
-import csv
-import io
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ from sitefit.models.export.columns import Column, columns_of, word
 from sitefit.models.model import Model
 from sitefit.models.synthetic import synthetic_values
 from sitefit.models.terms import every_factor
-from sitefit.wording import printable, spreadsheet_safe
+from sitefit.wording import as_csv, printable
 
 TOLERANCE = 1e-6
 ORDINARY_PATIENTS = 100
@@ -60,7 +58,8 @@ def checked_export(model: Model, to: Literal["onnx", "sql"], horizon: float | No
             "written. Use `sitefit predict` or `sitefit serve`."
         )
     answers = [None if math.isnan(each) else each for each in expected.tolist()]
-    table = _csv(cells | {f"expected_{model.output}": answers})
+    cells[f"expected_{model.output}"] = list(answers)
+    table = as_csv([cells, *zip(*cells.values(), strict=True)]).encode()
     return Export(content, table, len(found), float(np.nan_to_num(np.abs(found - expected)).max()), inputs)
 
 
@@ -129,10 +128,3 @@ def _spelt(column: Column, value: float) -> tuple[Cell | None, float]:
         feature.possible or (-math.inf, math.inf),
     )
     return number, value if low <= value <= high else math.nan
-
-
-def _csv(cells: dict[str, list[Cell | None]]) -> bytes:
-    rows = (list(cells), *zip(*cells.values(), strict=True))
-    writer = csv.writer(text := io.StringIO())
-    writer.writerows([spreadsheet_safe(cell) for cell in row] for row in rows)
-    return text.getvalue().encode()

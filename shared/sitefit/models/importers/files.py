@@ -1,31 +1,24 @@
 """Imports a model that another program saved. Each format has a reader, chosen by the file's ending."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 from sitefit.errors import BadInput
 from sitefit.models.importers.request import ImportRequest
 from sitefit.models.model import Model
 
 
 def import_file(request: ImportRequest) -> Model:
-    return _reader(request.file)(request)
-
-
-def _reader(file: Path) -> Callable[[ImportRequest], Model]:
-    suffix = file.suffix.lower()
+    file, suffix = request.file, request.file.suffix.lower()
     if suffix == ".onnx":
         from sitefit.models.importers.onnx_file import import_onnx
 
-        return import_onnx
+        return import_onnx(request)
     if suffix in (".csv", ".tsv", ".txt"):
         from sitefit.models.importers.coefficients import import_coefficients
 
-        return import_coefficients
+        return import_coefficients(request)
     if suffix == ".json" or file.is_dir():
         from sitefit.models.importers.ohdsi import import_ohdsi
 
-        return import_ohdsi
+        return import_ohdsi(request)
     if suffix in (".rds", ".rda", ".rdata"):
         raise BadInput(
             f"{file} is a saved R object, which may hold patients' rows. Load it in R, and write its "
