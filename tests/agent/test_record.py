@@ -317,3 +317,19 @@ def test_a_part_that_clashes_with_another_study_names_it_and_can_leave(admin, si
     scene.sign_off(site, name)
     assert pass_on(site) == "The coordinator has it."
     assert admin.release(name, held.digest) == held.content
+
+
+def test_an_agent_started_under_a_typo_sends_a_withdrawal_and_no_release(admin, name, extract):
+    with joined(admin.invite(name), extract) as site:
+        agent, kept_on = Agent(site.home.path), f"{name}-kept"
+        for study in (name, kept_on):
+            admin.submit(scene.plan(study, sites=[name]))
+            upload.refresh(site, study, seconds=None)
+            scene.work(site, tasks.current(site, study))
+        scene.withdraw(site, name)
+        site.home.policy_path.write_text("flor = 30")
+        with agent:
+            wait_until(lambda: "removed" in events(site))
+            assert "released" not in events(site) and '"flor" is not a known setting' in agent.log
+            site.home.policy_path.write_text("floor = 30")
+            wait_until(lambda: "released" in events(site))

@@ -38,7 +38,6 @@ def export_file(
     """With no network: run the approved studies, then write all that may leave as a signed return file."""
     from sitefit.protocol.task import State
     from sitefit_agent.consent import approvals
-    from sitefit_agent.consent.overview import readable_policy
     from sitefit_agent.runtime import batch
     from sitefit_agent.store import tasks
     from sitefit_agent.store.site import open_site
@@ -47,7 +46,7 @@ def export_file(
     with open_site(home) as site:
         actor = approvals.signature(name).name
         by_file.check_by_file(site)
-        policy, fault = readable_policy(site)
+        policy, fault = site.readable_policy()
         if policy:
             batch.finish_work(site)
         else:

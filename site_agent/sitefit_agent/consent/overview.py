@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import date
 
 from sitefit.domain.codes import Code
-from sitefit.errors import BadInput
 from sitefit.protocol.task import State, Status
 from sitefit_agent.consent import approvals, holds, pending
 from sitefit_agent.gate.policy import Policy
@@ -48,7 +47,7 @@ class SiteOverview:
 
 def overview(site: Site) -> SiteOverview:
     """The latest revision of each study, newest first."""
-    policy, fault = readable_policy(site)
+    policy, fault = site.readable_policy()
     return SiteOverview(
         site=site.name,
         coordinator=site.url,
@@ -60,14 +59,6 @@ def overview(site: Site) -> SiteOverview:
         policy_fault=fault,
         studies=tuple(study_status(site, task, policy) for task in reversed(tasks.latest(site))),
     )
-
-
-def readable_policy(site: Site) -> tuple[Policy | None, str]:
-    """The policy, or else what is wrong with it. A typo must not keep anyone from pausing or withdrawing."""
-    try:
-        return site.policy(), ""
-    except BadInput as fault:
-        return None, f"{fault} Nothing runs until that is mended."
 
 
 def study_status(site: Site, task: LocalTask, policy: Policy | None) -> StudyStatus:

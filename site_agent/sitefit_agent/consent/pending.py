@@ -41,7 +41,7 @@ def _waiting(site: Site, study: str) -> Iterator[str]:
         yield "The refusal is pending: the coordinator has not confirmed it."
     if outbox.owed(site, task) and outbox.may_send(task, sent_before=False):
         waits = "to be exported, or for its receipt" if site.by_file else "to be sent"
-        yield f"A release is waiting {'for the site to resume' if site.paused else waits}."
+        yield f"A release is waiting {site.sending_awaits or waits}."
 
 
 def deliveries(site: Site, study: str) -> list[Delivery]:

@@ -5,7 +5,7 @@ from datetime import date
 
 from sitefit_agent.consent import approvals, binding, holds, pending
 from sitefit_agent.consent.holds import HeldRelease
-from sitefit_agent.consent.overview import StudyStatus, readable_policy, study_status
+from sitefit_agent.consent.overview import StudyStatus, study_status
 from sitefit_agent.consent.pending import Delivery
 from sitefit_agent.consent.summary import RequestSummary, summarise
 from sitefit_agent.store import history, tasks
@@ -32,7 +32,7 @@ class StudyReview:
 def review_of(site: Site, study: str) -> StudyReview:
     task = tasks.current(site, study)
     seen = binding.mark(site, task)
-    policy, fault = readable_policy(site)
+    policy, fault = site.readable_policy()
     return StudyReview(
         task=task,
         seen=seen,

@@ -40,12 +40,13 @@ SETTLING_PATIENCE_SECONDS = 90
 
 
 def supervise(home: Path, *, warm_seconds: float) -> NoReturn:
-    """Run a home's agent. A disk that is full at the start is waited for, as it would be later."""
+    """Run a home's agent. A full disk, or a typo in the policy, is waited for at the start as later."""
     backoff = Backoff()
     while True:
         try:
             with open_site(home) as site, site.home.instance_lock():
-                site.policy()
+                if fault := site.readable_policy()[1]:
+                    log.warning("%s", " ".join(fault.split()))
                 source = "`sitefit agent import`" if site.by_file else site.url
                 log.info("Site %s is waiting for studies from %s.", site.name, source)
                 Supervisor(site, None if site.by_file else connect(site), warm_seconds=warm_seconds).run()

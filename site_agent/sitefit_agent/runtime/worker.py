@@ -24,7 +24,7 @@ from sitefit_agent.runtime.job import ConsentLapsed, Job
 from sitefit_agent.runtime.worker_process import WorkOrder, WorkReport
 from sitefit_agent.store import tasks
 from sitefit_agent.store.home import FileFingerprint
-from sitefit_agent.store.site import Site, open_site
+from sitefit_agent.store.site import Site, UnreadablePolicy, open_site
 from sitefit_agent.store.state import StateUnavailable
 from sitefit_agent.store.tasks import LocalTask
 
@@ -37,6 +37,9 @@ _PERMANENT = (
     Code.OUT_OF_MEMORY,
     Code.INTERNAL_ERROR,
 )
+
+# These are the site's own to mend, and fail no task.
+_PASSING = (StateUnavailable, UnreadablePolicy)
 
 # How torch, C++ libraries, the system's loader and Python's threads say that memory ran out.
 _NO_MEMORY = ("allocate memory", "bad_alloc", "failed to map segment", "can't start new thread")
@@ -56,7 +59,7 @@ def attempt(
         plan = task.pinned.plan
         extract = Extract(site, plan.dataset, last, settled, monitored=plan.monitoring is not None)
         return _run(Job(site, task, extract.read, announce, today))
-    except StateUnavailable as error:
+    except _PASSING as error:
         return WorkReport(postponed=True, note=str(error))
 
 
@@ -66,7 +69,7 @@ def _run(job: Job) -> WorkReport:
         job.run()
     except ConsentLapsed:
         pass
-    except StateUnavailable:
+    except _PASSING:
         raise
     except IncompleteExtract as error:
         waiting.wait(site, task, error.code, cause=str(error))

@@ -54,7 +54,8 @@ def unsent(site: Site) -> Iterator[OutboxItem]:
     for (rowid,) in site.state.run(f"SELECT rowid FROM outbox WHERE {_OWED} ORDER BY period, rowid"):
         row = site.state.run("SELECT task, digest, content, receipt FROM outbox WHERE rowid = ?", rowid)[0]
         task = tasks.by_id(site, row["task"])
-        if not site.paused and task.reported and may_send(task, sent_before=row["receipt"] is not None):
+        is_wanted = task.reported and may_send(task, sent_before=row["receipt"] is not None)
+        if is_wanted and not site.sending_awaits:
             yield OutboxItem(study=task.study, **row)
 
 

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from sitefit.route import Route
 
 
+class UnreadablePolicy(BadInput):
+    """No default stands in for such a policy, since the site may have meant to be stricter."""
+
+
 @dataclass(frozen=True)
 class Site:
     home: Home
@@ -76,7 +80,12 @@ class Site:
 
     def policy(self) -> Policy:
         """The policy as it stands now. None takes effect without an entry in the audit log."""
-        policy = Policy.load(self.home.policy_path)
+        try:
+            policy = Policy.load(self.home.policy_path)
+        except BadInput as fault:
+            raise UnreadablePolicy(
+                f"{fault} Until that is mended, no study starts and no release leaves."
+            ) from None
         settings = policy.canonical().decode()
         if settings != self.state.setting("policy"):
             with self.state.transaction():
@@ -86,6 +95,20 @@ class Site:
                     audit.record(self.state, "policy_changed", non_default=settings)
                     self.state.set(policy=settings)
         return policy
+
+    def readable_policy(self) -> tuple[Policy | None, str]:
+        """The policy, or else what is wrong with it. A typo must keep no one from pausing or withdrawing."""
+        try:
+            return self.policy(), ""
+        except UnreadablePolicy as fault:
+            return None, str(fault)
+
+    @property
+    def sending_awaits(self) -> str:
+        """What every release is waiting for, if anything."""
+        if self.paused:
+            return "for the site to resume"
+        return "" if self.readable_policy()[0] else "for policy.toml to be mended"
 
     def dataset(self, name: str | None = None) -> Dataset:
         path = self.home.dataset_path(name)
