@@ -15,7 +15,7 @@ from sitefit.client import ANSWER_SECONDS
 from sitefit.domain.statement import Statement
 from sitefit.models.model import Model
 from sitefit_agent.consent import holds
-from sitefit_agent.console import actions, pages
+from sitefit_agent.console import app
 from sitefit_agent.console.access import IDLE_SECONDS, ConsoleAccess
 from sitefit_agent.store import audit, history, outbox, tasks
 from tests.agent import scene
@@ -171,10 +171,12 @@ def test_every_route_needs_a_session_and_every_action_its_own_form(site, console
     ):
         assert officer.post("/", data={"name": "Officer", "passcode": "wrong"}).status_code == 401
         root = officer.post("/", data={"name": "Officer", "passcode": console.passcode}).headers["location"]
-        for route in (*pages.router.routes, *actions.router.routes):
-            path = root + route.path[1:].format(study="study", key="roc", suffix="svg", digest="0")
+        for route in (each for router in app.SIGNED_IN_ROUTERS for each in router.routes):
+            parts = {"study": "study", "key": "roc", "suffix": "svg", "digest": "0", "format": "html"}
+            path = root + route.path[1:].format(number=1, **parts)
             (method,) = route.methods
-            assert stranger.request(method, path, data=form).headers["location"] == "/"
+            shown = stranger.request(method, path, data=form, follow_redirects=True).text
+            assert "Sign in to the site console" in shown and root not in shown
             assert method == "GET" or officer.post(path, data=form).status_code == 403
 
         listing = officer.get(root)
@@ -187,7 +189,7 @@ def test_every_route_needs_a_session_and_every_action_its_own_form(site, console
         assert officer.post(refuse, data=form).status_code == 303
         assert tasks.by_id(site, task.id).status == tasks.DECLINED
         officer.post(f"{root}sign-out", data=form)
-        assert officer.get(root).headers["location"] == "/"
+        assert officer.get(root).headers["location"] == "/?back=%2F"
 
 
 def test_a_session_ends_after_an_hour_without_use():

@@ -1,20 +1,23 @@
 """Every form of the console, sent twice and from a stale page. A new one must be listed here."""
 
+import re
 from typing import NamedTuple
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
+from sitefit.models.model import Model
 from sitefit_agent.consent import decisions
-from sitefit_agent.console import actions
+from sitefit_agent.console import app
 from sitefit_agent.store import audit
 from tests.agent import scene
 from tests.agent.test_console import console  # noqa: F401
 from tests.agent.test_outbox import QUARTERLY
-from tests.support.forms import press, press_twice
+from tests.support.forms import button, press, press_twice
 
-# One downloads a file, and the other ends the session.
-DECIDE_NOTHING = {"/studies/{study}/model", "/sign-out"}
+# Each has a test of its own below.
+APART = {"/", "/sign-out", "/studies/{study}/model"}
 
 
 class Form(NamedTuple):
@@ -23,9 +26,9 @@ class Form(NamedTuple):
     event: str
 
 
-def asked(site, button, event):
+def asked(site, label, event):
     scene.hand_over(site)
-    return Form("studies/study", button, event)
+    return Form("studies/study", label, event)
 
 
 def release(site, extract):
@@ -82,17 +85,23 @@ def context(browser):
         yield opened
 
 
+def fill_sign_in(tab, served):
+    tab.get_by_label("Your name").fill("Officer")
+    tab.get_by_label("Passcode").fill(served.passcode)
+
+
 def sign_in(context, served):
     tab = context.new_page()
     tab.goto(served.url)
-    tab.get_by_label("Your name").fill("Officer")
-    tab.get_by_label("Passcode").fill(served.passcode)
+    fill_sign_in(tab, served)
     press(tab, "Sign in")
     return tab
 
 
 def test_every_form_is_listed():
-    assert {route.path for route in actions.router.routes} == {*FORMS, *DECIDE_NOTHING}
+    routers = (app.sign_in.router, *app.SIGNED_IN_ROUTERS)
+    posted = {route.path for router in routers for route in router.routes if "POST" in route.methods}
+    assert posted == {*FORMS, *APART}
 
 
 @pytest.mark.parametrize("route", FORMS)
@@ -100,19 +109,59 @@ def test_a_form_decides_once_and_not_from_a_stale_page(route, site, extract, con
     form = FORMS[route](site, extract)
     first, stale = sign_in(context, console), context.new_page()
     address = first.url + form.page
-    for tab in (first, stale):
+    for tab, reason in ((first, "Read it"), (stale, "Read it too")):
         tab.goto(address)
-        tab.evaluate("""() => {
+        tab.evaluate(
+            """(reason) => {
           document.querySelectorAll("details").forEach((each) => (each.open = true));
           for (const form of document.forms)
             form.querySelector("[type=checkbox]")?.setAttribute("checked", "");
-          document.querySelectorAll("[name=reason]").forEach((each) => (each.value = "Read it"));
-        }""")
+          document.querySelectorAll("[name=reason]").forEach((each) => (each.value = reason));
+        }""",
+            reason,
+        )
     assert press_twice(first, form.button).endswith(route.format(study="study"))
     assert not first.get_by_role("alert").count()
     press(stale, form.button)
     stale.reload()
+    expect(stale.get_by_role("alert")).to_contain_text("by Officer")
     assert [each.event for each in audit.entries(site.state)].count(form.event) == 1
+
+
+def test_signing_in_twice_is_one_session_and_signing_out_twice_ends_it(console, context):  # noqa: F811
+    tab, stale = context.new_page(), context.new_page()
+    tab.goto(console.url)
+    fill_sign_in(tab, console)
+    with tab.expect_request(lambda request: request.method == "POST") as posted:
+        press_twice(tab, "Sign in")
+    (cookie,) = context.cookies()
+    again = httpx.post(console.url, data=posted.value.post_data_json)
+    assert again.cookies[cookie["name"]] == cookie["value"]
+
+    stale.goto(tab.url)
+    press_twice(tab, "Sign out")
+    press(stale, "Sign out")
+    for each in (tab, stale):
+        expect(each.get_by_role("heading", name="Sign in to the site console")).to_be_visible()
+
+
+def test_a_model_asked_for_twice_is_saved_once_and_not_after_a_correction(site, extract, console, context):  # noqa: F811
+    site.home.policy_path.write_text("standing_approval = true\n")
+    methods = {"methods": ("as_is", "recalibrate")}
+    scene.work(site, scene.hand_over(site, **methods))
+    tab, stale = sign_in(context, console), context.new_page()
+    for each in (stale, tab):
+        each.goto(f"{tab.url}studies/study")
+    name = button(tab, re.compile("Download the adapted")).inner_text()
+    for _ in range(2):
+        with tab.expect_download() as download:
+            button(tab, name).click()
+        assert Model.load(download.value.path()).manifest.local_only
+    scene.write_rows(extract, scene.patients(seed=1))
+    scene.work(site, scene.hand_over(site, revision=2, **methods))
+    press(stale, name)
+    expect(stale.get_by_role("alert")).to_contain_text("is no longer the one")
+    assert len(audit.find(site.state, "model_saved")) == 1
 
 
 def test_typed_work_survives_an_error_and_an_ended_session(site, console, context):  # noqa: F811
@@ -129,7 +178,8 @@ def test_typed_work_survives_an_error_and_an_ended_session(site, console, contex
     tab.get_by_role("checkbox").check()
     context.clear_cookies()
     press(tab, "Approve this study")
-    sign_in(context, console)
-    press(tab, "I have signed in: return to my form")
+    expect(tab.get_by_text("Nothing was done")).to_be_visible()
+    fill_sign_in(tab, console)
+    press(tab, "Sign in")
     expect(tab.locator("#approve-ethics")).to_have_value("27/AB/0001")
     assert not audit.find(site.state, "approved", study="study")

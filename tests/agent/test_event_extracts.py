@@ -32,5 +32,5 @@ def test_lost_events_wait_for_a_person(site, dataset):
     events.write_text(events.read_text().replace(f"{PULSES[-1]}\n", ""))
     with pytest.raises(IncompleteExtract, match="has 2 events in use, and had 3"):
         extract.read(dataset)
-    lost_rows.accept(site, None, 2, actor="Analyst")
+    lost_rows.accept(site, *lost_rows.waiting(site), actor="Analyst")
     assert len(extract.read(dataset)) == 2

@@ -95,10 +95,12 @@ def test_a_much_smaller_extract_waits_until_a_person_accepts_it(site, extract):
     task = scene.work(site, scene.hand_over(site))
     assert (task.status.state, task.status.code) == (State.QUEUED, Code.DATA_SHRANK)
     assert "has 400 rows, and had 600" in task.cause and "`sitefit agent accept-extract`" in task.cause
-    with pytest.raises(BadInput, match="changed since you looked"):
-        lost_rows.accept(site, None, 450, actor="Analyst")
+    (shown,) = lost_rows.waiting(site)
+    with pytest.raises(BadInput, match="It has 400 rows"):
+        lost_rows.accept(site, lost_rows.LostRows(None, 450, "has 450 rows, and had 600"), actor="Analyst")
     sitefit("agent", "accept-extract", "--home", site.home.path, "--yes", "--name", "Analyst")
-    lost_rows.accept(site, None, 400, actor="Analyst")
+    with pytest.raises(BadInput, match="was accepted by Analyst"):
+        lost_rows.accept(site, shown, actor="Colleague")
     assert scene.work(site, task).status == tasks.DONE
     assert kept.results(site, "study").results[0].n == 400
     [entry] = [each for each in audit.entries(site.state) if each.event == "extract_accepted"]

@@ -236,7 +236,7 @@ def accept_extract(
             return
         tell(shrunk[dataset].words)
         ask_to_go_on("Is this the whole extract?", yes=yes)
-        lost_rows.accept(site, dataset, shrunk[dataset].rows, actor=signed.name, reason=signed.reason)
+        lost_rows.accept(site, shrunk[dataset], actor=signed.name, reason=signed.reason)
         tell(f"{signed.name} accepted it, with {shrunk[dataset].rows:,} rows. Studies may now read it.")
 
 

@@ -166,6 +166,7 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """List every decision, release and receipt. With --json, each release's exact bytes too."""
+    from sitefit_agent.consent.audit_words import details
     from sitefit_agent.store import audit as log
     from sitefit_agent.store.site import open_site
 
@@ -175,7 +176,7 @@ def audit(
     if as_json:
         print_json(verified or {"entries": entries})
     elif verified is None:
-        rows = [(each.number, each.at, each.event, each.study, each.actor, each.gist) for each in entries]
+        rows = [(each.number, each.at, each.event, each.study, each.actor, details(each)) for each in entries]
         print_table(("No.", "When", "What", "Study", "Who", "Details"), rows)
     elif verified.intact:
         print(f"The audit log is intact: {verified.entries:,} entries, ending in {verified.head}.")

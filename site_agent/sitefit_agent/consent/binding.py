@@ -21,12 +21,17 @@ from sitefit_agent.store.tasks import LocalTask
 
 
 class StaleDecision(BadInput):
-    """A decision was refused, because the study changed after its maker saw it."""
+    """A decision was refused, because what it was about changed after its maker saw it."""
 
     def __init__(self, changes: Sequence[str]) -> None:
         lines = "".join(f"\n  - {change}" for change in changes)
         super().__init__(f"Nothing was decided, since this has changed:{lines}\nRead it again, then decide.")
         self.changes = tuple(changes)
+
+
+def overtaken(by: PastDecision | None, now: str) -> StaleDecision:
+    """For a decision about the whole site: how things stand `now`, and who made them so."""
+    return StaleDecision([now, by.words] if by else [now])
 
 
 class _Mark(NamedTuple):

@@ -13,8 +13,9 @@ from sitefit.protocol.task import ENDED, Status
 from sitefit_agent.consent import approvals, binding, holds
 from sitefit_agent.consent.approvals import Decision, Signatory
 from sitefit_agent.consent.holds import HeldRelease
-from sitefit_agent.gate.additions import ADDITIONS, additions_in
+from sitefit_agent.gate.additions import additions_in
 from sitefit_agent.store import audit, history, tasks
+from sitefit_agent.store.history import PastDecision
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import LocalTask
 
@@ -66,6 +67,7 @@ def sign_off(site: Site, study: str, digests: Collection[str], signed: Signatory
     """Move the held releases with these digests to the outbox: all of them, or none."""
     if not signed.reason:
         raise BadField("reason", "A sign-off needs a reason. Say why this release may leave.")
+    site.policy()  # nothing is cleared under one that cannot be read
     try:
         with site.state.transaction():
             if not (task := _bound(site, study, "signed_off", signed, seen, digests)):
@@ -94,40 +96,49 @@ def discard(site: Site, study: str, digests: Collection[str], signed: Signatory,
     return True
 
 
-def pause(site: Site, signed: Signatory) -> None:
-    """Compute nothing, and let no release leave. This is safe on any state, so it is bound to none.
+def pause(site: Site, signed: Signatory, *, seen: int | None = None) -> None:
+    """Compute nothing, and let no release leave. It is refused only if the site is already paused.
 
     A second person's pause is recorded too, so that no one resumes without having seen it.
     """
     with site.state.transaction():
-        last = history.pause_in_force(site)
+        last = _pause_as_seen(site, seen)
         if not last or (last.name, last.reason) != (signed.name, signed.reason):
             site.state.set(paused="yes")
             audit.record(site.state, "paused", actor=signed.name, reason=signed.reason)
 
 
 def resume(site: Site, signed: Signatory, *, seen: int | None = None) -> None:
-    """`seen` is the number of the pause that the person was shown, if they were shown one."""
     with site.state.transaction():
-        if (last := history.pause_in_force(site)) and seen not in (None, last.number):
-            raise binding.StaleDecision([last.words])
+        _pause_as_seen(site, seen)
         if site.paused:
             site.state.set(paused="")
             audit.record(site.state, "resumed", actor=signed.name, reason=signed.reason)
+        elif seen is not None:
+            raise binding.overtaken(history.latest(site, "resumed"), "The site is not paused.")
+
+
+def _pause_as_seen(site: Site, seen: int | None) -> PastDecision | None:
+    """The pause in force. `seen` is the number of the one that the person was shown, or 0 for none."""
+    if (last := history.pause_in_force(site)) and seen not in (None, last.number):
+        raise binding.overtaken(last, "The site is paused.")
+    return last
 
 
 def extend_standing(site: Site, keys: Collection[str], signed: Signatory) -> None:
-    """Let standing approval cover the additions that the person was shown."""
+    """Let standing approval cover the additions that the person was shown, if each still waits for that."""
     with site.state.transaction():
-        if new := [key for key in ADDITIONS if key in keys and key not in site.standing_additions]:
-            site.state.set(standing_additions=" ".join((*site.standing_additions, *new)))
-            audit.record(
-                site.state,
-                "fields_approved",
-                actor=signed.name,
-                reason=signed.reason,
-                additions=" ".join(new),
-            )
+        if not (policy := site.policy()).standing_approval:
+            raise binding.StaleDecision(["policy.toml no longer gives standing approval."])
+        waiting = approvals.beyond_standing(site, policy)
+        if not set(keys) <= waiting.keys():
+            now = "Standing approval already covers some or all of those fields."
+            raise binding.overtaken(history.latest(site, "fields_approved"), now)
+        new = [key for key in waiting if key in keys]
+        site.state.set(standing_additions=" ".join((*site.standing_additions, *new)))
+        audit.record(
+            site.state, "fields_approved", actor=signed.name, reason=signed.reason, additions=" ".join(new)
+        )
 
 
 def check_open(task: LocalTask) -> None:

@@ -3,17 +3,20 @@
 The fields and settings are read from the schemas and files in force, so the pack cannot fall behind them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from sitefit.domain.codes import Code
+from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
 from sitefit.protocol.exchange import ReturnFile
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import Credential, LeaseRequest, Poll, Status
-from sitefit.reporting.document import Bullets, Document, Section, Table
+from sitefit.reporting.document import Block, Bullets, Document, Section, Table
 from sitefit.version import __version__
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.store import audit
@@ -48,18 +51,44 @@ _NOT_PROTECTED = Bullets(
 
 
 def governance_pack(site: Site) -> Document:
+    sections = (
+        _policy(site.policy()),
+        _connections(site),
+        _stored(site),
+        Section("What is not protected", ("sitefit does not claim anonymity.", _NOT_PROTECTED), "limits"),
+        _fields(site),
+    )
+    marked = (
+        f"This pack's fingerprint is {fingerprint(sections)}. It changes only if one of its sections does."
+    )
     return Document(
         title=f"What can leave {site.name}",
         subtitle=f"Governance pack, made by sitefit {__version__} at {audit.now()}",
-        opening=_promise(site),
-        sections=(
-            _policy(site.policy()),
-            _connections(site),
-            _stored(site),
-            Section("What is not protected", ("sitefit does not claim anonymity.", _NOT_PROTECTED), "limits"),
-            _fields(site),
-        ),
+        opening=(*_promise(site), marked),
+        sections=sections,
     )
+
+
+def fingerprint(sections: Sequence[Section]) -> str:
+    """Shows whether a pack that was signed still holds, though the time and the audit log have moved on."""
+    return digest_of(to_json(sections))
+
+
+def mentioning(sections: Sequence[Section], words: str) -> list[Section]:
+    """Only the rows, points and paragraphs that have these words."""
+
+    def has(*texts: str) -> bool:
+        return words.casefold() in " ".join(texts).casefold()
+
+    def narrowed(block: Block) -> Block | None:
+        if isinstance(block, Table):
+            return replace(block, rows=tuple(row for row in block.rows if has(*row)))
+        if isinstance(block, Bullets):
+            return Bullets(tuple(filter(has, block.points)))
+        return block if has(str(block)) else None
+
+    found = (Section.of(each.title, *map(narrowed, each.blocks), key=each.key) for each in sections)
+    return list(filter(None, found))
 
 
 def _promise(site: Site) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 COOKIE = "sitefit_console"
 IDLE_SECONDS = 3600
-MAX_FORM_BYTES = 1 << 18
+# A mapping's form has a box for each code of each input.
+MAX_FORM_BYTES, MAX_FORM_BOXES = 1 << 20, 20_000
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -27,6 +28,11 @@ class RefusedForm:
     action: str = ""
     typed: Mapping[str, str] = field(default_factory=dict)
     faults: Mapping[str, str] = field(default_factory=dict)
+
+
+def page_of(action: str) -> str:
+    """A form posts to the address of its page, with one more part."""
+    return action.rpartition("/")[0] or "/"
 
 
 @dataclass
@@ -52,12 +58,12 @@ class ConsoleAccess:
         self._clock = clock
         self._sessions: dict[str, Session] = {}
 
-    def sign_in(self, name: str, passcode: str) -> str | None:
+    def sign_in(self, name: str, passcode: str, unsent: RefusedForm | None = None) -> str | None:
         """The cookie of a new session, if the passcode is right."""
         if not same(passcode.strip(), self.passcode):
             return None
         cookie = secrets.token_urlsafe()
-        self._sessions[cookie] = Session(name, self._clock())
+        self._sessions[cookie] = Session(name, self._clock(), refused=unsent or RefusedForm())
         return cookie
 
     def session(self, cookie: str) -> Session | None:

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Depends, Form, Response
 from sitefit_agent.consent import approvals, decisions
 from sitefit_agent.consent.approvals import Signatory
 from sitefit_agent.consent.binding import StaleDecision
-from sitefit_agent.consent.overview import overview
 from sitefit_agent.console.forms import FormRoute
 from sitefit_agent.console.page_request import Actor, ConsoleRequest
-from sitefit_agent.console.pages import PATIENCE_SECONDS, study_page
+from sitefit_agent.console.pages import PATIENCE_SECONDS, studies_page, study_page
+from sitefit_agent.console.rendering import download
 from sitefit_agent.runtime import lost_rows
 from sitefit_agent.store import kept
 from sitefit_agent.store.site import Site
@@ -22,6 +22,7 @@ from sitefit_agent.transport import upload
 router = APIRouter(route_class=FormRoute)
 
 Text = Annotated[str, Form()]
+Number = Annotated[int, Form()]
 Texts = Annotated[list[str], Form()]
 
 
@@ -33,15 +34,17 @@ Signed = Annotated[Signatory, Depends(_signature)]
 
 
 def _decide(
-    request: ConsoleRequest, study: str, decide: Callable[[Site], object], done: Callable[[Site], str]
+    request: ConsoleRequest, study: str | None, decide: Callable[[Site], object], done: Callable[[Site], str]
 ) -> Response:
-    """A stale form comes back empty, so that the second of two clicks cannot send it."""
+    """On a study, or on the site. A stale form comes back empty, so that a second click cannot send it."""
     with request.open_site() as site:
         try:
             decide(site)
         except StaleDecision as stale:
-            return study_page(request, site, study, changes=stale.changes)
-        return request.go_to(f"/studies/{study}", done(site))
+            if study:
+                return study_page(request, site, study, changes=stale.changes)
+            return studies_page(request, site, changes=stale.changes)
+        return request.go_to(f"/studies/{study}" if study else "/", done(site))
 
 
 def _passed_on(study: str, done: str) -> Callable[[Site], str]:
@@ -79,46 +82,38 @@ def withdraw(request: Actor, study: str, signed: Signed, seen: Text) -> Response
 
 
 @router.post("/studies/{study}/model")
-def save_model(request: Actor, study: str, model: Text) -> Response:
+def save_model(request: Actor, study: str, model: Text, seen: Text) -> Response:
     with request.open_site() as site:
-        chosen, content = kept.take_model(site, study, model, actor=request.session.name)
-    disposition = f'attachment; filename="{chosen.model.partition("@")[0]}-adapted.model"'
-    return Response(
-        content, media_type="application/octet-stream", headers={"Content-Disposition": disposition}
-    )
+        if not any((each.model, each.digest) == (model, seen) for each in kept.adapted_models(site, study)):
+            change = f"The adapted {model} is no longer the one on that page: the study has run again."
+            return study_page(request, site, study, changes=[change])
+        _, content = kept.take_model(site, study, model, actor=request.session.name)
+    return download(content, f"{model.partition('@')[0]}-adapted.model", "application/octet-stream")
 
 
 @router.post("/pause")
-def pause(request: Actor) -> Response:
-    with request.open_site() as site:
-        decisions.pause(site, approvals.signature(request.session.name))
-    return request.go_to("/", "")
+def pause(request: Actor, seen: Number) -> Response:
+    decide = partial(decisions.pause, signed=approvals.signature(request.session.name), seen=seen)
+    return _decide(request, None, decide, lambda _: "")
 
 
 @router.post("/resume")
-def resume(request: Actor, seen: Annotated[int, Form()]) -> Response:
-    with request.open_site() as site:
-        try:
-            decisions.resume(site, approvals.signature(request.session.name), seen=seen)
-        except StaleDecision as stale:
-            return request.page(site, "studies.html", changes=stale.changes, overview=overview(site))
-    return request.go_to("/", "Resumed.")
+def resume(request: Actor, seen: Number) -> Response:
+    decide = partial(decisions.resume, signed=approvals.signature(request.session.name), seen=seen)
+    return _decide(request, None, decide, lambda _: "Resumed.")
 
 
 @router.post("/approve-fields")
 def approve_fields(request: Actor, signed: Signed, addition: Texts) -> Response:
-    with request.open_site() as site:
-        decisions.extend_standing(site, addition, signed)
-    return request.go_to("/", "Standing approval now covers those fields.")
+    decide = partial(decisions.extend_standing, keys=addition, signed=signed)
+    return _decide(request, None, decide, lambda _: "Standing approval now covers those fields.")
 
 
 @router.post("/accept-extract")
-def accept_extract(
-    request: Actor, signed: Signed, rows: Annotated[int, Form()], dataset: Text = ""
-) -> Response:
-    with request.open_site() as site:
-        lost_rows.accept(site, dataset or None, rows, actor=signed.name, reason=signed.reason)
-    return request.go_to("/", "Accepted. Studies can read the extract again.")
+def accept_extract(request: Actor, signed: Signed, rows: Number, loss: Text, dataset: Text = "") -> Response:
+    shown = lost_rows.LostRows(dataset or None, rows, loss)
+    decide = partial(lost_rows.accept, shown=shown, actor=signed.name, reason=signed.reason)
+    return _decide(request, None, decide, lambda _: "Accepted. Studies can read the extract again.")
 
 
 @router.post("/sign-out")

@@ -1,26 +1,25 @@
-"""The console as a web application: its guards, its sign-in, and how it shows a fault."""
+"""The console as a web application: its guards, and how it shows a fault."""
 
 import socket
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import Annotated
 
 import uvicorn
-from fastapi import FastAPI, Form, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from sitefit.errors import BadInput, SitefitError
 from sitefit.reporting.pages import stylesheet
-from sitefit_agent.consent.approvals import signature
-from sitefit_agent.console import actions, forms, pages
+from sitefit_agent.console import actions, forms, pages, records, sign_in
 from sitefit_agent.console.access import COOKIE, HEADERS, MAX_FORM_BYTES, ConsoleAccess
 from sitefit_agent.console.page_request import NotSignedIn
 from sitefit_agent.console.rendering import render
 
 LOOPBACK = "127.0.0.1"
+SIGNED_IN_ROUTERS = (pages.router, records.router, forms.router, actions.router)
 
 
 def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
@@ -35,12 +34,10 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
             response.headers.setdefault(name, value)
         return response
 
-    app.get("/")(_sign_in_page)
-    app.post("/")(_sign_in)
+    app.include_router(sign_in.router)
     app.get("/style.css")(_style)
-    app.include_router(pages.router, prefix=access.root)
-    app.include_router(forms.router, prefix=access.root)
-    app.include_router(actions.router, prefix=access.root)
+    for router in SIGNED_IN_ROUTERS:
+        app.include_router(router, prefix=access.root)
     for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError):
         app.add_exception_handler(fault, _fault_page)
     return app
@@ -75,39 +72,22 @@ def _style() -> Response:
     return Response(stylesheet(), media_type="text/css")
 
 
-def _sign_in_page() -> Response:
-    return render("sign_in.html", name="", wrong=False)
-
-
-def _sign_in(request: Request, name: Annotated[str, Form()], passcode: Annotated[str, Form()]) -> Response:
+async def _fault_page(request: Request, error: Exception) -> Response:
     access: ConsoleAccess = request.app.state.access
-    cookie = access.sign_in(signature(name).name, passcode)
-    if cookie is None:
-        return render("sign_in.html", status=HTTPStatus.UNAUTHORIZED, name=name, wrong=True)
-    response = RedirectResponse(f"{access.root}/", HTTPStatus.SEE_OTHER)
-    response.set_cookie(COOKIE, cookie, path=access.root, httponly=True, samesite="strict")
-    return response
-
-
-def _fault_page(request: Request, error: Exception) -> Response:
-    access: ConsoleAccess = request.app.state.access
+    is_unknown = isinstance(error, HTTPException) and error.status_code == HTTPStatus.NOT_FOUND
     # Each start of the console has a new root, so a page left open from the last one has an unknown address.
-    if (
-        isinstance(error, HTTPException)
-        and error.status_code == HTTPStatus.NOT_FOUND
-        and not request.url.path.startswith(access.root)
-    ):
-        error = NotSignedIn()
+    if isinstance(error, NotSignedIn) or (is_unknown and not request.url.path.startswith(access.root)):
+        return await sign_in.ask_again(request)
     match error:
-        case NotSignedIn():
-            return RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        case HTTPException(detail=HTTPStatus.NOT_FOUND.phrase):
+            status, message = HTTPStatus.NOT_FOUND.value, "The console has no page at this address."
         case HTTPException():
             status, message = error.status_code, error.detail
         case RequestValidationError():
-            status, message = HTTPStatus.BAD_REQUEST, "Fill in each required field."
+            status, message = HTTPStatus.BAD_REQUEST, "This address or form is not one that the console made."
         case BadInput():
             status, message = HTTPStatus.BAD_REQUEST, str(error)
         case _:
             status, message = HTTPStatus.SERVICE_UNAVAILABLE, str(error)
-    start = f"{access.root}/" if access.session(request.cookies.get(COOKIE, "")) else "/"
-    return render("fault.html", status=status, message=message, start=start)
+    root = access.root if access.session(request.cookies.get(COOKIE, "")) else ""
+    return render("fault.html", status=status, message=message, root=root)

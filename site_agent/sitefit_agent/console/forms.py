@@ -1,7 +1,7 @@
 """Every form of the console acts once, and one that is refused comes back as it was typed."""
 
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
 from http import HTTPStatus
 from threading import Lock
@@ -10,14 +10,20 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
 
 from sitefit.errors import BadField, BadInput
 from sitefit.reporting import forms
-from sitefit_agent.console.access import RefusedForm, same
-from sitefit_agent.console.page_request import NotSignedIn, Reader, signed_in
-from sitefit_agent.console.rendering import render
+from sitefit_agent.console.access import MAX_FORM_BOXES, RefusedForm, page_of, same
+from sitefit_agent.console.page_request import Reader, signed_in
 
 router = APIRouter()
+
+_IF_MISSING = {
+    "name": "Give your name.",
+    "digest": "Tick at least one release.",
+    "confirmed": "Tick the box, to confirm that the site's data are as the study describes.",
+}
 
 
 class RecentAnswers:
@@ -55,17 +61,10 @@ async def answer_page(request: Reader, http: Request, key: str) -> Response:
 
 
 async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Request) -> Response:
-    form = await http.form(max_files=0)
+    form = await form_of(http)
     if "ticket" not in form:
         return await handle(http)
-    try:
-        request = signed_in(http)
-    except NotSignedIn:
-        if not (fields := forms.resendable(form)):
-            raise
-        page = render("signed_out.html", status=HTTPStatus.UNAUTHORIZED, action=http.url.path, fields=fields)
-        page.headers.update(forms.KEPT_BY_THE_BROWSER)
-        return page
+    request = signed_in(http)
     sent = forms.SentForms(http.app.state.answers, request.cookie)
     try:
         if not same(str(form.get("csrf")), request.session.csrf):
@@ -73,9 +72,16 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
         response = await sent.once(await sent.key_of(http.url.path, form), partial(handle, http))
         return await sent.at_own_address(response, request.access.root)
     except RequestValidationError as error:
-        faults = {str(each["loc"][-1]): forms.sentence(forms.in_plain_words(each)) for each in error.errors()}
+        faults = {str(each["loc"][-1]): _in_words(each) for each in error.errors()}
     except BadInput as error:
         faults = {error.field if isinstance(error, BadField) else "": str(error)}
     request.session.refused = RefusedForm(http.url.path, dict(forms.resendable(form)), faults)
-    study = http.path_params.get("study")
-    return request.go_to(f"/studies/{study}" if study else "/", "")
+    return request.go_to(page_of(http.url.path.removeprefix(request.access.root)), "")
+
+
+async def form_of(http: Request) -> FormData:
+    return await http.form(max_files=0, max_fields=MAX_FORM_BOXES)
+
+
+def _in_words(fault: Mapping[str, Any]) -> str:
+    return _IF_MISSING.get(fault["loc"][-1]) or forms.sentence(forms.in_plain_words(fault))

@@ -45,6 +45,7 @@ class ConsoleRequest:
             site=site.name,
             paused=site.paused,
             pause=history.pause_in_force(site),
+            policy_fault=site.readable_policy()[1],
             shrunk=lost_rows.waiting(site),
             **context,
         )

@@ -1,4 +1,4 @@
-"""What a person can read in the console."""
+"""The console's pages about studies."""
 
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -12,15 +12,14 @@ from sitefit.reporting.document import Figure
 from sitefit.reporting.sections import figure, sections
 from sitefit.reporting.view import View
 from sitefit_agent.consent import pending
-from sitefit_agent.consent.governance_pack import governance_pack
 from sitefit_agent.consent.overview import overview
 from sitefit_agent.consent.study_review import review_of
+from sitefit_agent.console import rendering
 from sitefit_agent.console.page_request import ConsoleRequest, Reader
-from sitefit_agent.store import audit, kept, outbox, tasks
+from sitefit_agent.store import kept, outbox, tasks
 from sitefit_agent.store.site import Site
 from sitefit_agent.transport import upload
 
-AUDIT_PAGE = 100
 # No page waits longer for the coordinator, so Pause and Withdraw are always at hand.
 PATIENCE_SECONDS = 1
 
@@ -31,7 +30,13 @@ router = APIRouter()
 def studies(request: Reader) -> Response:
     with request.open_site() as site:
         fault = "" if site.home.is_running() else upload.refresh(site, seconds=PATIENCE_SECONDS)
-        return request.page(site, "studies.html", overview=overview(site), fault=fault)
+        return studies_page(request, site, fault=fault)
+
+
+def studies_page(
+    request: ConsoleRequest, site: Site, *, fault: str = "", changes: Sequence[str] = ()
+) -> Response:
+    return request.page(site, "studies.html", changes=changes, overview=overview(site), fault=fault)
 
 
 @router.get("/studies/{study}")
@@ -62,8 +67,7 @@ def release(request: Reader, study: str, digest: str, download: bool = False) ->
             raise HTTPException(HTTPStatus.NOT_FOUND, "This study has no such release.")
         content = outbox.bytes_of(site, digest)
         if download:
-            headers = {"Content-Disposition": f'attachment; filename="release-{digest[:12]}.json"'}
-            return Response(content, media_type="application/json", headers=headers)
+            return rendering.download(content, f"release-{digest[:12]}.json", "application/json")
         return request.page(site, "release.html", study=study, delivery=found[0], content=content)
 
 
@@ -110,22 +114,3 @@ def image(
     if suffix == "png":
         return Response(found.png(), media_type="image/png")
     return Response(found.svg(narrow=suffix == "narrow.svg"), media_type="image/svg+xml")
-
-
-@router.get("/audit")
-def audit_log(request: Reader, before: int | None = None) -> Response:
-    with request.open_site() as site:
-        earlier = [entry for entry in audit.entries(site.state) if before is None or entry.number < before]
-        return request.page(
-            site,
-            "audit.html",
-            entries=earlier[::-1][:AUDIT_PAGE],
-            has_more=len(earlier) > AUDIT_PAGE,
-            verified=audit.verify(site.state),
-        )
-
-
-@router.get("/governance")
-def governance(request: Reader) -> Response:
-    with request.open_site() as site:
-        return request.page(site, "governance.html", pack=governance_pack(site))

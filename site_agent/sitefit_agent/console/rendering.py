@@ -3,22 +3,32 @@
 from functools import cache
 from http import HTTPStatus
 
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, PackageLoader
 
 from sitefit.reporting.forms import new_ticket
 from sitefit.reporting.pages import environment
 from sitefit_agent.consent.holds import spaced
+from sitefit_agent.console.command_links import with_links
 
 
 @cache
-def _templates() -> Environment:
+def _templates(root: str) -> Environment:
     templates = environment(PackageLoader("sitefit_agent.console"))
-    templates.filters["spaced"] = spaced
-    templates.globals["new_ticket"] = new_ticket
+    as_code = templates.filters["commands"]
+    templates.filters |= {
+        "spaced": spaced,
+        "commands": lambda text: with_links(as_code(text), root) if root else as_code(text),
+    }
+    templates.globals |= {"new_ticket": new_ticket, "root": root, "stylesheet_url": "/style.css"}
     return templates
 
 
-def render(template: str, *, status: int = HTTPStatus.OK, **context: object) -> HTMLResponse:
-    page = _templates().get_template(template).render(stylesheet_url="/style.css", **context)
-    return HTMLResponse(page, status)
+def render(template: str, *, status: int = HTTPStatus.OK, root: str = "", **context: object) -> HTMLResponse:
+    """`root` is given only for someone who has signed in."""
+    return HTMLResponse(_templates(root).get_template(template).render(**context), status)
+
+
+def download(content: bytes, name: str, media_type: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type=media_type, headers=headers)

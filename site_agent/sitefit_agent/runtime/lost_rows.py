@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date
 
 from sitefit.domain.schema import Closed, digest_of
-from sitefit.errors import BadInput
+from sitefit_agent.consent import binding
 from sitefit_agent.data.dataset import SOURCE_FIELDS, Dataset
-from sitefit_agent.store import audit
+from sitefit_agent.store import audit, history
 from sitefit_agent.store.site import Site
 
 # An extract must keep this share of the most rows that it has had since a person last accepted it.
@@ -133,17 +133,22 @@ def waiting(site: Site) -> list[LostRows]:
     return [found for name, size in sizes.items() if size and (found := _loss(name, size))]
 
 
-def accept(site: Site, name: str | None, rows: int, *, actor: str, reason: str = "") -> None:
-    """Take an extract as whole, if it still has the `rows` that the person was shown."""
+def accept(site: Site, shown: LostRows, *, actor: str, reason: str = "") -> None:
+    """Take an extract as whole, if it is still as the person was `shown`."""
+    name = shown.dataset
     with site.state.transaction():
         size = _stored(site, name)
-        if size is None or size.latest != rows:
-            raise BadInput("Nothing was accepted: the extract has changed since you looked. Look again.")
-        if shrunk := _loss(name, size):
-            _store(site, name, _Size(source=size.source, most=rows, latest=rows))
-            site.state.set(extracts_accepted=str(acceptances(site) + 1))
-            details = {"dataset": name or "", "loss": shrunk.loss, "reason": reason}
-            audit.record(site.state, "extract_accepted", actor=actor, **details)
+        if size is None or (now := _loss(name, size)) is None:
+            is_accepted = size and size.most == size.latest == shown.rows
+            by = history.latest(site, "extract_accepted", dataset=name or "") if is_accepted else None
+            rows = f" It had {size.latest:,} rows when it was last read." if size else ""
+            raise binding.overtaken(by, f"The extract no longer waits to be accepted.{rows}")
+        if now != shown:
+            raise binding.StaleDecision([f"The extract has been read again. It {now.loss}."])
+        _store(site, name, _Size(source=size.source, most=shown.rows, latest=shown.rows))
+        site.state.set(extracts_accepted=str(acceptances(site) + 1))
+        details = {"dataset": name or "", "loss": shown.loss, "reason": reason}
+        audit.record(site.state, "extract_accepted", actor=actor, **details)
 
 
 def forget(site: Site, name: str | None) -> None:

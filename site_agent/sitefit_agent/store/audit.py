@@ -17,6 +17,7 @@ Event = Literal[
     "joined",
     "policy_changed",
     "dataset_added",
+    "mapping_confirmed",
     "extract_accepted",
     "complete_through_changed",
     "approved",
@@ -59,21 +60,6 @@ class Entry(Closed):
     def exact(self) -> str:
         """The release or the plan that it records, if any."""
         return self.details.get("content" if self.event in _WITH_BYTES else "plan", "")
-
-    @property
-    def gist(self) -> str:
-        """The details in a line: digests cut short, and a plan or a release by its size."""
-        shown = {
-            name: value[:12] if name in ("digest", "receipt") else value
-            for name, value in self.details.items()
-        }
-        if self.event in _WITH_BYTES:
-            shown["content"] = f"{len(self.exact.encode()):,} bytes"
-        return "; ".join(
-            f"{name.replace('_', ' ')}: {value}"
-            for name, value in shown.items()
-            if name not in ("plan", "seen")
-        )
 
 
 class Verification(Closed):

@@ -15,7 +15,13 @@ _ON_A_STUDY: dict[audit.Event, str] = {
     "refused": "Refused",
     "withdrawn": "Withdrawn",
 }
-_VERBS: dict[audit.Event, str] = {**_ON_A_STUDY, **_ON_A_RELEASE, "paused": "Paused"}
+_ON_THE_SITE: dict[audit.Event, str] = {
+    "paused": "Paused",
+    "resumed": "Resumed",
+    "fields_approved": "Newer fields were added to the standing approval",
+    "extract_accepted": "A smaller extract was accepted",
+}
+_VERBS: dict[audit.Event, str] = {**_ON_A_STUDY, **_ON_A_RELEASE, **_ON_THE_SITE}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +74,13 @@ def of_study(site: Site, study: str) -> list[PastDecision]:
     return [PastDecision.from_entry(entry) for entry in found]
 
 
+def latest(site: Site, event: audit.Event, **details: str) -> PastDecision | None:
+    """The last decision of a kind. A detail that is given as empty must be absent."""
+    for entry in reversed(audit.find(site.state, event)):
+        if all(entry.details.get(name, "") == value for name, value in details.items()):
+            return PastDecision.from_entry(entry)
+    return None
+
+
 def pause_in_force(site: Site) -> PastDecision | None:
-    found = audit.find(site.state, "paused") if site.paused else []
-    return PastDecision.from_entry(found[-1]) if found else None
+    return latest(site, "paused") if site.paused else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
+from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
 from sitefit_agent.scoring.saving import check_may_be_saved
 from sitefit_agent.store import audit, models, tasks
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class KeptModel:
     model: str
     method: str
+    digest: str
     warning: str
 
 
@@ -94,8 +96,13 @@ def _analysed(site: Site, study: str) -> tuple[LocalTask | None, str]:
 
 
 def adapted_models(site: Site, study: str) -> list[KeptModel]:
-    rows = site.state.run("SELECT model, method FROM adapted_models WHERE study = ? ORDER BY rowid", study)
-    return [KeptModel(model, method, _analysed(site, study)[1]) for model, method in list(rows)]
+    rows = site.state.run(
+        "SELECT model, method, content FROM adapted_models WHERE study = ? ORDER BY rowid", study
+    )
+    return [
+        KeptModel(model, method, digest_of(content), _analysed(site, study)[1])
+        for model, method, content in list(rows)
+    ]
 
 
 def take_model(site: Site, study: str, model: str | None, *, actor: str) -> tuple[KeptModel, bytes]:
