@@ -1,5 +1,7 @@
 """Finds commands through entry points, and turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -62,6 +64,10 @@ def _root(
 
 
 def main() -> None:
+    # Libraries make many objects that live for good. Searching them for garbage, as they load and again at
+    # the exit, would take up to a third of a command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     tolerate_any_encoding()
     try:
         app(prog_name="sitefit")

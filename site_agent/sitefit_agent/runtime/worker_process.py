@@ -14,11 +14,12 @@ from sitefit_agent.store.home import FileFingerprint
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
-# Collecting garbage while libraries load finds none, and takes a tenth of the time.
+# Collecting garbage while libraries load finds none, and takes a tenth of the time. torch loads later.
 _PROGRAM = """import gc, sys
 gc.disable()
 from sitefit_agent.runtime.worker import main
 gc.freeze()
+gc.set_threshold(20_000)
 gc.enable()
 main(sys.argv[1])"""
 
