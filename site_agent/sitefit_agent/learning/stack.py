@@ -1,23 +1,26 @@
 """Networks of one shape, held as batched tensors, so that one call to torch serves them all.
 
 Gradients are written out by hand. At these sizes autograd and the `torch.optim.Adam` class cost several
-times the arithmetic, and the class takes over a second to load. Its functional form does neither.
+times the arithmetic, and the class takes over a second to load. So Adam's step is written out too.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.optim.adam import adam
 
 from sitefit.models.arrays import Layer
 from sitefit_agent.learning.network import TrainingJob
 
+# Adam's usual settings (Kingma and Ba, ICLR 2015), which are also torch's.
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
 
 class Stack:
-    """Every weight lies in one flat tensor, layer by layer, so that Adam is one fused call.
+    """Every weight lies in one flat tensor, layer by layer, so that Adam moves them all at once.
 
     A layer is networks × (inputs + 1) × outputs, with the bias last. Later ones are also seen as (Wᵀ, bᵀ).
     """
@@ -39,13 +42,14 @@ class Stack:
         self._owner = np.repeat([network for network, _, _ in blocks], sizes)
         state = np.zeros((4, len(self._owner)), dtype=np.float32)
         state[0], state[1] = np.concatenate([block for _, _, block in blocks]), np.repeat(rates, sizes)
-        self._steps = torch.zeros(())
+        self._steps = 0
         self._lay_out(state, len(jobs))
 
     def _lay_out(self, state: NDArray[np.float32], count: int) -> None:
         self._state = state
         self._flat, self._rates, self._momentum, self._variance = torch.from_numpy(state)
         self._gradient, self._move = torch.zeros(2, len(self._flat))
+        self._ones = torch.ones(len(self._flat))
         self._layers = self._by_layer(self._flat, count)
         self._gradients = self._by_layer(self._gradient, count)
         self._later, self._later_gradients = (
@@ -111,21 +115,13 @@ class Stack:
         torch.bmm(inputs.mT, error, out=self._gradients[0])
 
     def _adam(self) -> None:
-        # The fused step takes one rate. A step from zero at rate 1 is a move that each weight can scale.
-        adam(
-            [self._move.zero_()],
-            [self._gradient],
-            [self._momentum],
-            [self._variance],
-            [],
-            [self._steps],
-            fused=True,
-            lr=1.0,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=0.0,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
-        self._flat.addcmul_(self._move, self._rates)
+        self._steps += 1
+        gradient, move = self._gradient, self._move
+        # Both corrections for starting from zero are folded into the step's size and into epsilon.
+        root = math.sqrt(1 - BETA_2**self._steps)
+        self._momentum.lerp_(gradient, 1 - BETA_1)
+        self._variance.lerp_(gradient.mul_(gradient), 1 - BETA_2)
+        # Adding a number costs more than adding a tensor, since torch first makes it one.
+        torch.sqrt(self._variance, out=move).add_(self._ones, alpha=EPSILON * root)
+        torch.div(self._momentum, move, out=move)
+        self._flat.addcmul_(move, self._rates, value=-root / (1 - BETA_1**self._steps))
