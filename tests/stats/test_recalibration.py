@@ -8,8 +8,9 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 from sitefit import BadInput, stats
+from sitefit.domain.outcome import Outcome
 from sitefit.stats.logistic import logit_of
-from sitefit.stats.recalibration import Refit
+from sitefit.stats.recalibration import Refit, intercept_for_mean
 from tests.stats.cohorts import ANY_RISK, cohorts, simulate
 
 
@@ -91,3 +92,12 @@ def test_logits_in_the_thousands_that_separate_the_outcomes_still_get_an_update(
     y, logit = np.array([0, 0, 1, 1]), np.array([-9000.0, -4000, 5000, 8000])
     assert (stats.recalibrate(y, logit).apply(logit) > 0).tolist() == [False, False, True, True]
     assert stats.closed_test(y, logit, patient=[0, 0, 1, 2]).choice == "original"
+
+
+@pytest.mark.parametrize("mean", [1e-6, 0.03, 0.5, 0.99])
+@pytest.mark.parametrize("spread", [0, 1, 40])
+def test_an_intercept_gives_the_mean_risk_that_is_asked_for(mean, spread):
+    generator = np.random.default_rng(0)
+    logit, weight = spread * generator.normal(size=500), generator.integers(0, 4, 500).astype(float)
+    shift = intercept_for_mean(Outcome(logit > 0, weight=weight), logit, mean)
+    assert np.average(expit(shift + logit), weights=weight) == pytest.approx(mean, rel=1e-9)

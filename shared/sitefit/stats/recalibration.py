@@ -13,7 +13,6 @@ from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
 from sitefit.stats.calibration import intercept_fit, slope_fit
 from sitefit.stats.inputs import Floats, Observed, as_scores
-from sitefit.stats.intervals import log_odds
 from sitefit.stats.logistic import Line, expit, fit_intercept, fit_line, log_likelihood_of
 
 Update = Literal["original", "intercept", "recalibration", "refit"]
@@ -76,10 +75,11 @@ def recalibrate(y: Observed, logit: ArrayLike, *, patient: ArrayLike | None = No
 
 def intercept_for_mean(outcome: Outcome, logit: Floats, mean: float) -> float:
     """The a for which σ(a + L) has this mean over the weighted rows."""
-    from scipy.optimize import brentq
-
-    low, high = log_odds(mean) - logit.max() - 1, log_odds(mean) - logit.min() + 1
-    return float(brentq(lambda shift: outcome.mean(expit(shift + logit)) - mean, low, high))
+    # It is the fitted intercept if each row counts as that share of an event, and the rest as a non-event.
+    shares = np.array([mean, 1 - mean])
+    weight = np.outer(shares / shares.min(), outcome.weights).ravel()
+    shared = Outcome(np.repeat([True, False], len(logit)), weight=weight)
+    return _converged(fit_intercept(shared, np.tile(logit, 2))).intercept
 
 
 def closed_test(

@@ -8,9 +8,9 @@ same populations.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from sitefit.protocol.rounding import LARGEST_HIDDEN
 from sitefit_agent.data.arrays import Flags, Indices
@@ -19,6 +19,9 @@ from sitefit_agent.gate.clashes import Clash
 from sitefit_agent.gate.ledger import LedgerExtract, LedgerPopulation
 from sitefit_agent.gate.leverage import Span
 from sitefit_agent.gate.matching import RowNumbering
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 ROUNDING_ERROR = 1e-7
 # A population is named in a clash if its coefficient is at least this share of the largest.
@@ -121,7 +124,9 @@ class Combinations:
             pairs % count, minlength=count
         )
 
-    def _matrix(self, populations: Sequence[LedgerPopulation]) -> sparse.csr_array:
+    def _matrix(self, populations: Sequence[LedgerPopulation]) -> "sparse.csr_array":
+        from scipy import sparse
+
         groups = [
             np.flatnonzero(np.bincount(self._group[self._row[self._cells(each)]])) for each in populations
         ]

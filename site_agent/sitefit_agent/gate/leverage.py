@@ -4,12 +4,15 @@ A combination of the columns that touches only k rows gives one of them a levera
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy import sparse
 
 from sitefit_agent.data.arrays import Floats, Indices
+
+# scipy.sparse is slow to load, and a site's first release needs none of it.
+if TYPE_CHECKING:
+    from scipy import sparse
 
 # The columns are whole numbers, so a direction with less than this sum of squares is rounding error.
 NEGLIGIBLE = 1e-5
@@ -23,13 +26,13 @@ class Span:
     `columns @ basis` is an orthonormal basis of every combination of the columns.
     """
 
-    columns: sparse.csr_array
+    columns: "sparse.csr_array"
     sizes: Indices
     basis: Floats
     leverage: Floats
 
     @classmethod
-    def of(cls, columns: sparse.csr_array, sizes: Indices) -> Self:
+    def of(cls, columns: "sparse.csr_array", sizes: Indices) -> Self:
         basis = _inverse_root((columns.T @ (columns * sizes[:, None])).toarray())
         step = CELLS_AT_ONCE // max(basis.shape[1], 1)
         parts = (columns[start : start + step] @ basis for start in range(0, len(sizes), step))
@@ -43,6 +46,8 @@ class Span:
 
     def extended(self, new: Floats) -> Self:
         """With more columns. Only what the old ones cannot make of them adds leverage."""
+        from scipy import sparse
+
         sizes = self.sizes[:, None]
         fit = self.basis @ (self.basis.T @ (self.columns.T @ (sizes * new)))
         rest = new - self.columns @ fit

@@ -81,7 +81,7 @@ class RowMatching:
         if PATIENT in shared:
             told += self._pair(values | {PATIENT})
         # An extract may give its patients new pseudonyms, or the old ones in another order.
-        if values and not (PATIENT in shared and 2 * told > smaller):
+        if values and told < smaller and not (PATIENT in shared and 2 * told > smaller):
             saved = self.partner.copy(), (self._free[0].copy(), self._free[1].copy())
             # Rows that lack a value in some older column can still be matched on the columns read last.
             recent = values.intersection(ours.recent, theirs.recent)

@@ -7,7 +7,6 @@ leave 1 to 7 patients, so no patient's leverage may reach 1/7.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from sitefit.protocol.rounding import LARGEST_HIDDEN
 from sitefit_agent.data.arrays import Flags
@@ -30,6 +29,7 @@ def outcome_clashes(
     near = {each.extract: each for each in alike if roll.patients(ours != _members(roll, each)) < limit}
     if all(extract.outcome == new.extract.outcome for extract in near):
         return []
+    from scipy import sparse
 
     shared = np.logical_and.reduce([ours, *(_members(roll, each) for each in near.values())])
     events = np.column_stack([roll.spread(each, each.events)[shared] for each in (*near, new.extract)])

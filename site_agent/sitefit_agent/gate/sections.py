@@ -33,7 +33,7 @@ from sitefit_agent.gate.measures import Scored, bands, measures
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.gate.populations import Populations
 from sitefit_agent.gate.scores import imputed_population
-from sitefit_agent.gate.subgroups import groups, merged_levels
+from sitefit_agent.gate.subgroups import groups, in_levels, merged_levels
 from sitefit_agent.gate.verdicts import released_verdict
 from sitefit_agent.gate.weighted import is_enough
 from sitefit_agent.local_result import ExactPerformance, ExactSection, Predictions
@@ -244,7 +244,7 @@ class SectionBuilder:
         merging = merged_levels(scored.sample, level, grouping, self.policy.floor)
         if len(merging) < 2:
             return Breakdown(grouping=name, withheld="one_group")
-        part, row_sets = grouping_name(name), [rows[np.isin(level, each)] for each in merging]
+        part, row_sets = grouping_name(name), [rows[in_levels(level, each)] for each in merging]
         if not self.populations.admit(self.examination, row_sets, self._source(part)):
             return Breakdown(grouping=name, withheld="similar_population")
         thresholds = list(scored.spaced(self.plan.clinical_thresholds))

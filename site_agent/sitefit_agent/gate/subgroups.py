@@ -8,13 +8,17 @@ from sitefit.domain.outcome import Outcome
 from sitefit.protocol.figures import Cells
 from sitefit.protocol.plan import Grouping
 from sitefit.protocol.release import Measures, ReleasedGroup
-from sitefit_agent.data.arrays import Indices
+from sitefit_agent.data.arrays import Flags, Indices
 from sitefit_agent.gate.bands import merged
 from sitefit_agent.gate.counts import population
 from sitefit_agent.gate.measures import Scored
 from sitefit_agent.gate.weighted import is_enough
 
 Levels = list[int]
+
+
+def in_levels(level: Indices, levels: Levels) -> Flags:
+    return np.isin(level, levels, kind="sort")  # with so few, this compares them in turn, and is the quickest
 
 
 def merged_levels(sample: Outcome, level: Indices, grouping: Grouping, floor: int) -> list[Levels]:
@@ -26,7 +30,7 @@ def merged_levels(sample: Outcome, level: Indices, grouping: Grouping, floor: in
     """
 
     def part(levels: Levels) -> Outcome:
-        return sample.take(np.isin(level, levels)).reweighed()
+        return sample.take(in_levels(level, levels)).reweighed()
 
     other = len(grouping.labels) - 1
     starts = list(range(other))
@@ -56,7 +60,7 @@ def groups(
     grouping: Grouping,
     measure: Callable[[Scored], Measures],
 ) -> tuple[ReleasedGroup, ...]:
-    parts = [scored.take(np.isin(level, levels)) for levels in merging]
+    parts = [scored.take(in_levels(level, levels)) for levels in merging]
     found = _without_hidden_cells([measure(part) for part in parts])
     return tuple(
         ReleasedGroup(
