@@ -126,3 +126,13 @@ def test_periods_have_ended_never_overlap_and_reach_the_floor(last_row, today, f
         since = period[1]
     edges = [date.fromisoformat(f"2024-{day}") for day in ["01-01", *ends]]
     assert released == list(pairwise(edges))
+
+
+@pytest.mark.parametrize(
+    ("target", "is_shared"), [({"target_sensitivity": 0.8}, True), ({"keep_threshold": True}, False)]
+)
+def test_models_of_one_shape_share_a_local_baseline_unless_each_keeps_its_own_threshold(target, is_shared):
+    models = [true_model().revised(name=name, threshold=at) for name, at in (("low", 0.1), ("high", 0.3))]
+    pinned = pin(models, methods=["site_specific"], **target)
+    low, high = run(pinned, models, patients(1000, 1)).sections[0].performances
+    assert (low.predictions is high.predictions) == (low.threshold == high.threshold) == is_shared

@@ -145,3 +145,19 @@ def test_a_repeated_score_that_ranks_backwards_is_not_put_down_to_the_outcome_s_
     assert "how the outcome is coded" in sentence_for("no_discrimination", [], metrics)
     sentence = sentence_for("no_discrimination", [], metrics, episodes={"lead_time": "6h"})
     assert "where events come early" in sentence and "coded" not in sentence
+
+
+@pytest.mark.parametrize("threshold", [1e-4, 0.2, 0.9999])
+@pytest.mark.parametrize("rows", [600, 6000])
+def test_a_verdict_is_the_same_whether_or_not_the_plan_runs_the_method_that_it_advises(rows, threshold):
+    model, frame = true_model().revised(threshold=threshold), patients(rows, 3, shift=1)
+    alone, beside = (
+        evaluate(model, frame, methods=methods).results.verdicts[0]
+        for methods in (["as_is"], ["as_is", "recalibrate"])
+    )
+    assert (alone.choice, alone.evidence, alone.runner_up) == (
+        beside.choice,
+        beside.evidence,
+        beside.runner_up,
+    )
+    assert alone.choice == ("recalibrate" if threshold == 0.2 else "no_benefit")

@@ -49,8 +49,10 @@ class Examiner:
         twins: dict[Hashable, MethodRunner] = {}
         total = sum(len(self._methods(name)) for name in self.models)
         for name, model in self.models.items():
-            trial = replace(self._trial(name, model, cohorts.own[name]), twin=twins.get(_blueprint(model)))
-            twins.setdefault(_blueprint(model), trial)
+            trial = self._trial(name, model, cohorts.own[name])
+            blueprint = _blueprint(trial.adaptation)
+            trial = replace(trial, twin=twins.get(blueprint))
+            twins.setdefault(blueprint, trial)
             for method in self._methods(name):
                 self.progress(len(performances), total)
                 performances.append(cohorts.aligned(trial.performance(method), cohorts.own[name]))
@@ -140,10 +142,12 @@ class Examiner:
                 yield ExactComparison(first=first, second=second, differences=found)
 
 
-def _blueprint(model: Model) -> Hashable:
+def _blueprint(adaptation: Adaptation) -> Hashable:
     """All that `site_specific` takes from a model."""
+    model = adaptation.model
     manifest, widths = model.manifest, tuple(len(bias) for _, bias in model.layers)
-    threshold = model.output, model.threshold, manifest.card.target_sensitivity
+    kept = model.threshold if adaptation.keeps_threshold("site_specific") else None
+    threshold = model.output, kept, manifest.card.target_sensitivity
     return manifest.kind, manifest.features, manifest.terms, manifest.scaling, widths, threshold
 
 

@@ -115,7 +115,7 @@ class Adaptation(Fitting):
             recalibrated=recalibrated,
             alerts=alerts,
         )
-        shown = self._update_on_all(method) if self.cross_fitted else fits[0]
+        shown = self.update_on_all(method) if self.cross_fitted else fits[0]
         return Run(predictions, shown.threshold, shown.recalibration)
 
     def fits(self, method: MethodKey) -> list[Fit]:
@@ -142,9 +142,7 @@ class Adaptation(Fitting):
             split = fit_and_score(self.cohort, self._every_row, self._every_row[:0], seed=self.seed)
             [model] = self._retrained(method, [split])
             return model.revised(threshold=self._reserved_threshold(method, model, split))
-        fit = (
-            self._update_on_all(method) if METHODS[method].adapts else Fit(self._whole, self.model.threshold)
-        )
+        fit = self.update_on_all(method) if METHODS[method].adapts else Fit(self._whole, self.model.threshold)
         model = self.model.adapted(
             preprocessing=self.preprocessing,
             threshold=fit.threshold,
@@ -156,6 +154,10 @@ class Adaptation(Fitting):
             score = model.scores(self.cohort.values)
             return model.revised(threshold=self._threshold(method, self._every_row, score))
         return model
+
+    def update_on_all(self, method: MethodKey) -> Fit:
+        """A method that keeps the ranking, fitted and scored on the whole cohort."""
+        return self._update(method, self._every_row, self._every_row, self._whole, self._whole)
 
     def inputs(self, rows: Indices) -> Floats:
         """The design behind the `as_is` predictions of these rows."""
@@ -212,9 +214,6 @@ class Adaptation(Fitting):
     @cached_property
     def _incomplete(self) -> Indices:
         return np.flatnonzero(np.isnan(self.cohort.values).any(axis=1))
-
-    def _update_on_all(self, method: MethodKey) -> Fit:
-        return self._update(method, self._every_row, self._every_row, self._whole, self._whole)
 
     def _update(
         self, method: MethodKey, fitting: Indices, thresholding: Indices, every: Output, scored: Output

@@ -26,8 +26,10 @@ from sitefit.stats.logistic import expit, log_likelihood_of
 from sitefit.stats.recalibration import ClosedTest, Refit, Update, closed_test
 from sitefit_agent.data.arrays import Flags, Floats
 from sitefit_agent.learning.adapt import Adaptation
+from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 from sitefit_agent.learning.measure import differences
+from sitefit_agent.learning.methods import LINE_FITS
 from sitefit_agent.local_result import Predictions
 
 # The closed test holds its design in memory, so a huge cohort gives it a sample of this many cells.
@@ -36,6 +38,8 @@ MOST_CELLS = 5_000_000
 EVENTS_PER_COEFFICIENT = 5
 # A ratio is judged as it is printed and released, to two decimals.
 HALF_A_DIGIT = 0.005
+# Refitting a line and a threshold on four fifths of the rows moves a margin by far less than this.
+PLAIN_MARGIN = 6
 
 NEVER = -math.inf
 ONE_SIDED_Z = NormalDist().inv_cdf(0.95)
@@ -179,9 +183,26 @@ class Margins:
 
     def no_benefit(self, method: MethodKey) -> float:
         """It adds too little at each clinical threshold or, with none, at its own."""
+        if self._plainly_helps(method):
+            return NEVER
         if not (flags := self._clinical_flags(method)):
             return self.flags_uninformative(method)
         return min(self._too_little(flagged, threshold) for threshold, flagged in flags.items())
+
+    def _plainly_helps(self, method: MethodKey) -> bool:
+        """A line or a threshold that is fitted to all rows helps by far more than cross-fitting could undo.
+
+        That spares a plan which does not run the method from scoring every row again for each fold.
+        """
+        adaptation, analysis = self.adaptation, self.adaptation.analysis
+        is_spare = method in LINE_FITS and method not in analysis.methods and not analysis.clinical_thresholds
+        if not (is_spare and adaptation.cross_fitted):
+            return False
+        try:
+            fit = adaptation.update_on_all(method)
+        except Decline:
+            return False
+        return self._too_little(fit.output.score >= fit.threshold, self.outcome.prevalence) < -PLAIN_MARGIN
 
     def benefit_is_shown(self, method: MethodKey) -> bool:
         return any(
