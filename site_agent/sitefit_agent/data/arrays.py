@@ -1,6 +1,6 @@
 """Views between Arrow and NumPy. Arrow's own converters import pandas, which costs more than most reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,17 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8())).view(bool)
     return np.from_dlpack(array)
+
+
+def with_gaps(numbers: pa.Array) -> Floats:
+    """Doubles, with NaN for each null. Arrow's own `fill_null` is slower, and imports pandas."""
+    if not numbers.null_count:
+        return to_numpy(numbers)
+    # Arrow's allocator can be made to return its memory to the system; NumPy's cannot.
+    values = np.frombuffer(pa.allocate_buffer(8 * len(numbers)))
+    values[:] = np.frombuffer(numbers.buffers()[1], count=len(numbers), offset=8 * numbers.offset)
+    values[np.flatnonzero(to_numpy(numbers.is_null()))] = np.nan
+    return values
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -38,6 +49,16 @@ def pick(array: pa.Array, where: Flags) -> pa.Array:
 def emptied(values: Floats, where: Flags) -> Floats:
     """`values` with NaN in those places. It is copied only if there are any."""
     return np.where(where, np.nan, values) if where.any() else values
+
+
+def compact(flags: Flags) -> Flags:
+    """The same flags, which take no memory if none is set."""
+    return flags if flags.any() else np.broadcast_to(False, len(flags))
+
+
+def blocks(rows: int, size: int = 1 << 15) -> Iterator[slice]:
+    """Rows a cache's worth at a time, so that the steps of a calculation need no arrays of full length."""
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 def release_memory() -> None:

@@ -12,7 +12,7 @@ from sitefit.domain.horizon import Horizon
 from sitefit.domain.outcome import Outcome
 from sitefit.models.coding import Coding
 from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, strings
-from sitefit_agent.data.hashing import hash_numbers, hash_texts, named
+from sitefit_agent.data.hashing import hash_numbers, hash_texts, in_blocks, named
 from sitefit_agent.data.read.cells import SEX, word
 from sitefit_agent.data.series import Series
 
@@ -154,8 +154,9 @@ def column_key(feature: Feature) -> str:
 def hash_values(feature: Feature, values: Floats) -> Hashes:
     """Levels are hashed by name, and numbers in single precision, which absorbs a conversion's error."""
     if not feature.levels:
+        key = match_key(feature.name)
         with np.errstate(over="ignore"):
-            return named(match_key(feature.name), hash_numbers(values.astype(np.float32).astype(np.float64)))
+            return in_blocks(lambda x: named(key, hash_numbers(x.astype(np.float32).astype(float))), values)
     labels = [SEX.get(word(level), word(level)) for level in feature.levels]
     hashes = named(match_key(feature.name), hash_texts(strings([*labels, ""])))
     return hashes[np.nan_to_num(values, nan=-1).astype(np.intp)]

@@ -3,10 +3,15 @@
 They order rows and tell patients apart. They hide nothing: the ledger keys them before it keeps them.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Floats, Hashes, strings
+from sitefit_agent.data.arrays import Floats, Hashes, blocks, strings
 
 
 def mix(keys: Hashes) -> Hashes:
@@ -15,7 +20,8 @@ def mix(keys: Hashes) -> Hashes:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
 
 
 def hash_texts(texts: pa.Array) -> Hashes:
@@ -36,9 +42,27 @@ def hash_texts(texts: pa.Array) -> Hashes:
 
 def hash_numbers(values: Floats) -> Hashes:
     """Zero has one hash whatever its sign, and so has NaN."""
-    return mix(np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64))
+    plain = values + 0.0
+    plain[np.flatnonzero(np.isnan(plain))] = np.nan
+    return mix(plain.view(np.uint64))
 
 
 def named(name: str, hashes: Hashes) -> Hashes:
     """Tie hashes to their column, so that a row's hash can be their sum, in any order of columns."""
-    return mix(hashes ^ hash_texts(strings([name])))
+    return mix(hashes ^ _hash_name(name))
+
+
+@lru_cache(maxsize=1024)
+def _hash_name(name: str) -> np.uint64:
+    return np.uint64(hash_texts(strings([name]))[0])
+
+
+def in_blocks(hashed: Callable[[NDArray[Any]], NDArray[Any]], values: NDArray[Any]) -> NDArray[Any]:
+    """`hashed(values)`. A hash has many steps, which are several times quicker on values in the cache."""
+    first, *others = blocks(max(len(values), 1))
+    opening = hashed(values[first])
+    hashes = np.empty(len(values), opening.dtype)
+    hashes[first] = opening
+    for block in others:
+        hashes[block] = hashed(values[block])
+    return hashes

@@ -2,11 +2,12 @@
 
 import difflib
 import hashlib
+import operator
 import os
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -20,7 +21,7 @@ from sitefit.domain.horizon import Horizon, TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, release_memory, strings
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, strings
 from sitefit_agent.data.code.ages import ages
 from sitefit_agent.data.code.codes import outcome_vocabulary, vocabulary
 from sitefit_agent.data.code.coding import ColumnCoder
@@ -28,6 +29,7 @@ from sitefit_agent.data.code.dates import read_dates
 from sitefit_agent.data.code.identity import canonical_order, numbered, patient_keys, starts
 from sitefit_agent.data.code.inference import entry_labels, infer_feature
 from sitefit_agent.data.code.labels import as_feature, as_levels, as_numbers, as_written, named_in
+from sitefit_agent.data.code.matrix import matrix, shared_matrix
 from sitefit_agent.data.code.outcomes import code_outcome
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.code.saved_coding import NOT_RECORDED, check_saved_unit, code_as_saved, completed
@@ -35,7 +37,7 @@ from sitefit_agent.data.code.synonyms import synonyms_of
 from sitefit_agent.data.code.unclear import Coded
 from sitefit_agent.data.cohort import Cohort, Tally, hash_values
 from sitefit_agent.data.dataset import SOURCE_FIELDS, Dataset
-from sitefit_agent.data.hashing import hash_numbers, hash_texts, mix, named
+from sitefit_agent.data.hashing import hash_numbers, hash_texts, in_blocks, mix, named
 from sitefit_agent.data.observation import Observations, check_followed
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.column import Column
@@ -195,7 +197,7 @@ class Snapshot:
     @cached_property
     def digest(self) -> str:
         """Covers the cells and the mapping, but not the source's name or its order of rows and columns."""
-        rows = np.sort(self.row_hashes).astype("<u8")
+        rows = np.sort(self.row_hashes).astype("<u8", copy=False)
         mapping = self.dataset.model_copy(update=dict.fromkeys(SOURCE_FIELDS) | {"events": {}})
         events = self.events.fingerprint if self.events else b""
         labels = sorted((c.name, *pair) for c in self.table.columns for pair in c.labels.items())
@@ -238,7 +240,7 @@ class Snapshot:
             tallies=tuple(column.tally for column in coded),
             rows_read=len(rows),
             source_notes=self.notes,
-            values=_matrix(coded, rows),
+            values=shared_matrix(coded, rows, self.table) if self.table.is_large else matrix(coded, rows),
         )
 
     def _ordered(
@@ -287,7 +289,7 @@ class Snapshot:
         to_score = rows is None
         rows = np.arange(len(self)) if rows is None else rows
         coded = self._code(features, rows, to_score=to_score)
-        return _matrix(coded, rows), tuple(column.tally for column in coded)
+        return matrix(coded, rows), tuple(column.tally for column in coded)
 
     def outcomes(self, name: str) -> Floats:
         """1, 0 or NaN for every row: whether it had the event, at any time."""
@@ -545,21 +547,10 @@ class Snapshot:
         def hashes(column: Column) -> Hashes:
             spelt = match_key(column.name) in self.dataset.columns_read_as_written
             entries = hash_texts(column.texts) if spelt else hash_entries(column)
-            return column.at(named(column.name, entries), rows)
+            return column.at(in_blocks(partial(named, column.name), entries), rows)
 
-        return mix(sum(map(hashes, self.table.columns[1:]), start=hashes(self.table.columns[0])))
+        return mix(reduce(operator.iadd, map(hashes, self.table.columns)))
 
 
 def _bare(name: str) -> Feature:
     return validated(Feature, {"name": name}, source=f'Column "{name[:100]}"')
-
-
-def _matrix(coded: Sequence[Coded], rows: Indices) -> Floats:
-    release_memory()  # this is the largest array that a task makes
-    values = np.empty((len(rows), len(coded)), order="F")
-
-    def fill(position: int) -> None:
-        coded[position].column.at(coded[position].values, rows, out=values[:, position])
-
-    list(threaded(fill, range(len(coded))))
-    return values

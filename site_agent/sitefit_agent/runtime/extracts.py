@@ -30,7 +30,10 @@ def version_of(dataset: Dataset) -> FileFingerprint | None:
 
 
 class LastSnapshot:
-    """Spares a warm worker from reading a file that has not changed. A query is always run again."""
+    """Spares a warm worker from reading a file that has not changed.
+
+    A query is always run again, and a large file read again: its numbers end up in one study's matrix.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
@@ -43,7 +46,7 @@ class LastSnapshot:
         self._kept = None
         is_settled = version and self._clock() - version.changed_ns / 1e9 > REPLACED_SECONDS
         snapshot = Snapshot.read(dataset)
-        if is_settled:
+        if is_settled and not snapshot.table.is_large:
             self._kept = (dataset, version), snapshot
         return snapshot
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags, Floats, emptied
+from sitefit_agent.data.arrays import Flags, Floats, compact, emptied
 from sitefit_agent.data.code.analytes import find_analyte, measured_analyte
 from sitefit_agent.data.code.codes import Codebook, vocabulary
 from sitefit_agent.data.code.plausibility import ValueCounts, among, convert, stand_ins
@@ -187,6 +187,7 @@ class ColumnCoder(FeatureColumn):
             values[found], listed[found] = float(meaning), True
         units = {unit: kept for unit, at in read.units.items() if len(kept := at[~listed[at]])}
         missing = np.where(listed, np.isnan(values), read.missing)
+        values = values if listed.any() else read.values  # so that no copy is held
         return replace(read, values=values, missing=missing, units=units, listed=listed)
 
     def _in_one_unit(self, numbers: Numbers, unit: str | None) -> Floats:
@@ -232,7 +233,7 @@ class ColumnCoder(FeatureColumn):
             bounded=self.rows(numbers.bounded & ~np.isnan(values)),
             beyond_range=self.rows((values < low) | (values > high)),
         )
-        return Coded(self.feature, self.column, values, tally, coding, text, impossible)
+        return Coded(self.feature, self.column, values, tally, coding, compact(text), compact(impossible))
 
     def _with_answers(self, raw: Floats, text: Flags, coding: Coding) -> tuple[Floats, Flags]:
         answers = np.full(len(raw), np.nan)

@@ -3,7 +3,7 @@
 Clinical columns repeat themselves, so whatever is worked out for the entries is cheap at any number of rows.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self, TypeVar
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Flags, Floats, Indices, pick, strings, to_arrow, to_numpy
+from sitefit_agent.data.arrays import Flags, Floats, Indices, blocks, pick, strings, to_arrow, to_numpy
 from sitefit_agent.data.read.headings import split_heading
 
 # With the non-breaking and zero-width spaces that spreadsheets and web pages leave behind.
@@ -39,9 +39,11 @@ class Column:
     rounded: bool = False
 
     @classmethod
-    def encode(cls, name: str, cells: pa.Array) -> Self:
+    def encode(cls, name: str, cells: pa.Array | pa.ChunkedArray) -> Self:
         """From strings or float64, with no nulls."""
         encoded = cells.dictionary_encode()
+        if isinstance(encoded, pa.ChunkedArray):
+            encoded = encoded.combine_chunks()
         # Arrow's allocator can be made to return the batches' memory to the system; NumPy's cannot.
         narrow = pa.from_numpy_dtype(np.min_scalar_type(len(encoded.dictionary)))
         return cls(name, encoded.dictionary, to_numpy(encoded.indices.cast(narrow, safe=False)))
@@ -65,7 +67,7 @@ class Column:
     def _stack(cls, parts: Sequence["Column"]) -> "Column":
         name = parts[0].name
         if all(part.numeric for part in parts):
-            numbers = np.concatenate([part.at(to_numpy(part.entries)) for part in parts])
+            numbers = np.concatenate([part._numbers() for part in parts])
             opening = numbers[:_PROBE_ROWS][~np.isnan(numbers[:_PROBE_ROWS])]
             seldom_repeat = len(np.unique(opening, return_counts=True)[0]) > 0.99 * len(opening)
             return cls.of_numbers(name, numbers) if seldom_repeat else cls.encode(name, to_arrow(numbers))
@@ -76,6 +78,11 @@ class Column:
         codes = np.concatenate([part.at(new) for new, part in zip(recodings, parts, strict=True)])
         return cls(name, merged.entries, codes)
 
+    def _numbers(self) -> Floats:
+        entries = to_numpy(self.entries)
+        is_in_order = len(entries) == len(self.codes) and self.codes is _every_row(len(entries))
+        return entries if is_in_order else self.at(entries)
+
     def at(
         self,
         by_entry: NDArray[Scalar],
@@ -85,7 +92,8 @@ class Column:
         """Spread something known of each entry over the rows."""
         codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, mode="clip")
         out = np.empty(len(codes), by_entry.dtype) if out is None else out
-        for block in _blocks(len(codes)):
+        # NumPy widens narrow codes before it uses them.
+        for block in blocks(len(codes)):
             by_entry.take(codes[block], out=out[block], mode="clip")
         return out
 
@@ -113,7 +121,7 @@ class Column:
             return np.broadcast_to(np.int64(1), len(self.codes))
         return _count(self.codes, len(self.entries))
 
-    @cached_property
+    @property
     def blank(self) -> Flags:
         if self.numeric:
             return np.isnan(to_numpy(self.entries))
@@ -144,19 +152,14 @@ def spell(number: float) -> str:
     return "" if number != number else repr(number).removesuffix(".0")
 
 
-def _blocks(rows: int, size: int = 1 << 16) -> Iterator[slice]:
-    """NumPy widens narrow codes before it uses them, so it is given a cache's worth at a time."""
-    return (slice(start, start + size) for start in range(0, rows, size))
-
-
 def _count(codes: Indices, entries: int) -> Indices:
     counts = (
-        np.bincount(codes[block], minlength=entries) for block in _blocks(len(codes), max(entries, 1 << 16))
+        np.bincount(codes[block], minlength=entries) for block in blocks(len(codes), max(entries, 1 << 16))
     )
     return sum(counts, start=np.zeros(entries, np.int64))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _every_row(rows: int) -> Indices:
     """Shared by all of a table's columns that need it."""
     return _narrow(np.arange(rows), rows)

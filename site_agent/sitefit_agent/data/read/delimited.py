@@ -226,8 +226,7 @@ class _TextFile:
 
 def _columns(names: list[str], dataset: Dataset, batch: pa.Table) -> list[Column]:
     columns = []
-    for name, chunks in zip(names, batch.columns, strict=True):
-        cells = chunks.combine_chunks()
+    for name, cells in zip(names, batch.columns, strict=True):
         as_text = dataset.decimal == "," or match_key(name) in dataset.columns_read_as_written
         numbers = None if as_text else fine_decimals(cells)
         columns.append(Column.encode(name, cells) if numbers is None else Column.of_numbers(name, numbers))

@@ -6,7 +6,6 @@ when they cannot. In a child that costs nothing but the child.
 
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,9 +45,8 @@ def watched(
     command: list[str], request: bytes, memory: int, seconds: int, environment: dict[str, str] | None = None
 ) -> bytes:
     """A command's output. Only Linux enforces both limits itself, so the child is also watched from here."""
+    import subprocess
     from concurrent.futures import ThreadPoolExecutor, wait
-
-    import psutil
 
     pipes: dict[str, Any] = {
         "stdin": subprocess.PIPE,
@@ -56,10 +54,13 @@ def watched(
         "stderr": subprocess.DEVNULL,
     }
     with subprocess.Popen(command, env=environment, **pipes) as child, ThreadPoolExecutor(1) as pool:
-        process, exchange = psutil.Process(child.pid), pool.submit(child.communicate, request)
+        exchange = pool.submit(child.communicate, request)
         try:
+            import psutil  # while the child starts
+
             while not wait([exchange], _WATCH_SECONDS).done:
                 with suppress(psutil.Error):
+                    process = psutil.Process(child.pid)
                     # In a virtual environment on Windows, the child only launches the real interpreter.
                     family = [*(process.children() if sys.platform == "win32" else ()), process]
                     held = sum(each.memory_info().rss for each in family)
@@ -97,3 +98,4 @@ def serve(memory: int, seconds: int) -> None:
         outcome = ReaderRefused(str(error)[:200] or type(error).__name__), None
     pickle.dump(outcome, answer, pickle.HIGHEST_PROTOCOL)
     answer.flush()
+    os._exit(0)  # the parent waits, and freeing each cell takes a tenth as long as reading it

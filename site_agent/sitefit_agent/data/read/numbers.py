@@ -10,9 +10,19 @@ import pyarrow.compute as pc
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, emptied, pick, strings, to_numpy
+from sitefit_agent.data.arrays import (
+    Flags,
+    Floats,
+    Hashes,
+    Indices,
+    emptied,
+    pick,
+    strings,
+    to_numpy,
+    with_gaps,
+)
 from sitefit_agent.data.dataset import Dataset
-from sitefit_agent.data.hashing import hash_numbers, hash_texts
+from sitefit_agent.data.hashing import hash_numbers, hash_texts, in_blocks
 from sitefit_agent.data.read.advice import Suggestions
 from sitefit_agent.data.read.cells import MISSING, fold, read_number, read_quantity
 from sitefit_agent.data.read.column import Column
@@ -95,10 +105,11 @@ def read_numbers(
     return Numbers(np.where(np.isnan(first), second, first), read.missing, read.bounded, decimal, read.units)
 
 
-def fine_decimals(cells: pa.Array) -> Floats | None:
+def fine_decimals(chunks: pa.ChunkedArray) -> Floats | None:
     """The numbers in a long run of text, if all are plain decimals too fine to repeat often."""
-    if len(cells) < _LONG_RUN or not _FINE_DECIMAL.search(" ".join(cells[:8].to_pylist())):
+    if len(chunks) < _LONG_RUN or not _FINE_DECIMAL.search(" ".join(chunks[:8].to_pylist())):
         return None
+    cells = chunks.combine_chunks()
     present = to_numpy(pc.binary_length(cells)) > 0
     for _ in range(2):
         validity = pa.py_buffer(np.packbits(present, bitorder="little"))
@@ -109,17 +120,14 @@ def fine_decimals(cells: pa.Array) -> Floats | None:
         except pa.ArrowInvalid:
             present = ~to_numpy(pc.is_in(cells, value_set=strings(_USUAL_MISSING)))
         else:
-            # Filled in place, to stay with Arrow's allocator, which can be made to return its memory.
-            values = np.frombuffer(numbers.buffers()[1], count=len(cells))
-            values[np.flatnonzero(~present)] = np.nan
-            return values
+            return with_gaps(numbers)
     return None
 
 
 def hash_entries(column: Column) -> Hashes:
     """The same whether or not `fine_decimals` took the column, which can depend on the order of rows."""
     if column.numeric:
-        return hash_numbers(to_numpy(column.entries))
+        return in_blocks(hash_numbers, to_numpy(column.entries))
     hashes = hash_texts(column.texts)
     plain = to_numpy(pc.match_substring_regex(column.texts, _CASTABLE))
     hashes[plain] = hash_numbers(to_numpy(pick(column.texts, plain).cast(pa.float64())))
@@ -131,7 +139,7 @@ def hash_entries(column: Column) -> Hashes:
 
 def _readings(column: Column) -> _Readings:
     size = len(column.entries)
-    missing, bounded = column.blank.copy(), np.zeros(size, bool)
+    missing, bounded = column.blank, np.zeros(size, bool)
     point = np.full(size, np.nan)
     plain = to_numpy(pc.match_substring_regex(column.texts, _PLAIN))
     point[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +49,8 @@ def _cells(rows: list[list[Any]], area: Area) -> Iterator[tuple[list[Any], int]]
 
 
 def _show_percentages(rows: list[list[Any]], area: Area) -> None:
+    from decimal import Decimal
+
     for row, column in _cells(rows, area):
         if type(row[column]) in (int, float):
             # Moving the point, unlike multiplying, adds no error. A fourth decimal shows that it is a point.

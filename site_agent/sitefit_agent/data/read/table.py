@@ -20,6 +20,7 @@ from sitefit_agent.data.read.limits import MAX_CELL_BYTES, MAX_COLUMN_BYTES, che
 from sitefit_agent.data.read.threads import threaded
 
 _FOOTER_SEARCH_ROWS = 10
+_LARGE_BYTES = 256 << 20
 _EMPTY = "rows in which every cell is empty."
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|count)\b", re.IGNORECASE)
 _REMARK = re.compile(r"#|.*[^\W\d_]{2}.*\s|.*\s.*[^\W\d_]{2}", re.DOTALL)
@@ -46,6 +47,16 @@ class SourceTable:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its memory matters more than the time to read it again."""
+        return sum(column.entries.nbytes + column.codes.nbytes for column in self.columns) > _LARGE_BYTES
+
+    def exchange(self, column: Column, alike: Column) -> None:
+        """Hold `alike`, which has the same cell in every row, so that `column` can be freed."""
+        vars(self)["columns"] = tuple(alike if each is column else each for each in self.columns)
+        vars(self).pop("_by_key", None)
 
     def matching(self, name: str) -> list[Column]:
         """The columns of that name, or else those that have it as an alias."""

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sitefit_agent.data.arrays import Floats, strings, to_numpy
+from sitefit_agent.data.arrays import Floats, strings, to_numpy, with_gaps
 from sitefit_agent.data.read.column import SPACES, Column, spell
 from sitefit_agent.data.read.limits import check_shape
 from sitefit_agent.data.read.table import SourceTable, gather, unreadable
@@ -22,12 +23,14 @@ if TYPE_CHECKING:
 _ARROW_DTYPE = re.compile(r"(?i)(float|u?int|datetime)[0-9]|bool|str")
 # By its width in bits, the first whole number that a float shares with its neighbour.
 _EXACT_BELOW = {16: 2.0**11, 32: 2.0**24, 64: 2.0**53}
+# Unlike True and 1.0, or one moment in two time zones. So each distinct cell need be spelt only once.
+_SPELT_ALIKE_IF_EQUAL = {str, int, date}
 
 
 def from_objects(name: str, cells: Sequence[Any], exact_below: float = _EXACT_BELOW[64]) -> Column:
     """Integers and long decimals become text, because a long identifier does not survive as a float."""
-    types = set(map(type, cells))
-    if types <= {float, Decimal, type(None)}:
+    types = set(map(type, cells)) - {type(None)}
+    if types <= {float, Decimal}:
         numbers = np.array(cells, dtype=np.float64)
         if not (rounded := _reaches(numbers, exact_below)) or Decimal not in types:
             return replace(Column.of_numbers(name, numbers), rounded=rounded)
@@ -35,8 +38,14 @@ def from_objects(name: str, cells: Sequence[Any], exact_below: float = _EXACT_BE
         # A workbook's reader gives a bare date for the times that fall at midnight.
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
     entries: dict[str, int] = {}
-    codes = np.array([entries.setdefault(_beside_text(cell), len(entries)) for cell in cells], np.int64)
-    floats = np.array([cell for cell in cells if isinstance(cell, float)] if types != {str} else [])
+
+    def code(cell: object) -> int:
+        return entries.setdefault(_beside_text(cell), len(entries))
+
+    is_plain = types <= _SPELT_ALIKE_IF_EQUAL
+    coded = {cell: code(cell) for cell in dict.fromkeys(cells)}.__getitem__ if is_plain else code
+    codes = np.fromiter(map(coded, cells), np.int64, len(cells))
+    floats = np.array([] if is_plain else [cell for cell in cells if isinstance(cell, float)])
     narrow = codes.astype(np.min_scalar_type(len(entries)))
     return Column(name, strings(list(entries)), narrow, rounded=_reaches(floats, exact_below))
 
@@ -69,10 +78,10 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or "extension" in str(cells.type):
         return from_objects(name, cells.to_pylist())
     if not (pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)):
-        return Column.encode(name, cells.cast(pa.string()).fill_null(""))
+        return Column.encode(name, cells.cast(pa.string()).fill_null(strings([""])[0]))
     # Through text, a float32 that shows as 36.6 stays 36.6.
     doubles = cells if pa.types.is_float64(cells.type) else cells.cast(pa.string()).cast(pa.float64())
-    numbers = to_numpy(doubles.fill_null(np.nan))
+    numbers = with_gaps(doubles)
     if pa.types.is_floating(cells.type):
         rounded = _reaches(numbers, _EXACT_BELOW[cells.type.bit_width])
         return replace(Column.of_numbers(name, numbers), rounded=rounded)
@@ -103,7 +112,9 @@ def _from_series(name: str, series: "pd.Series[Any]") -> Column:
 def from_rows(
     names: Iterable[str], rows: Sequence[Sequence[Any]], exact_below: float = _EXACT_BELOW[64]
 ) -> list[Column]:
-    return [
-        from_objects(name.strip(SPACES), [None if row[at] == "" else row[at] for row in rows], exact_below)
-        for at, name in enumerate(names)
-    ]
+    columns = []
+    for name, cells in zip(names, zip(*rows, strict=True) if rows else repeat(()), strict=False):
+        if str in set(map(type, cells)):
+            cells = tuple(None if cell == "" else cell for cell in cells)
+        columns.append(from_objects(name.strip(SPACES), cells, exact_below))
+    return columns
