@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import repeat
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,8 +113,9 @@ def from_rows(
     names: Iterable[str], rows: Sequence[Sequence[Any]], exact_below: float = _EXACT_BELOW[64]
 ) -> list[Column]:
     columns = []
-    for name, cells in zip(names, zip(*rows, strict=True) if rows else repeat(()), strict=False):
+    for at, name in enumerate(names):
+        cells = list(map(itemgetter(at), rows))
         if str in set(map(type, cells)):
-            cells = tuple(None if cell == "" else cell for cell in cells)
+            cells = [None if cell == "" else cell for cell in cells]
         columns.append(from_objects(name.strip(SPACES), cells, exact_below))
     return columns
