@@ -1,11 +1,14 @@
 """Declaring and checking the arguments of commands."""
 
-from collections.abc import Iterable
+import atexit
+import inspect
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+import sitefit
 from sitefit.errors import BadInput
 from sitefit.wording import items
 
@@ -16,6 +19,21 @@ def option(metavar: str, meaning: str) -> Any:
 
 def flag(name: str, meaning: str) -> Any:
     return typer.Option(f"--{name}", help=meaning)
+
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+
+
+def coordinator() -> "sitefit.Client":
+    """A client of the coordinator that the user signed in to. It is closed when the command ends."""
+    atexit.register((client := sitefit.Client()).close)
+    return client
+
+
+def passed_on(context: typer.Context, to: Callable[..., Any], **changed: Any) -> dict[str, Any]:
+    """The command's options that a function or a schema takes under the same names, and those `changed`."""
+    names = inspect.signature(to).parameters
+    return {name: value for name, value in context.params.items() if name in names} | changed
 
 
 def given_items(text: str | None) -> Any:

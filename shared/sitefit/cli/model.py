@@ -2,15 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_document, print_file, print_json, print_table, tell
+import sitefit
+from sitefit.cli.arguments import ModelFile, coordinator
+from sitefit.cli.output import (
+    JsonFlag,
+    print_document,
+    print_either,
+    print_file,
+    print_json,
+    print_table,
+    tell,
+)
 from sitefit.errors import BadInput
-
-if TYPE_CHECKING:
-    from sitefit.models.model import Model
+from sitefit.wording import items
 
 app = typer.Typer(help="Build, inspect and share models.")
 
@@ -33,8 +41,7 @@ def build(
 
     equation = equation if equation.is_file() else _from_catalogue(equation)
     model = equations.build(equation)
-    if out.exists() and out.samefile(equation):
-        raise BadInput(f"--out would overwrite {equation}. Give another name, such as {model.name}.model.")
+    _keep_inputs(out, equation, instead=f"{model.name}.model")
     _save(model, out, as_json)
 
 
@@ -60,11 +67,8 @@ def import_(
     """Turn a model that another program saved into a model file."""
     from sitefit.models.importers.files import import_file
     from sitefit.models.importers.request import DEFAULT_THRESHOLD, ImportRequest
-    from sitefit.wording import items
 
-    for given in filter(None, (file, rows)):
-        if out.exists() and given.exists() and out.samefile(given):
-            raise BadInput(f"--out would overwrite {given}. Give another name, such as {name}.model.")
+    _keep_inputs(out, file, rows, instead=f"{name}.model")
     cut = DEFAULT_THRESHOLD if threshold is None else threshold
     request = ImportRequest(file, name, outcome, cut, rows, tuple(items(features)), event)
     _save(import_file(request), out, as_json)
@@ -96,38 +100,24 @@ def r_script() -> None:
 
 
 @app.command()
-def publish(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")], as_json: JsonFlag = False
-) -> None:
+def publish(model: ModelFile, as_json: JsonFlag = False) -> None:
     """Upload a model to the coordinator, as the next version of its name."""
-    from sitefit import Client, Model
     from sitefit.rest.registry import check_publishable
 
-    loaded = Model.load(model)
+    loaded = sitefit.Model.load(model)
     # Before the sign-in is looked for, since no sign-in would help.
     check_publishable(loaded)
-    with Client() as client:
-        published = client.publish(loaded)
-    if as_json:
-        print_json(published)
-    else:
-        print(f"Published {published.reference} (digest {published.digest[:12]}).")
+    published = coordinator().publish(loaded)
+    print_either(published, f"Published {published.reference} (digest {published.digest[:12]}).", as_json)
     if loaded.manifest.codings:
         tell(f"Your site's headings, codes and units were not sent, so the digest is not that of {model}.")
 
 
 @app.command()
-def strip(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
-    out: Out,
-    as_json: JsonFlag = False,
-) -> None:
+def strip(model: ModelFile, out: Out, as_json: JsonFlag = False) -> None:
     """Copy a model without the headings, codes, units and validation that your site saved in it."""
-    from sitefit import Model
-
-    loaded = Model.load(model)
-    if out.exists() and out.samefile(model):
-        raise BadInput(f"--out would overwrite {model}. Give another name.")
+    loaded = sitefit.Model.load(model)
+    _keep_inputs(out, model)
     _save(loaded.without_codings(), out, as_json)
     if loaded.manifest.local_only:
         tell("It is still local-only: its fills, scaling and weights were fitted to your site's patients.")
@@ -135,7 +125,7 @@ def strip(
 
 @app.command()
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    model: ModelFile,
     to: Annotated[Literal["onnx", "sql"], typer.Option(help="SQL is for equations.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     horizon: Annotated[
@@ -144,13 +134,12 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model as ONNX or as a SQL expression, with its preprocessing, and test patients beside it."""
-    from sitefit import Model
     from sitefit.files import write_atomically
     from sitefit.models.export.checked import checked_export
 
-    loaded, patients = Model.load(model), out.with_name(f"{out.name}.patients.csv")
-    if any(each.exists() and each.samefile(model) for each in (out, patients)):
-        raise BadInput(f"--out would overwrite {model}. Give another name, such as {loaded.name}.{to}.")
+    loaded, patients = sitefit.Model.load(model), out.with_name(f"{out.name}.patients.csv")
+    for each in (out, patients):
+        _keep_inputs(each, model, instead=f"{loaded.name}.{to}")
     made = checked_export(loaded, to, horizon)
     write_atomically(out, made.content)
     write_atomically(patients, made.patients)
@@ -169,10 +158,7 @@ def export(
 @app.command("list")
 def list_published(as_json: JsonFlag = False) -> None:
     """List the models that are published."""
-    from sitefit import Client
-
-    with Client() as client:
-        models = client.models()
+    models = coordinator().models()
     if as_json:
         print_json({"models": models})
     elif models:
@@ -201,10 +187,7 @@ def pull(
     as_json: JsonFlag = False,
 ) -> None:
     """Download a published model, and check it."""
-    from sitefit import Client
-
-    with Client() as client:
-        _save(client.pull(reference), out, as_json)
+    _save(coordinator().pull(reference), out, as_json)
 
 
 @app.command()
@@ -217,11 +200,8 @@ def show(
     from sitefit.reporting.document import Document
     from sitefit.reporting.model_card import model_card
 
-    description = describe(_find(model))
-    if as_json:
-        print_json(description)
-    else:
-        print_document(Document(title=description.name, opening=model_card(description)))
+    found = describe(_find(model))
+    print_either(found, Document(title=found.name, opening=model_card(found)), as_json)
 
 
 def _from_catalogue(given: Path) -> Path:
@@ -236,24 +216,25 @@ def _from_catalogue(given: Path) -> Path:
         raise BadInput(f"There is no file {given}. {error}") from None
 
 
-def _find(given: str) -> "Model":
-    from sitefit import Model
+def _find(given: str) -> "sitefit.Model":
     from sitefit.domain.schema import NAME_PATTERN
 
     if not re.fullmatch(rf"{NAME_PATTERN}(@\d+)?", given) or Path(given).is_file():
-        return Model.load(given)
-    from sitefit import Client
-
+        return sitefit.Model.load(given)
     try:
-        with Client() as client:
-            return client.pull(given)
+        return coordinator().pull(given)
     except BadInput as error:
         raise BadInput(f"There is no file {given}, so it was taken as a published name. {error}") from None
 
 
-def _save(model: "Model", out: Path, as_json: bool) -> None:
+def _keep_inputs(out: Path, *inputs: Path | None, instead: str = "") -> None:
+    for given in filter(None, inputs):
+        if out.exists() and given.exists() and out.samefile(given):
+            example = instead and f", such as {instead}"
+            raise BadInput(f"--out would overwrite {given}. Give another name{example}.")
+
+
+def _save(model: "sitefit.Model", out: Path, as_json: bool) -> None:
     model.save(out)
-    if as_json:
-        print_json({"name": model.name, "digest": model.digest, "file": str(out)})
-    else:
-        print(f"Wrote {model.name} to {out} (digest {model.digest[:12]}).")
+    saved = {"name": model.name, "digest": model.digest, "file": str(out)}
+    print_either(saved, f"Wrote {model.name} to {out} (digest {model.digest[:12]}).", as_json)

@@ -57,13 +57,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def print_either(answer: Any, shown: "str | Document", as_json: bool) -> None:
+    """The `answer` for a program, or else what is `shown` to a person."""
+    if as_json:
+        print_json(answer)
+    elif isinstance(shown, str):
+        print(shown)
+    else:
+        print_document(shown)
+
+
 def presence(*, online: bool, by_file: bool) -> str:
     return "by file" if by_file else "online" if online else "offline"
 
 
-def tell(message: str) -> None:
+def tell(*messages: str) -> None:
     """Say something to the person without disturbing stdout."""
-    print(message, file=sys.stderr, flush=True)
+    for message in messages:
+        print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sitefit.cli.arguments import option
+from sitefit.cli.arguments import option, passed_on
 from sitefit.cli.output import JsonFlag, print_json, print_table
 from sitefit.errors import BadInput
 
@@ -19,6 +19,7 @@ Pair = tuple[float, float] | None
 
 @app.command()
 def validation(
+    context: typer.Context,
     prevalence: Prevalence,
     auroc: Annotated[float, typer.Option(help="The AUROC that you expect.")],
     normal: Annotated[Pair, option("MEAN SD", "A normal linear predictor.")] = None,
@@ -39,19 +40,8 @@ def validation(
 
     if normal and beta:
         raise BadInput("--normal and --beta both describe the spread of the risks. Give only one.")
-    size = validation_size(
-        prevalence=prevalence,
-        auroc=auroc,
-        risks=RiskDistribution.normal(*normal) if normal else RiskDistribution.beta(*beta) if beta else None,
-        oe_ratio=oe_ratio,
-        oe_width=oe_width,
-        slope_width=slope_width,
-        auroc_width=auroc_width,
-        threshold=threshold,
-        sensitivity=sensitivity,
-        specificity=specificity,
-        benefit_width=benefit_width,
-    )
+    risks = RiskDistribution.normal(*normal) if normal else RiskDistribution.beta(*beta) if beta else None
+    size = validation_size(**passed_on(context, validation_size), risks=risks)
     (print_json if json else _print_size)(size)
 
 

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-import sitefit
-from sitefit.cli.arguments import flag, option
-from sitefit.cli.output import JsonFlag, presence, print_json, print_table, tell
+from sitefit.cli.arguments import coordinator, flag, option
+from sitefit.cli.output import JsonFlag, presence, print_either, print_json, print_table, tell
 from sitefit.errors import SitefitError
 from sitefit.wording import when
 
@@ -28,8 +27,7 @@ def invite(
     as_json: JsonFlag = False,
 ) -> None:
     """Print a one-time invitation for `sitefit agent join`. Invite a site again if it has lost its folder."""
-    with sitefit.Client() as client:
-        issued = client.invitation(name, days=days, offline=offline)
+    issued = coordinator().invitation(name, days=days, offline=offline)
     if as_json:
         print_json(issued)
         return
@@ -45,8 +43,7 @@ def invite(
 @app.command("list")
 def list_sites(as_json: JsonFlag = False) -> None:
     """List the sites, and when each agent was last seen."""
-    with sitefit.Client() as client:
-        sites = client.sites()
+    sites = coordinator().sites()
     if as_json:
         print_json({"sites": sites})
     elif sites:
@@ -70,12 +67,8 @@ def list_sites(as_json: JsonFlag = False) -> None:
 @app.command()
 def revoke(name: SiteName, as_json: JsonFlag = False) -> None:
     """Void a site's token and invitation, and cancel its open tasks. Its results stay."""
-    with sitefit.Client() as client:
-        site = client.revoke_site(name)
-    if as_json:
-        print_json(site)
-    else:
-        print(f"Revoked {site.name}. A new invitation would let it back in.")
+    site = coordinator().revoke_site(name)
+    print_either(site, f"Revoked {site.name}. A new invitation would let it back in.", as_json)
 
 
 @app.command("export")
@@ -83,8 +76,7 @@ def export_file(name: SiteName, out: Annotated[Path, option("FILE", "Where to wr
     """Write a signed file of studies, models and receipts for a site with no network."""
     from sitefit.files import write_atomically
 
-    with sitefit.Client() as client:
-        write_atomically(out, client.export_site(name))
+    write_atomically(out, coordinator().export_site(name))
     tell(f"Wrote {out}, which replaces any earlier file. {name} takes it with `sitefit agent import FILE`.")
 
 
@@ -98,8 +90,7 @@ def import_file(
     from sitefit.protocol.exchange import ReturnFile
 
     content = read_bytes(file, limit=ReturnFile.max_bytes)
-    with sitefit.Client() as client:
-        imported = client.import_site(content)
+    imported = coordinator().import_site(content)
     if as_json:
         print_json(imported)
     else:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import sitefit
 from sitefit.cli import study_documents, study_output
-from sitefit.cli.arguments import check_outputs, flag, option
+from sitefit.cli.arguments import check_outputs, coordinator, flag, option
 from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_table, tell
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
@@ -38,20 +37,19 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Pin a plan's models, and give each of its sites a task."""
-    with sitefit.Client() as client:
-        if check:
-            study_output.print_check(client.check(plan), as_json)
-            return
-        progress = client.submit(plan)
-        tell(f"Submitted {progress.study}. {progress.note if wait else ''}".strip())
-        _follow(client, progress, wait, as_json)
+    client = coordinator()
+    if check:
+        study_output.print_check(client.check(plan), as_json)
+        return
+    progress = client.submit(plan)
+    tell(f"Submitted {progress.study}. {progress.note if wait else ''}".strip())
+    _follow(progress, wait, as_json)
 
 
 @app.command()
 def status(name: Name, wait: Wait = False, as_json: JsonFlag = False) -> None:
     """Show each site's state, why it has not finished, and the next step."""
-    with sitefit.Client() as client:
-        _follow(client, client.status(name), wait, as_json)
+    _follow(coordinator().status(name), wait, as_json)
 
 
 @app.command()
@@ -73,22 +71,21 @@ def results(
     """Show the finding, each site's verdict and the main figures."""
     if as_csv and as_json:
         raise BadInput("Give either --csv or --json, not both.")
-    with sitefit.Client() as client:
-        found = client.results(name, site=site, model=model, method=method, metric=metric, plan=plan)
-        # The short table has one method and few metrics, so it might lack the ones that were asked for.
-        full = full or bool(method or metric)
-        study_output.print_study_results(found, as_json=as_json, as_csv=as_csv, full=full)
-        if (site or model or method or metric) and not any(each.metrics for each in found.results):
-            tell("No site's result matches these filters. Leave them out to see what the study has.")
-        if plan is None:
-            study_output.tell_who_is_missing(client.status(name))
+    client = coordinator()
+    found = client.results(name, site=site, model=model, method=method, metric=metric, plan=plan)
+    # The short table has one method and few metrics, so it might lack the ones that were asked for.
+    full = full or bool(method or metric)
+    study_output.print_study_results(found, as_json=as_json, as_csv=as_csv, full=full)
+    if (site or model or method or metric) and not any(each.metrics for each in found.results):
+        tell("No site's result matches these filters. Leave them out to see what the study has.")
+    if plan is None:
+        study_output.tell_who_is_missing(client.status(name))
 
 
 @app.command("list")
 def list_studies(as_json: JsonFlag = False) -> None:
     """List the studies that you may see, newest first."""
-    with sitefit.Client() as client:
-        studies = client.studies()
+    studies = coordinator().studies()
     if as_json:
         print_json({"studies": studies})
     elif studies:
@@ -111,22 +108,19 @@ def list_studies(as_json: JsonFlag = False) -> None:
 @app.command()
 def history(name: Name, as_json: JsonFlag = False) -> None:
     """Show every plan and every revision at every site, with its reason."""
-    with sitefit.Client() as client:
-        study_output.print_history(client.study(name), as_json)
+    study_output.print_history(coordinator().study(name), as_json)
 
 
 @app.command()
 def cancel(name: Name, site: OneSite = None, as_json: JsonFlag = False) -> None:
     """Cancel the tasks that are open. What is done stays done."""
-    with sitefit.Client() as client:
-        study_output.print_progress(client.cancel(name, site=site), as_json)
+    study_output.print_progress(coordinator().cancel(name, site=site), as_json)
 
 
 @app.command()
 def retry(name: Name, site: OneSite = None, wait: Wait = False, as_json: JsonFlag = False) -> None:
     """Ask again of the sites whose task ended with no result."""
-    with sitefit.Client() as client:
-        _follow(client, client.retry(name, site=site), wait, as_json)
+    _follow(coordinator().retry(name, site=site), wait, as_json)
 
 
 @app.command()
@@ -137,8 +131,7 @@ def add_site(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a late site. No other site's approval changes."""
-    with sitefit.Client() as client:
-        _follow(client, client.add_site(name, site), wait, as_json)
+    _follow(coordinator().add_site(name, site), wait, as_json)
 
 
 @app.command()
@@ -150,22 +143,19 @@ def rerun(
     as_json: JsonFlag = False,
 ) -> None:
     """Ask a site for a revision that supersedes its result. The earlier one is kept."""
-    with sitefit.Client() as client:
-        _follow(client, client.rerun(name, site=site, reason=reason), wait, as_json)
+    _follow(coordinator().rerun(name, site=site, reason=reason), wait, as_json)
 
 
 @app.command()
 def amend(plan: PlanFile, reason: Reason, wait: Wait = False, as_json: JsonFlag = False) -> None:
     """Replace the plan of the study of the same name. Each site approves the difference, and runs again."""
-    with sitefit.Client() as client:
-        _follow(client, client.amend(plan, reason=reason), wait, as_json)
+    _follow(coordinator().amend(plan, reason=reason), wait, as_json)
 
 
 @app.command()
 def proceed(name: Name, wait: Wait = False, as_json: JsonFlag = False) -> None:
     """Evaluate the models that sites have developed so far, without waiting for the rest."""
-    with sitefit.Client() as client:
-        _follow(client, client.proceed(name), wait, as_json)
+    _follow(coordinator().proceed(name), wait, as_json)
 
 
 @app.command()
@@ -176,13 +166,13 @@ def members(
     as_json: JsonFlag = False,
 ) -> None:
     """List, add and remove the people who may see a study."""
-    with sitefit.Client() as client:
-        for user in add or ():
-            client.add_member(name, user)
-        # Read first, since a lead who leaves the study can no longer list it.
-        present, leaving = client.members(name), {user.lower() for user in remove or ()}
-        for user in remove or ():
-            client.remove_member(name, user)
+    client = coordinator()
+    for user in add or ():
+        client.add_member(name, user)
+    # Read first, since a lead who leaves the study can no longer list it.
+    present, leaving = client.members(name), {user.lower() for user in remove or ()}
+    for user in remove or ():
+        client.remove_member(name, user)
     print_users([user for user in present if user.name not in leaving], as_json)
 
 
@@ -198,9 +188,9 @@ def lock(
 
     path = out or Path(f"{name}.zip")
     check_outputs(path, inputs=())
-    with sitefit.Client() as client:
-        client.lock(name)
-        content = client.archive(name)
+    client = coordinator()
+    client.lock(name)
+    content = client.archive(name)
     if out is None and path.exists() and path.read_bytes() != content:
         raise BadInput(f"{name} is locked, but {path} exists and differs. Run this again with --out FILE.")
     write_atomically(path, content)
@@ -231,9 +221,9 @@ app.command()(study_documents.report)
 app.command()(study_documents.pack)
 
 
-def _follow(client: "sitefit.Client", progress: "Progress", wait: bool, as_json: bool) -> None:
+def _follow(progress: "Progress", wait: bool, as_json: bool) -> None:
     if wait:
-        progress = client.wait(progress.study, on_change=study_output.ProgressPrinter())
+        progress = coordinator().wait(progress.study, on_change=study_output.ProgressPrinter())
     study_output.print_progress(progress, as_json)
     if wait and progress.failed:
         sys.stdout.flush()

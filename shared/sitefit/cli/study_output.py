@@ -1,11 +1,11 @@
 """How `sitefit study` shows a study at the terminal."""
 
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sitefit.cli.output import presence, print_document, print_file, print_json, print_table, tell
+from sitefit.domain.grouping import grouped_by
 from sitefit.wording import when
 
 if TYPE_CHECKING:
@@ -53,12 +53,11 @@ def print_progress(progress: "Progress", as_json: bool) -> None:
             for task in progress.tasks
         ],
     )
-    reasons = defaultdict(list)
-    for task in progress.tasks:
-        if task.why:
-            reasons[task.why, task.next_step].append(task.site)
-    for (why, next_step), sites in reasons.items():
-        print(f"\n{', '.join(sites)}: {why}\n  Next: {next_step}")
+    reasons = grouped_by(
+        (task for task in progress.tasks if task.why), lambda task: (task.why, task.next_step)
+    )
+    for (why, next_step), tasks in reasons.items():
+        print(f"\n{', '.join(task.site for task in tasks)}: {why}\n  Next: {next_step}")
 
 
 def print_check(check: "PlanCheck", as_json: bool) -> None:

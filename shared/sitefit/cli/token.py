@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import sitefit
-from sitefit.cli.arguments import option
+from sitefit.cli.arguments import coordinator, option
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.wording import when
 
@@ -25,15 +24,13 @@ def create(
     as_json: JsonFlag = False,
 ) -> None:
     """Print a new token. It is shown this once."""
-    with sitefit.Client() as client:
-        _show(client.create_token(label, days=days, user=user), as_json)
+    _show(coordinator().create_token(label, days=days, user=user), as_json)
 
 
 @app.command("list")
 def list_tokens(as_json: JsonFlag = False) -> None:
     """List your tokens and browser sessions. An admin sees everyone's."""
-    with sitefit.Client() as client:
-        tokens = client.tokens()
+    tokens = coordinator().tokens()
     if as_json:
         print_json({"tokens": tokens})
         return
@@ -49,16 +46,14 @@ def list_tokens(as_json: JsonFlag = False) -> None:
 @app.command()
 def rotate(token_id: TokenId, as_json: JsonFlag = False) -> None:
     """Replace a token, and print the new one. The old one stops working at once."""
-    with sitefit.Client() as client:
-        _show(client.rotate_token(token_id), as_json)
+    _show(coordinator().rotate_token(token_id), as_json)
     tell("If you signed in with the old one, run `sitefit login` with this one.")
 
 
 @app.command()
 def revoke(token_id: TokenId) -> None:
     """Revoke a token, or end a browser's session."""
-    with sitefit.Client() as client:
-        client.revoke_token(token_id)
+    coordinator().revoke_token(token_id)
     tell(f"Revoked {token_id}.")
 
 

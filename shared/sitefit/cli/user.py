@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-import sitefit
-from sitefit.cli.arguments import flag
+from sitefit.cli.arguments import coordinator, flag
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.cli.prompts import ask_secret
 
@@ -27,10 +26,9 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a user."""
-    with sitefit.Client() as client:
-        user = client.add_user(
-            name, role, password=ask_secret("Password", confirm=True) if password else None
-        )
+    user = coordinator().add_user(
+        name, role, password=ask_secret("Password", confirm=True) if password else None
+    )
     if as_json:
         print_json(user)
         return
@@ -42,22 +40,19 @@ def add(
 @app.command("list")
 def list_users(as_json: JsonFlag = False) -> None:
     """List the users."""
-    with sitefit.Client() as client:
-        print_users(client.users(), as_json)
+    print_users(coordinator().users(), as_json)
 
 
 @app.command()
 def link(name: UserName) -> None:
     """Print a link that signs a user in to the dashboard, once, within an hour."""
-    with sitefit.Client() as client:
-        print(client.sign_in_link(user=name))
+    print(coordinator().sign_in_link(user=name))
 
 
 @app.command()
 def role(name: UserName, role: Annotated[Role, typer.Argument(help="Their new role.")]) -> None:
     """Change a user's role."""
-    with sitefit.Client() as client:
-        tell(f"{client.change_user(name, role=role).name} is now {role}.")
+    tell(f"{coordinator().change_user(name, role=role).name} is now {role}.")
 
 
 @app.command()
@@ -67,27 +62,25 @@ def password(
     ] = None,
 ) -> None:
     """Set a password, of 12 characters or more. This ends the user's browser sessions."""
-    with sitefit.Client() as client:
-        if name:
-            client.change_user(name, password=ask_secret("New password", confirm=True))
-        else:
-            current = ask_secret("Current password") if client.me().has_password else ""
-            client.change_password(ask_secret("New password", confirm=True), current=current)
+    client = coordinator()
+    if name:
+        client.change_user(name, password=ask_secret("New password", confirm=True))
+    else:
+        current = ask_secret("Current password") if client.me().has_password else ""
+        client.change_password(ask_secret("New password", confirm=True), current=current)
     tell("The password is set.")
 
 
 @app.command()
 def disable(name: UserName) -> None:
     """Shut a user out, and revoke their tokens and sessions."""
-    with sitefit.Client() as client:
-        tell(f"{client.change_user(name, disabled=True).name} is disabled.")
+    tell(f"{coordinator().change_user(name, disabled=True).name} is disabled.")
 
 
 @app.command()
 def enable(name: UserName) -> None:
     """Let a disabled user sign in again."""
-    with sitefit.Client() as client:
-        tell(f"{client.change_user(name, disabled=False).name} is enabled.")
+    tell(f"{coordinator().change_user(name, disabled=False).name} is enabled.")
 
 
 def print_users(users: Sequence["User"], as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, flag, given_items, option
+from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
 from sitefit.cli.output import JsonFlag, print_document, print_json, progress, tell
 from sitefit.wording import items
 from sitefit_agent.cli.data_options import (
@@ -27,6 +27,7 @@ from sitefit_agent.cli.outcome_options import (
 
 
 def develop(
+    context: typer.Context,
     file: DataFile,
     outcome: RequiredOutcome,
     features: Annotated[str, option("A,B,…", "The predictors' columns.")],
@@ -96,40 +97,19 @@ def develop(
     if report:
         format_of(report, DOCUMENT_FORMATS)
     usual = Workers.from_environment()
+    settings = passed_on(
+        context,
+        development.develop,
+        features=items(features),
+        competing=competing or (),
+        widths=given_items(widths),
+        learning_rates=given_items(learning_rates),
+        dropouts=given_items(dropouts),
+        card=read_toml(card, Card) if card else None,
+        workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
+    )
     with progress("Developing") as advance:
-        developed = development.develop(
-            file,
-            outcome=outcome,
-            features=items(features),
-            kind=kind,
-            time=time,
-            horizon=horizon,
-            time_unit=time_unit,
-            competing=competing or (),
-            weight=weight,
-            name=name,
-            validate=validate,
-            resamples=resamples,
-            folds=folds,
-            cluster=cluster,
-            shrink=shrink,
-            penalty=penalty,
-            penalty_strength=penalty_strength,
-            widths=given_items(widths),
-            learning_rates=given_items(learning_rates),
-            dropouts=given_items(dropouts),
-            epochs=epochs,
-            matched_controls=matched_controls,
-            target_sensitivity=target_sensitivity,
-            scaling=scaling,
-            card=read_toml(card, Card) if card else None,
-            patient_id=patient_id,
-            date=date,
-            mapping=mapping,
-            seed=seed,
-            workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
-            progress=advance,
-        )
+        developed = development.develop(file, **settings, progress=advance)
     developed.model.save(out)
     digest = developed.model.without_codings().digest  # the report goes with the published model
     if report:
@@ -137,8 +117,7 @@ def develop(
     if as_json:
         print_json(developed.result)
     else:
-        for note in developed.result.notes:
-            tell(note)
+        tell(*developed.result.notes)
         print_document(development_report(replace(developed.result, notes=()), digest=digest, seed=seed))
     tell(f"Saved {developed.model.name} to {out}" + (f", and its report to {report}." if report else "."))
     if developed.model.manifest.codings:

@@ -34,8 +34,6 @@ def extract(
         raise BadInput(f"{out} is one of the inputs, or in a folder that is. Choose another place for --out.")
     table = extracted(Snapshot.read(described, event_progress()), loaded)
     write_atomically(out, table.csv)
-    for note in table.notes:
-        tell(note)
-    tell(f"Wrote {table.rows:,} rows of {len(table.columns):,} columns to {out}.")
+    tell(*table.notes, f"Wrote {table.rows:,} rows of {len(table.columns):,} columns to {out}.")
     if as_json:
         print_json({"file": str(out), "rows": table.rows, "columns": table.columns, "notes": table.notes})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import flag, option
+from sitefit.cli.arguments import flag, option, passed_on
 from sitefit.cli.output import JsonFlag, print_document, print_json, tell
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -23,6 +23,7 @@ from sitefit_agent.cli.outcome_options import (
 
 
 def metrics(
+    context: typer.Context,
     file: DataFile,
     outcome: RequiredOutcome,
     risk: Annotated[str, option("COLUMN", "The column of risks, from 0 to 1.")],
@@ -57,24 +58,14 @@ def metrics(
     from sitefit_agent.local.risk_column import RiskColumn
 
     snapshot = Snapshot.of(file, mapping=mapping, patient_id=patient_id)
-    column = RiskColumn.read(
-        snapshot.with_follow_up(outcome, time=time, competing=competing or (), weight=weight, unit=time_unit),
-        outcome=outcome,
-        risk=risk,
-        against=against,
-        subgroup=subgroup,
-        horizon=horizon,
+    timed = snapshot.with_follow_up(
+        outcome, time=time, competing=competing or (), weight=weight, unit=time_unit
     )
+    column = RiskColumn.read(timed, **passed_on(context, RiskColumn.read))
     measured = column.measure(
-        threshold=threshold,
-        clinical_thresholds=clinical_threshold or (),
-        paper=paper,
-        curves=curves,
-        resamples=resamples,
-        seed=seed,
+        **passed_on(context, column.measure), clinical_thresholds=clinical_threshold or ()
     )
-    for note in column.notes:
-        tell(note)
+    tell(*column.notes)
     if as_json or curves:
         parts = {name: part for name, part in vars(measured).items() if part is not None}
         print_json(parts | {"notes": column.notes})

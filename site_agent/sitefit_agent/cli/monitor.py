@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_document, print_json, tell
+from sitefit.cli.output import JsonFlag, print_either, tell
 from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, OutcomeOption, PatientIdOption
 from sitefit_agent.cli.outcome_options import CompetingOption, TimeOption, TimeUnitOption
 
@@ -49,12 +49,8 @@ def monitor(
         competing=competing or (),
         mapping=mapping,
     )
-    for note in found.notes:
-        tell(note)
+    tell(*found.notes)
     if report:
         write_document(report, monitoring_report(found))
         tell(f"Wrote the report to {report}.")
-    if as_json:
-        print_json(found)
-    else:
-        print_document(monitoring_summary(found))
+    print_either(found, monitoring_summary(found), as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_document, print_json, tell
+from sitefit.cli.output import JsonFlag, print_either, tell
 from sitefit.errors import BadInput
 
 if TYPE_CHECKING:
@@ -35,12 +35,8 @@ def pool(
     notes = list(table.table.notes)
     if missing:
         notes.append(f"Left out {missing:,} of {len(complete):,} rows for lack of an estimate or an se.")
-    for note in notes:
-        tell(note)
-    if as_json:
-        print_json(asdict(pooled) | {"notes": notes})
-    else:
-        print_document(Document(opening=(Facts.of(_facts(pooled)),)))
+    tell(*notes)
+    print_either(asdict(pooled) | {"notes": notes}, Document(opening=(Facts.of(_facts(pooled)),)), as_json)
 
 
 def _facts(pooled: "Pooled") -> dict[str, str | None]:

@@ -61,8 +61,6 @@ def predictions(
     check_outputs(out, inputs=[outcomes, *(home / name for name in (LOG_FILE, DATASET_FILE, TOKEN_FILE))])
     table = extracted(joined_log(home, outcomes, patient_id))
     write_atomically(out, table.csv)
-    for note in table.notes:
-        tell(note)
-    tell(f"Wrote {table.rows:,} predictions to {out}.")
+    tell(*table.notes, f"Wrote {table.rows:,} predictions to {out}.")
     if as_json:
         print_json({"file": str(out), "rows": table.rows, "columns": table.columns, "notes": table.notes})

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, option
+from sitefit.cli.arguments import check_outputs, option, passed_on
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.wording import items
 from sitefit_agent.cli.data_options import DataFile, MappingOption, RequiredOutcome, SeedOption
 
 
 def tsne(
+    context: typer.Context,
     file: DataFile,
     site_column: Annotated[str, option("COLUMN", "Says whose patient a row is.")],
     outcome: RequiredOutcome,
@@ -30,20 +31,11 @@ def tsne(
 
     check_outputs(out, inputs=[file, mapping])
     kind = format_of(out, ("png", "svg"))
-    found = embedding.tsne(
-        file,
-        site_column=site_column,
-        outcome=outcome,
-        features=items(features),
-        sites=items(sites),
-        most_cases=most_cases,
-        mapping=mapping,
-        seed=seed,
-    )
+    options = passed_on(context, embedding.tsne, features=items(features), sites=items(sites))
+    found = embedding.tsne(file, **options)
     figure = found.figure
     write_atomically(out, figure.png() if kind == "png" else figure.svg().encode())
-    for note in found.notes:
-        tell(note)
+    tell(*found.notes)
     if as_json:
         print_json({"sites": found.sites, "simulated": found.simulated, "notes": found.notes})
     else:
