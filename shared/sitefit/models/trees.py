@@ -1,11 +1,15 @@
 """Ensembles of decision trees, whose leaves are added up."""
 
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sitefit.domain.method import Ability
 from sitefit.models.arrays import Floats, Weights
+from sitefit.models.tree_tops import MOST_LEVELS, Nodes, TreeTops
 
 MAX_TREES = 10_000
 MAX_NODES = 2_000_000
@@ -23,6 +27,7 @@ _TYPES = {
 }
 
 _WALKS_AT_ONCE = 1 << 15
+_FEWEST_FOR_TOPS = 128
 
 
 class Trees:
@@ -72,22 +77,45 @@ class Trees:
     def __call__(self, block: Floats) -> Floats:
         if self._float32:
             block = block.astype(np.float32).astype(np.float64)
-        cells, rows = block.ravel(), np.arange(block.shape[1])
-        starts, any_missing = self._column * rows.size, np.isnan(cells).any()
-        totals = np.zeros(rows.size, dtype=self._value.dtype)
-        step = max(_WALKS_AT_ONCE // rows.size, 1)
+        if block.shape[1] < _FEWEST_FOR_TOPS:
+            return self._total(self._leaves_from_roots(block))
+        parts = np.array_split(block, -(-block.shape[1] // self._tops.most_patients), axis=1)
+        return np.concatenate([self._total(self._leaves_from_tops(part.copy())) for part in parts])
+
+    def _total(self, leaves: Iterator[Floats]) -> Floats:
+        # One tree at a time, so that the order of a patient's sum does not depend on the batch.
+        return reduce(iadd, leaves, self._value.dtype.type(0)).astype(np.float64)
+
+    def _leaves_from_roots(self, block: Floats) -> Iterator[Floats]:
+        step = _WALKS_AT_ONCE // block.shape[1]
         for first in range(0, self._roots.size, step):
-            nodes = np.repeat(self._roots[first : first + step, None], rows.size, axis=1)
-            for _ in range(self._depths[first : first + step].max()):
-                x = cells.take(starts.take(nodes) + rows)
-                right = x > self._cut.take(nodes)
-                if any_missing:
-                    right |= np.isnan(x) & self._missing_right.take(nodes)
-                nodes = self._left.take(nodes) + right
-            # One tree at a time, so that the order of a patient's sum does not depend on the batch.
-            for leaves in self._value.take(nodes):
-                totals += leaves
-        return totals.astype(np.float64)
+            nodes = np.repeat(self._roots[first : first + step, None], block.shape[1], axis=1)
+            yield from self._walked(block, nodes, self._depths[first : first + step].max())
+
+    def _leaves_from_tops(self, block: Floats) -> Iterator[Floats]:
+        for trees, places in self._tops.places(block):
+            ends, below = self._tops.ends[trees], self._depths[trees].max() - self._tops.levels
+            if below > 0:
+                yield from self._walked(block, np.array(list(map(np.ndarray.take, ends, places))), below)
+            else:
+                yield from map(np.ndarray.take, self._value[ends], places)
+
+    def _walked(self, block: Floats, nodes: Nodes, levels: int) -> Floats:
+        """The values that are `levels` below the `nodes`, which are trees × patients."""
+        cells, rows = block.ravel(), np.arange(block.shape[1])
+        has_gaps = np.isnan(cells).any()
+        for _ in range(levels):
+            x = cells.take(self._column.take(nodes) * rows.size + rows)
+            right = x > self._cut.take(nodes)
+            if has_gaps:
+                right |= np.isnan(x) & self._missing_right.take(nodes)
+            nodes = self._left.take(nodes) + right
+        return self._value.take(nodes)
+
+    @cached_property
+    def _tops(self) -> TreeTops:
+        levels = int(np.clip(self._depths.max(), 1, MOST_LEVELS))
+        return TreeTops(self._roots, self._column, self._left, self._cut, self._missing_right, levels)
 
 
 def _check_arrays(weights: Weights) -> None:
