@@ -9,6 +9,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from playwright.sync_api import expect
 
+from sitefit.protocol.exchange import StudyFile
+from sitefit.protocol.signing import read_signed
 from sitefit_coordinator.app import create_app
 from sitefit_coordinator.coordinator import Coordinator
 from sitefit_coordinator.store.database import Database, database_url
@@ -21,6 +23,7 @@ from tests.support.visitor import Visitor, secret_on, words
 
 PASSWORD = "correct horse battery"
 CHANGED = "has changed since you opened the page"
+# One changes nothing, and the other answers with a file, so it has a test of its own.
 READ_AFRESH = {"/new-study/check", "/sites/export"}
 
 
@@ -50,6 +53,36 @@ def retry(w):
     here = studied(w)
     w.admin.cancel(w.name)
     return Form(f"{here}/progress", [f"Retry {w.name}"], "study.retry")
+
+
+def retry_all(w):
+    here = studied(w)
+    w.admin.invite(f"{w.name}-2")
+    w.admin.add_site(w.name, f"{w.name}-2")
+    w.admin.cancel(w.name)
+    return Form(f"{here}/progress", ["Retry failed and cancelled tasks"], "study.retry")
+
+
+def enable(w):
+    here = user(w)
+    w.admin.change_user(w.name, disabled=True)
+    return Form(here, ["Enable the account"], "user.enable")
+
+
+def invite_again(w):
+    w.admin.invite(f"a {w.name}")
+    return Form("/sites", [f"Invite again a {w.name}", "Replace the invitation"], "site.invite")
+
+
+def upload(w):
+    logistic().revised(name=w.name).save(w.folder / "model")
+    return Form("/models", ["Publish"], "model.publish", {"file": w.folder / "model"}, None)
+
+
+def submit_boxes(w):
+    w.admin.invite(f"a {w.name}")
+    typed = {"name": w.name, f"sites [value='a {w.name}']": True, "models [value='m@1']": True}
+    return Form("/new-study", ["Submit the study"], "study.submit", typed, "already a study")
 
 
 def add_site(w):
@@ -154,6 +187,21 @@ FORMS = {
         w.admin.sign_in_link().removeprefix(w.served.url), ["Sign in"], "session.issue", stale="has been used"
     ),
     "/sign-out": lambda w: Form("/account", ["Sign out"], "session.revoke", stale=None),
+    # Further forms that are sent to one of those addresses.
+    "/studies/{study}/cancel all": lambda w: Form(
+        f"{studied(w)}/progress", ["Cancel every open task", "Cancel the open tasks"], "study.cancel"
+    ),
+    "/studies/{study}/retry all": retry_all,
+    "/new-study boxes": submit_boxes,
+    "/models upload": upload,
+    "/sites/invite again": invite_again,
+    "/users/{user} enable": enable,
+    "/users/{user} role": lambda w: Form(
+        user(w), ["Save the role"], "user.role", {"role [value=lead]": True}
+    ),
+    "/users/{user} password": lambda w: Form(
+        user(w), ["Reset the password"], "user.password", {"password": PASSWORD.upper()}
+    ),
 }
 
 
@@ -174,7 +222,7 @@ def enter(context, link):
 def test_every_form_is_listed(tmp_path):
     routes = iter_route_contexts(create_app(Coordinator(Database(database_url(tmp_path, None)))).routes)
     posts = {each.path for each in routes if "POST" in each.methods and not each.path.startswith("/api/")}
-    assert posts == {*FORMS, *READ_AFRESH}
+    assert posts == {*(each.split()[0] for each in FORMS), *READ_AFRESH}
 
 
 @pytest.mark.parametrize("route", FORMS)
@@ -191,7 +239,10 @@ def test_a_form_acts_once_and_not_from_a_stale_page(route, served, admin, contex
         for box, value in form.typed.items():
             field = tab.locator(f"#{box}")
             field.evaluate("box => box.closest('details')?.setAttribute('open', '')")
-            field.set_input_files(value) if box == "file" else field.fill(value)
+            put = (
+                field.set_checked if value is True else field.set_input_files if box == "file" else field.fill
+            )
+            put(value)
         for each in form.buttons[:-1]:
             press(tab, each)
 
@@ -202,10 +253,10 @@ def test_a_form_acts_once_and_not_from_a_stale_page(route, served, admin, contex
     # A browser does not show the body of an upload, so that cannot be sent again from outside it.
     if "file" in form.typed:
         with first.expect_navigation():
-            button(first, "Import").dblclick()
+            button(first, form.buttons[-1]).dblclick()
     else:
         assert re.fullmatch(
-            served.url + re.sub(r"{\w+}", "[^/]+", route), press_twice(first, form.buttons[-1])
+            served.url + re.sub(r"{\w+}", "[^/]+", route.split()[0]), press_twice(first, form.buttons[-1])
         )
     assert first.reload().ok and not first.get_by_role("alert").count()
     assert changes() == before + 1
@@ -216,6 +267,24 @@ def test_a_form_acts_once_and_not_from_a_stale_page(route, served, admin, contex
         assert changes() == before + 1
     else:
         assert stale.reload().ok and not stale.get_by_role("alert").count()
+
+
+def test_a_study_file_is_made_once_and_is_up_to_date_from_a_stale_page(admin, context):
+    admin.invite("a far islet", offline=True)
+    tab = enter(context, admin.sign_in_link("/sites"))
+
+    def download():
+        with tab.expect_download() as started:
+            button(tab, "Download study file a far islet").click()
+        return started.value.path().read_bytes()
+
+    def exports():
+        return [each.action for each in admin.audit() if each.subject == "a far islet"].count("site.export")
+
+    assert download() == download() and exports() == 1
+    admin.submit({"name": "carried", "models": ["m"], "sites": ["a far islet"]})
+    assert [task.study for task in read_signed(download(), StudyFile).message.inbox.tasks] == ["carried"]
+    assert exports() == 2
 
 
 def test_posts_that_arrive_together_get_one_invitation(admin, visitor):

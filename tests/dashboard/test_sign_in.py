@@ -41,11 +41,22 @@ def test_every_refusal_of_a_password_is_the_same_page(admin, stranger):
     assert PASSWORD not in replies[1].text
 
 
-def test_guessing_is_stopped(admin, stranger):
+def test_guessing_is_stopped_until_an_admin_resets_the_password(admin, stranger, visitor):
     admin.add_user("guessed", "viewer", password=PASSWORD)
     for _ in range(10):
         stranger.post("/sign-in", name="guessed", password="wrong")
     assert stranger.post("/sign-in", name="guessed", password=PASSWORD).status_code == 429
+    visitor.post("/users/guessed", password=PASSWORD.upper())
+    stranger.post("/sign-in", name="guessed", password=PASSWORD.upper())
+    assert stranger.is_signed_in
+
+
+def test_anothers_link_says_whose_account_the_browser_is_in(served, admin, stranger, visitor):
+    admin.add_user("linked", "viewer")
+    link = admin.sign_in_link(user="linked")
+    assert "It signs this browser out of admin's account" in words(visitor.get(link))
+    stranger.use(link)
+    assert "already signed in, as admin . The link may have been for someone else" in words(visitor.get(link))
 
 
 def test_signing_in_leads_back_to_the_page_that_was_asked_for(served, stranger):

@@ -65,7 +65,9 @@ def revoke(request: ThisRequest) -> Response:
 def export_file(request: ThisRequest) -> Response:
     site = request.filled(NamedSite).site
     name = "-".join(["study-file", *re.findall("[A-Za-z0-9]+", site)])
-    return download(by_file.study_file(request.database, request.caller, site), BYTES, f"{name}.txt")
+    # A download leaves its page as it is, so a ticket could not tell a double click from a later request.
+    content = by_file.study_file(request.database, request.caller, site, repeat_seconds=60)
+    return download(content, BYTES, f"{name}.txt")
 
 
 @pages.post(

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 from sqlalchemy import select
@@ -26,6 +27,7 @@ from sitefit_coordinator.identity.access import Caller
 from sitefit_coordinator.refusals import Conflict, Refusal
 from sitefit_coordinator.store.database import Database, Transaction
 from sitefit_coordinator.store.tables import (
+    AuditRow,
     InvitationRow,
     RefusedReleaseRow,
     ReleaseRow,
@@ -36,13 +38,16 @@ from sitefit_coordinator.store.tables import (
 from sitefit_coordinator.studies import registry, tasks
 
 
-def study_file(database: Database, caller: Caller, name: str) -> bytes:
-    """The site's inbox, the models of its open tasks, and its receipts."""
+def study_file(database: Database, caller: Caller, name: str, *, repeat_seconds: float = 0) -> bytes:
+    """The site's inbox, the models of its open tasks, and its receipts.
+
+    For `repeat_seconds` after the last file, that one is given again if nothing in it has changed.
+    """
     with database.write() as tx:
         site = sites.find(tx, name)
         _check_not_revoked(tx, site)
         if not site.by_file:
-            raise Conflict(f"{site.name} does not work by file. To change that, invite it with --offline.")
+            raise Conflict(f"{site.name} does not work by file. To change that, invite it with `--offline`.")
         own = TaskRow.site_id == site.id
         stored = tx.scalars(select(ReleaseRow).join(TaskRow).where(own).order_by(ReleaseRow.received_at))
         refused = tx.scalars(select(RefusedReleaseRow).join(TaskRow).where(own))
@@ -55,7 +60,12 @@ def study_file(database: Database, caller: Caller, name: str) -> bytes:
         )
         still_open = tx.scalars(select(TaskRow).where(own, TaskRow.state.not_in(ENDED))).all()
         digests = {model.digest_at(site.name) for task in still_open for model in task.plan.pinned.models}
-        models = (base64.b64encode(registry.file(tx, digest)) for digest in sorted(digests))
+        models = [base64.b64encode(registry.file(tx, digest)) for digest in sorted(digests)]
+        if site.file_sent_at and abs(tx.now - site.file_sent_at) < repeat_seconds:
+            as_before = message.model_copy(update={"made_at": datetime.fromtimestamp(site.file_sent_at, UTC)})
+            content = sites.signer(tx).sign(as_before, models)
+            if tx.scalar(select(AuditRow.number).filter_by(subject=site.name, detail=digest_of(content))):
+                return content
         content = sites.signer(tx).sign(message, models)
         site.file_sent_at = message.made_at.timestamp()
         tx.record(caller.actor, "site.export", site.name, digest_of(content))
@@ -130,7 +140,7 @@ def _enrol(tx: Transaction, site: SiteRow, signed: SignedFile[ReturnFile]) -> No
 
 def _check_not_revoked(tx: Transaction, site: SiteRow) -> None:
     if site.state == "revoked" and not tx.get(InvitationRow, site.id):
-        raise Conflict(f"{site.name} was revoked. To let it back in, invite it again with --offline.")
+        raise Conflict(f"{site.name} was revoked. To let it back in, invite it again with `--offline`.")
 
 
 def _outcome(study: str, carried: str, call: Callable[[], None]) -> ItemOutcome:
