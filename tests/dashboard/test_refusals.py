@@ -4,11 +4,14 @@ import html
 import re
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
+import sitefit_coordinator
 from sitefit.client import Rejected
 from sitefit.protocol.task import Status
+from sitefit_coordinator.dashboard.page_words import IN_PLACE_OF
 from tests.coordinator.scene import HOLDER, POLL, answer
 from tests.support.command import wait_until
 from tests.support.visitor import Visitor, secret_on, words
@@ -96,13 +99,42 @@ def test_the_study_form_reads_only_what_it_shows_and_names_its_boxes(served, adm
         (numbers, "Values 1: these are numbers"),
         (numbers | {"split-0": "cut_points", "values-0": "70, 50"}, "Values 1: cut-points must rise"),
         ({"imputations": "ten"}, "Multiple imputation: give a whole number"),
+        ({"tolerances.auroc": "0.62"}, "Lowest useful AUROC: give a multiple of 0.05"),
         ({"clinical_thresholds": "5"}, "Risks at which a clinician would act: give a number below 1"),
     ):
         for path in ("/new-study", "/new-study/check"):
             assert said in words(visitor.post(path, **form | typed))
-    visitor.post("/new-study", **form | numbers | {"split-0": "codes"}, adapted_in="hidden")
+    visitor.post(
+        "/new-study", **form | numbers | {"split-0": "codes", "tolerances.auroc": "0.7"}, adapted_in="hidden"
+    )
     plan = admin.study("plain").pinned.plan
     assert (plan.adapted_in, plan.subgroups["age"].levels) == (None, ("50", "70"))
+    assert plan.tolerances.auroc == 0.7
+    assert all(f'name="tolerances.{name}"' in visitor.get("/new-study").text for name, _ in plan.tolerances)
+
+
+def test_a_page_names_its_own_control_where_a_message_names_a_command(served, admin, visitor):
+    start(served, admin, "pointed", "pointing")
+    for path, typed, said in (
+        ("lock", {"sure": "yes"}, "Wait for them, or use “Cancel” on the study’s Progress tab, and then"),
+        ("retry", {}, "declined with “Retry” in its row, or replace a result with “Ask for a rerun”"),
+        ("members/add", {"user": "nobody"}, "An admin adds one with the form on the Users page."),
+    ):
+        assert said in words(visitor.post(f"/studies/pointed/{path}", **typed))
+    admin.cancel("pointed")
+    assert "To ask again, use “Retry”" in visitor.read("/studies/pointed/progress")
+    assert "may see. The Studies page shows yours" in words(visitor.get("/studies/absent"))
+
+
+def test_every_command_that_a_refusal_names_has_a_control_in_its_place():
+    def source(*patterns):
+        package = Path(sitefit_coordinator.__file__).parent
+        return "".join(file.read_text(encoding="utf-8") for each in patterns for file in package.glob(each))
+
+    command = r"`(sitefit (?:study|site|model|user|token) [a-z-]+|--[a-z]+)"
+    assert set(re.findall(command, source("studies/*.py", "identity/*.py"))) == set(IN_PLACE_OF)
+    pages = source("dashboard/templates/*.html")
+    assert [each for each in re.findall("“(.*?)”", "".join(IN_PLACE_OF.values())) if each not in pages] == []
 
 
 def test_a_declined_method_is_named_after_submitting(admin, visitor):

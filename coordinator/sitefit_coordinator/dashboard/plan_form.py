@@ -7,10 +7,11 @@ from typing import Any
 import tomlkit
 
 from sitefit.domain.episodes import Episodes
+from sitefit.domain.schema import Closed
 from sitefit.domain.statement import Statement
 from sitefit.errors import BadInput
 from sitefit.files import parse_toml
-from sitefit.protocol.plan import FineTuning, Grouping, Monitoring, Plan
+from sitefit.protocol.plan import FineTuning, Grouping, Monitoring, Plan, Tolerances
 from sitefit.reporting.forms import FormErrors
 from sitefit.wording import items
 from sitefit_coordinator.dashboard.page_request import PageRequest, checked
@@ -39,6 +40,7 @@ def from_form(request: PageRequest) -> Plan:
         "subgroups": _subgroups(request),
         "statement": _part(request, "statement", Statement),
         "fine_tune": _part(request, "fine_tune", FineTuning),
+        "tolerances": _part(request, "tolerances", Tolerances),
         "episodes": _part(request, "episodes", Episodes) or None,
         "feasibility": purpose == "feasibility",
     }
@@ -89,9 +91,7 @@ def to_text(plan: Plan) -> str:
     return tomlkit.dumps({"name": plan.name} | written)
 
 
-def _part(
-    request: PageRequest, part: str, schema: type[Statement | Episodes | FineTuning | Monitoring]
-) -> dict[str, str]:
+def _part(request: PageRequest, part: str, schema: type[Closed]) -> dict[str, str]:
     return {name: text for name in schema.model_fields if (text := request.typed(f"{part}.{name}").strip())}
 
 

@@ -17,6 +17,7 @@ from sitefit.reporting.pages import environment, stylesheet
 from sitefit.rest.people import MIN_PASSWORD
 from sitefit.rest.study import TaskProgress
 from sitefit.wording import when
+from sitefit_coordinator.dashboard.page_words import for_a_page
 
 PROTOCOLS = {
     "cross_fit": "Cross-fitting: every patient is scored",
@@ -50,6 +51,8 @@ def assets() -> Mapping[str, Asset]:
 @cache
 def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
+    code = pages.filters["commands"]
+    pages.filters |= {"code": code, "commands": lambda message: code(for_a_page(message))}
     pages.filters |= {"when": when, "for_the_form": _for_the_form}
     pages.tests["up_to_date"] = _is_up_to_date
     pages.globals |= {"assets": assets(), "ENDED": ENDED, "MIN_PASSWORD": MIN_PASSWORD}

@@ -84,8 +84,8 @@ def retry(tx: Transaction, caller: Caller, study: StudyRow, site: str | None = N
     ]
     if not names:
         raise Conflict(
-            f"There is no failed or cancelled task to retry{f' at {site}' if site else ''}. Name a site that "
-            "declined with --site, or replace a result with `sitefit study rerun`."
+            f"There is no failed or cancelled task to retry{f' at {site}' if site else ''}. Ask a site that "
+            "declined with `--site`, or replace a result with `sitefit study rerun`."
         )
     assignment.assign(tx, caller.actor, working, pinning.choose_sites(tx, names))
     tx.record(caller.actor, "study.retry", working.name, ", ".join(names))

@@ -47,6 +47,7 @@ _PLAIN_FAULTS = {
     "greater_than_equal": "give {ge:g} or more.",
     "less_than": "give a number below {lt:g}.",
     "less_than_equal": "give {le:g} or less.",
+    "multiple_of": "give a multiple of {multiple_of:g}.",
     "date_from_datetime_parsing": "give a date, as YYYY-MM-DD.",
 }
 

@@ -58,6 +58,14 @@ def evaluate(
     reference: Annotated[
         list[str] | None, option("COLUMN=GROUP", "Measure gaps from this group, not the first.")
     ] = None,
+    tolerance: Annotated[
+        list[str] | None,
+        option(
+            "NAME=VALUE",
+            "How large a difference the verdict acts on, as auroc=0.7. Any of missing, auroc, benefit, "
+            "oe_ratio, slope, auroc_gain and target. May be repeated.",
+        ),
+    ] = None,
     epochs: Annotated[int | None, option("N", "For fine_tune. By default 50.")] = None,
     batch_size: Annotated[int | None, option("N", "For fine_tune. By default 128.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "For fine_tune. By default 0.0001.")] = None,
@@ -116,6 +124,7 @@ def evaluate(
         sensitivity_confidence=sensitivity_confidence,
         clinical_thresholds=given_items(clinical_thresholds),
         subgroups=_groupings(subgroup or [], reference or []),
+        tolerances=_tolerances(tolerance or []),
         fine_tune=_given(
             epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, frozen_layers=frozen_layers
         ),
@@ -169,6 +178,16 @@ def evaluate(
 
 def _given(**settings: object) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _tolerances(texts: list[str]) -> dict[str, str]:
+    tolerances: dict[str, str] = {}
+    for text in texts:
+        name, _, value = map(str.strip, text.partition("="))
+        if not value or name in tolerances:
+            raise BadInput(f'--tolerance "{text}": name each once, with its value, as auroc=0.7.')
+        tolerances[name] = value
+    return tolerances
 
 
 def _groupings(subgroups: list[str], references: list[str]) -> dict[str, dict[str, Any]]:
