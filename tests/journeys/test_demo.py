@@ -107,7 +107,7 @@ def test_a_busy_port(tmp_path):
         ("ist.csv", IST[:4], "give all of --data, --site-column, --outcome and --features"),
     ],
 )
-def test_bad_input_is_refused_before_anything_starts(tmp_path, real_data, file, arguments, said):
+def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path, real_data, file, arguments, said):
     with demo(tmp_path, "--exit", "--dir", "demo", "--data", real_data / file, *arguments) as run:
         run.ends(2)
     # Each setting that the message suggests has an indented line of its own.

@@ -1,8 +1,9 @@
 """What the demo prints: the methods compared at each site, the findings, and what each site should do."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from statistics import fmean
 
 from sitefit.domain.estimate import Estimate
@@ -41,18 +42,22 @@ def _methods(title: str, results: Sequence[Performance]) -> tuple[Table, Bullets
         if row.metrics["auroc"].value is not None and not row.development_site:
             sites[row.site][row.method].append(row)
     rows = (
-        {
-            "Site": "" if place else str(site),
-            "Events": "" if place else f"{same[0].events:,} of {same[0].n:,}",
-        }
-        | {"Method": METHODS[method].label}
+        {"Site, and events": beside, "Method": METHODS[same[0].method].label}
         | {METRICS[key].label: _cell(same, key) for key in metric_keys("headline")}
         for site, methods in sites.items()
-        for place, (method, same) in enumerate(methods.items())
+        for beside, same in zip(_margin(site, methods), methods.values(), strict=False)
     )
     silent = (row for row in results if row.site not in sites and not row.development_site)
     reasons = dict.fromkeys(f"{row.site} has no figures: {row.metrics['auroc'].reason}." for row in silent)
     return table(title, rows, _READING), Bullets(tuple(reasons))
+
+
+def _margin(site: str | None, methods: Mapping[MethodKey, Sequence[Performance]]) -> Iterator[str]:
+    """A site's name, with its events on the row below, so that the table fits in 80 columns."""
+    first = next(iter(methods.values()))[0]
+    events = f"{first.events:,} of {first.n:,}"
+    yield from [str(site), events] if len(methods) > 1 else [f"{site}, {events}"]
+    yield from repeat("")
 
 
 def _cell(results: Sequence[Performance], key: str) -> str:
@@ -79,4 +84,6 @@ def _verdicts(results: Results, models: Sequence[str]) -> Table:
     advice = {(each.site, each.model): VERDICTS[each.recommendation][0] for each in results.verdicts}
     sites = dict.fromkeys(row.site for row in results.results)
     rows = tuple((str(site), *(advice.get((site, each), "(its own)") for each in models)) for site in sites)
-    return Table("What each hospital should do with each model", ("Site", *models), rows)
+    # Only the simulated hospitals develop several, each named like demo-simulated-east@1.
+    makers = (f"From {each.partition('@')[0].rpartition('-')[2]}" for each in models)
+    return Table("What each hospital should do with each model", ("Site", *makers), rows)

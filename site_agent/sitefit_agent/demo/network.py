@@ -12,7 +12,7 @@ from sitefit.client import Unreachable
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.task import State
 from sitefit.rest.study import Progress, TaskProgress
-from sitefit_agent.demo.processes import Arguments, Processes
+from sitefit_agent.demo.processes import Processes, run_here
 
 _SIGNED = ("--name", "sitefit demo", "--reason", "The demo decides for its own agents.")
 
@@ -24,18 +24,12 @@ class DemoNetwork:
     homes: dict[str, Path]
 
     @classmethod
-    def start(
-        cls, processes: Processes, folder: Path, datasets: Mapping[str, Path], port: int | None
-    ) -> Self:
-        client = _start_coordinator(processes, folder / "coordinator", port or _free_port())
+    def join(cls, processes: Processes, folder: Path, datasets: Mapping[str, Path], port: int) -> Self:
+        """Wait for the coordinator on this port, and give it an agent for each dataset."""
+        client = _connect(processes, folder / "coordinator", port)
         homes = {site: folder / "sites" / dataset.stem for site, dataset in datasets.items()}
-        processes.run(
-            *(
-                ("agent", "join", client.invite(site), "--home", home, "--data", datasets[site])
-                for site, home in homes.items()
-            )
-        )
-        for home in homes.values():
+        for site, home in homes.items():
+            run_here(("agent", "join", client.invite(site), "--home", home, "--data", datasets[site]))
             processes.serve(("agent", "run", "--home", home), home.with_name(f"agent-{home.name}.log"))
         return cls(processes, client, homes)
 
@@ -48,23 +42,28 @@ class DemoNetwork:
             for task in news:
                 seen.add((task.study, task.site, task.state))
                 show(task)
-            self.processes.run(*filter(None, map(self._decision, news)))
+                self._decide(task)
             if progress.state == "ended":
                 return progress
             self.processes.check()
             progress = self.client.status(plan.name, cursor=progress.cursor, wait=2)
 
-    def _decision(self, task: TaskProgress) -> Arguments | None:
+    def _decide(self, task: TaskProgress) -> None:
         where = (task.study, "--home", self.homes[task.site], *_SIGNED, "--yes")
         if task.state is State.AWAITING_APPROVAL:
-            return ("agent", "approve", *where)
-        if task.state is State.HELD:
-            return ("agent", "release", *where)
-        return None
+            run_here(("agent", "approve", *where))
+        elif task.state is State.HELD:
+            run_here(("agent", "release", *where))
 
 
-def _start_coordinator(processes: Processes, home: Path, port: int) -> Client:
+def start_coordinator(processes: Processes, folder: Path, port: int | None) -> int:
+    """Return its port, without waiting for it to listen."""
+    home, port = folder / "coordinator", port or _free_port()
     processes.serve(("coordinator", "serve", "--home", home, "--port", port), home.with_suffix(".log"))
+    return port
+
+
+def _connect(processes: Processes, home: Path, port: int) -> Client:
     while True:
         processes.check()
         try:

@@ -15,7 +15,7 @@ from sitefit.protocol.task import State
 from sitefit.rest.study import TaskProgress
 from sitefit.results.export import to_plain
 from sitefit_agent.demo.comparison import comparison
-from sitefit_agent.demo.network import DemoNetwork
+from sitefit_agent.demo.network import DemoNetwork, start_coordinator
 from sitefit_agent.demo.processes import Processes
 from sitefit_agent.demo.scenario import STUDY, Scenario
 
@@ -38,10 +38,12 @@ def show(prepare: Prepare, folder: Path | None, port: int | None, *, as_json: bo
     commentary = _Timeline()
     # The processes stop before their files are removed.
     with _DemoFolder(folder) as place, Processes() as processes:
+        # The coordinator loads on one core while the extracts are written on another.
+        port = start_coordinator(processes, place.path, port)
         scenario = prepare(place.path / "extracts")
         tell(scenario.summary)
         commentary.say(f"Starting a coordinator and {len(scenario.datasets)} agents")
-        network = DemoNetwork.start(processes, place.path, scenario.datasets, port)
+        network = DemoNetwork.join(processes, place.path, scenario.datasets, port)
         progress = network.run(scenario.plan, commentary.follow)
         results = network.client.results(STUDY)
         if not results.results:
