@@ -81,7 +81,7 @@ def panel(title, errors, approach, limits):
         Series("Mean", tuple(Point(size * side, found[approach].mean()) for side in (0.9, 1.1)), MEAN)
         for size, found in errors.items()
     ]
-    x = Axis("Patients in the sample (log scale)", min(errors) * 0.8, max(errors) * 1.25, "log", ",d")
+    x = Axis("Patients in the sample", min(errors) * 0.8, max(errors) * 1.25, "log", ",d")
     zero = Series("", (Point(x.low, 0), Point(x.high, 0)), GUIDE)
     rows = (
         {"Patients": f"{size:,}", "Samples": str(len(found))}

@@ -79,8 +79,8 @@ def test_the_development_site_stands_apart_below_the_pooled_estimate(results):
 def test_hidden_figures_are_never_zero(results):
     forest = drawn(results, "forest-sensitivity", metric="sensitivity")
     cells = {row[0]: row[-1] for row in forest.table.rows}
-    assert (cells["sharp"], cells["tiny"]) == ("between 0.97 and 1.00", "not given")
-    assert {cells["sharp"], cells["tiny"]} <= set(words_in(forest.svg()))
+    assert (cells["sharp"], cells["tiny (small)"]) == ("between 0.97 and 1.00", "not given")
+    assert {cells["sharp"], cells["tiny (small)"]} <= set(words_in(forest.svg()))
     assert len(places(forest.svg(), "mark-symbol")) == 4
     assert "never zero" in forest.table.note
 
@@ -182,6 +182,8 @@ def test_a_test_that_misses_its_target_is_not_labelled_as_one_to_keep():
     [verdict] = study.verdicts
     labels = {}
     for evidence in ("threshold_holds", "threshold_misses"):
-        ruled = replace(study, verdicts=(replace(verdict, choice="as_is", evidence=(evidence,)),))
+        ruled = replace(
+            study, verdicts=(replace(verdict, choice="as_is", evidence=(evidence,), close_call=False),)
+        )
         labels[evidence] = tables.verdicts(View.of(ruled)).rows[0][1]
     assert labels == {"threshold_holds": "Keep as it is", "threshold_misses": "Misses the target"}

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from sitefit.errors import BadInput
+from sitefit.reporting.downloads import attachment
 from sitefit.rest.people import MAX_PAGE
 from sitefit_coordinator.api.guard import Guard, GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
@@ -40,8 +41,7 @@ def file_of(*media_types: str) -> dict[str, Any]:
 
 
 def download(content: str | bytes, media_type: str, name: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type=media_type, headers=headers)
+    return Response(content, media_type=media_type, headers=attachment(name))
 
 
 async def _paging(

@@ -146,7 +146,9 @@ def read_report(
     """The study's report as one HTML page or a PDF, or its results as CSV or JSON."""
     with coordinator.database.read() as tx:
         report = results.report(tx, find_study(tx, caller, study), coordinator.results, plan)
-    return download(coordinator.render_pool.report(report, format), MEDIA_TYPES[format], f"{study}.{format}")
+    return download(
+        coordinator.render_pool.report(report, format), MEDIA_TYPES[format], f"{report.name}.{format}"
+    )
 
 
 @router.get("/studies/{study}/releases/{digest}", response_class=Response, responses={200: file_of(BYTES)})

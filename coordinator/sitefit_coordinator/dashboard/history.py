@@ -1,8 +1,11 @@
 """A study's plan, all that has happened in it, and who may see it."""
 
+from dataclasses import replace
+
 from fastapi import Response
 
 from sitefit.domain.schema import Closed, Digest
+from sitefit.reporting.document import Naming
 from sitefit.rest.people import MAX_PAGE, UserName
 from sitefit_coordinator.api import studies
 from sitefit_coordinator.api.routing import download
@@ -23,13 +26,18 @@ class Member(Closed):
 def history_page(request: ThisRequest, study: str) -> Response:
     with request.database.read() as tx:
         row = find_study(tx, request.caller, study)
+        described = record.describe(tx, row)
         return request.page(
             "history.html",
             study=row,
             outcome=registry.outcome_of(tx, row.plan.pinned),
-            record=record.describe(tx, row),
+            record=described,
             simulated=request.coordinator.results.of(tx, row).results.simulated,
-            events=timeline.of_study(tx, row),
+            events=[
+                replace(each, words=Naming.of(each.words, *described.looks))
+                for each in timeline.of_study(tx, row)
+            ],
+            link=lambda site: request.url(f"/studies/{study}", site=site),
             to_text=plan_form.to_text,
         )
 

@@ -1,16 +1,19 @@
-"""The list of studies, and the page that answers a study's question, with its charts and files."""
+"""The list of studies, and the results of a study and of each hospital, with their charts and files."""
 
 from functools import partial
-from typing import Literal
 
 from fastapi import Response
 
 from sitefit.reporting import sections
-from sitefit.reporting.formats import Format
-from sitefit.reporting.view import View
+from sitefit.reporting.document import Image
+from sitefit.reporting.downloads import file_name
+from sitefit.reporting.formats import DOCUMENT_FORMATS, MEDIA_TYPES, Format, rendered
+from sitefit.reporting.view import View, site_named
 from sitefit.results.better_model import leading_models
 from sitefit.results.schema import Results
+from sitefit_coordinator.api.routing import download
 from sitefit_coordinator.api.studies import read_archive, read_report
+from sitefit_coordinator.dashboard.answer import choices
 from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter
 from sitefit_coordinator.identity import sites
@@ -18,12 +21,10 @@ from sitefit_coordinator.identity.access import Rule, find_study
 from sitefit_coordinator.refusals import NotFound
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import StudyRow
-from sitefit_coordinator.studies import advice, record, registry
+from sitefit_coordinator.studies import advice, record, registry, results
 from sitefit_coordinator.studies.progress import progress
 
 pages = PageRouter()
-
-Image = Literal["svg", "narrow.svg", "png"]
 
 
 @pages.get("/", Rule.PERSON)
@@ -38,46 +39,63 @@ def studies_page(request: ThisRequest) -> Response:
 
 @pages.get("/studies/{study}", Rule.STUDY_MEMBER)
 def results_page(request: ThisRequest, study: str) -> Response:
+    """With `site`, that hospital's page."""
     with request.database.read() as tx:
         row = find_study(tx, request.caller, study)
-        view = _view(request, _results(tx, request, row))
+        view, now = _view(request, _results(tx, request, row)), progress(tx, row)
+        site, earlier = view.site or _unreported(tx, request, row), _earlier_plan(request, row)
+        is_empty = not (view.results.flow or view.results.results) or site != view.site
         return request.page(
             "results.html",
             study=row,
+            site=site,
             outcome=registry.outcome_of(tx, row.plan.pinned),
-            progress=progress(tx, row),
+            progress=now,
             simulated=view.results.simulated,
-            is_empty=not (view.results.flow or view.results.results),
+            is_empty=is_empty,
             declined=list(advice.about_declined(tx, row.plan.pinned))
             if request.query("done") == "submitted"
             else [],
             answered=record.describe(tx, row).last_answered_plan if len(row.plans) > 1 else 1,
-            earlier=_earlier_plan(request, row),
-            answer=request.http.app.state.answers.of(
-                request, row, view, _earlier_plan(request, row), row.edition
-            ),
+            earlier=earlier,
+            chosen=choices(view, earlier),
+            unmet=list(view.unmet(*map(request.query, ("model", "method", "metric")))) if view.model else [],
+            answer="" if is_empty else request.http.app.state.answers.of(request, row, view, earlier),
         )
 
 
 @pages.get("/studies/{study}/figures/{key}/{image}", Rule.STUDY_MEMBER)
 def figure_file(request: ThisRequest, study: str, key: str, image: Image) -> Response:
     with request.database.read() as tx:
-        found = _results(tx, request, find_study(tx, request.caller, study))
-    figure = sections.figure(_view(request, found), key)
-    if figure is None:
+        row = find_study(tx, request.caller, study)
+        found, earlier = _results(tx, request, row), _earlier_plan(request, row)
+    view = _view(request, found)
+    figure = sections.figure(view, key)
+    if figure is None or (request.query("site") and not view.site):
         raise NotFound("These results have no such chart. Reload the study's page.")
     is_current = request.query("edition") == figure.digest
     headers = {"Cache-Control": "private, max-age=86400, immutable" if is_current else "no-store"}
-    draw = request.coordinator.render_pool.draw
-    if image == "png":
-        return Response(draw(figure.png), media_type="image/png", headers=headers)
-    svg = draw(partial(figure.svg, narrow=image == "narrow.svg"))
-    return Response(svg, media_type="image/svg+xml", headers=headers)
+    source = f"Study {study}" + f", plan {earlier}" * bool(earlier)
+    file = request.coordinator.render_pool.draw(partial(figure.file, image, source))
+    return Response(file.content, media_type=file.media_type, headers=headers | file.headers)
 
 
 @pages.get("/studies/{study}/report.{format}", Rule.STUDY_MEMBER)
 def report_file(request: ThisRequest, study: str, format: Format) -> Response:
-    return read_report(request.caller, request.coordinator, study, format, request.number("plan") or None)
+    """With `site`, that hospital's page as a file."""
+    plan = request.number("plan") or None
+    if not request.query("site"):
+        return read_report(request.caller, request.coordinator, study, format, plan)
+    with request.database.read() as tx:
+        report = results.report(tx, find_study(tx, request.caller, study), request.coordinator.results, plan)
+    view = _view(request, report.results)
+    if not view.site or format not in DOCUMENT_FORMATS:
+        raise NotFound(
+            "A site's page is a PDF, Word or HTML file, once the site has results. Reload its page."
+        )
+    content = request.coordinator.render_pool.draw(partial(rendered, report.about_site(view), format))
+    name = file_name(report.name, view.site, view.model)
+    return download(content, MEDIA_TYPES[format], f"{name}.{format}")
 
 
 @pages.get("/studies/{study}/archive.zip", Rule.STUDY_MEMBER)
@@ -94,7 +112,21 @@ def _results(tx: Transaction, request: PageRequest, study: StudyRow) -> Results:
     return request.coordinator.results.of(tx, study, _earlier_plan(request, study)).results
 
 
+def _unreported(tx: Transaction, request: PageRequest, study: StudyRow) -> str | None:
+    """The site that was asked for, where the results lack it."""
+    if not (asked := request.query("site")):
+        return None
+    stages = (record.describe(tx, each) for each in (study, study.development) if each)
+    if site := site_named(asked, [each.site for stage in stages for each in stage.revisions]):
+        return site
+    raise NotFound(
+        f'The study "{study.name}" has no site "{asked}". Its Progress tab lists those that it has.'
+    )
+
+
 def _view(request: PageRequest, found: Results) -> View:
-    """A study of several models opens on the one that leads, as its report does."""
-    model = request.query("model") or next(iter(leading_models(found)), None)
-    return View.of(found, model, *map(request.query, ("method", "metric", "site")))
+    """A study of several models opens on the one that leads, and a site on the first that it has judged."""
+    asked, method, metric, site = map(request.query, ("model", "method", "metric", "site"))
+    judged = {each.model for each in found.verdicts if each.site == site}
+    model = asked or min(leading_models(found), key=lambda each: each not in judged, default=None)
+    return View.of(found, model, method, metric, site)

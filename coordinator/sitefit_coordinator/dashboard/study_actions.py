@@ -64,7 +64,9 @@ async def live_progress(request: ThisRequest, study: str) -> Response:
             request.http.state.seen = audit.last_number(tx)
             has_changed = (row.edition, now.cursor) != (request.query("edition"), request.query("cursor"))
             template = "waiting.html" if shown else "tasks.html"
-            return has_changed, request.render(template, study=row, progress=now, shown=shown)
+            return has_changed, request.render(
+                template, study=row, progress=now, shown=shown, site=request.query("site")
+            )
 
     changes = request.coordinator.changes
     _, fragment = await changes.wait(study_topic(study), read, until=itemgetter(0), seconds=REFRESH_SECONDS)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from sitefit.reporting.cells import VERDICTS, cells, counted, table
-from sitefit.reporting.document import Block, Bullets, Callout, Document, Section, Table
+from sitefit.reporting.document import Block, Bullets, Callout, Document, Naming, Section, Table
 from sitefit.reporting.figures import patients, tables
 from sitefit.reporting.view import View
 from sitefit.results.finding import own_finding
@@ -61,7 +61,7 @@ def verdicts(results: Results, models: Collection[str], *, reasoned: bool) -> Bu
         whose = (", ".join(filter(None, [each.site, each.model * several])) for each in shown)
         return Bullets(
             tuple(
-                f"{name}: {each.sentence}" if name else each.sentence
+                Naming.of(f"{name}: {each.sentence}", each.site) if name else each.sentence
                 for name, each in zip(whose, shown, strict=True)
             )
         )

@@ -6,9 +6,18 @@ from dataclasses import replace
 from sitefit.domain.estimate import Estimate, Pooled
 from sitefit.domain.method import METHODS
 from sitefit.domain.metric import METRICS
+from sitefit.protocol.release import FLOOR
 from sitefit.protocol.rounding import Count
-from sitefit.reporting.document import Table, Withheld
-from sitefit.results.schema import Comparison, Patients, Performance, PooledComparison, Recommendation
+from sitefit.reporting.document import Badge, Naming, Table, Withheld
+from sitefit.results.schema import (
+    Comparison,
+    Patients,
+    Performance,
+    PooledComparison,
+    Recommendation,
+    Verdict,
+)
+from sitefit.results.sentences import WITHHELD
 
 
 class Estimated(str):
@@ -17,6 +26,10 @@ class Estimated(str):
 
 class _Qualified(Estimated, Withheld):
     """An estimate that is absent, known only as a range, or fixed by construction."""
+
+
+class _UnderFloor(_Qualified):
+    """An estimate that is absent because its site is too small."""
 
 
 _TONES = {"nothing": "good", "threshold": "info", "risks": "info", "weights": "warn"}
@@ -34,6 +47,10 @@ VERDICTS: dict[Recommendation, tuple[str, str]] = {
 
 NOT_GIVEN = "not given"
 NO_ESTIMATE = Estimate(None)
+UNDER_FLOOR = (
+    f"A site under the floor, by default {FLOOR} patients with the outcome and {FLOOR} without, sends only "
+    "rounded totals."
+)
 
 _KEY = {
     NOT_GIVEN: "“Not given” is never zero: the figure was withheld or cannot be worked out.",
@@ -50,7 +67,8 @@ def is_given(estimate: Estimate) -> bool:
 
 def figure_of(estimate: Estimate | None, digits: int, *, sign: str = "") -> str:
     if estimate is None or not is_given(estimate):
-        return _Qualified(NOT_GIVEN)
+        is_small = estimate and estimate.reason == WITHHELD["under_floor"]
+        return _UnderFloor(NOT_GIVEN) if is_small else _Qualified(NOT_GIVEN)
     words = estimate.text(digits, sign=sign).replace("-", "−")
     if estimate.value is None:
         return _Qualified(f"between {words.replace(' to ', ' and ')}")
@@ -112,7 +130,11 @@ def patients_behind(patients: Patients | None) -> dict[str, str]:
 
 
 def site_cell(site: str | None, *, developed: bool = False) -> dict[str, str]:
-    return {"Site": f"{site} (development site)" if developed else site} if site else {}
+    return {"Site": Naming.of(site + " (development site)" * developed, site)} if site else {}
+
+
+def badge(verdict: Verdict) -> Badge:
+    return Badge.of(*VERDICTS[verdict.recommendation], " (a close call)" * verdict.close_call)
 
 
 def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Table:
@@ -126,7 +148,8 @@ def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Tabl
         rows = []
     found = Table.of(title, rows, blank=("–", NOT_GIVEN))
     withheld = {cell for row in found.rows for cell in row if isinstance(cell, Withheld)}
-    key = (words for sign, words in _KEY.items() if any(sign in cell for cell in withheld))
+    key = [words for sign, words in _KEY.items() if any(sign in cell for cell in withheld)]
+    key += [UNDER_FLOOR] * any(isinstance(cell, _UnderFloor) for row in found.rows for cell in row)
     return replace(found, note=" ".join([note, *key]).strip())
 
 

@@ -55,8 +55,8 @@ def findings(results: Results) -> list[Block | None]:
 def participants(results: Results) -> list[Block | None]:
     """One table of who was analysed, and what was missing."""
     view = View.of(results)
-    counts = None if patients.is_described(view) else patients.flow(view)
-    return [counts, next(patients.cohort_tables(view))]
+    counts = () if patients.is_described(view) else patients.flow(view)
+    return [*counts, next(patients.cohort_tables(view))]
 
 
 def main_results(results: Results) -> Iterator[Section]:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from sitefit.reporting import drawing
+from sitefit.reporting.downloads import attachment, file_name
 
 SIMULATED = "These are not real patients. Nothing here is evidence about any model or hospital."
 SUPPLEMENT = "Supplement"
+
+Image = Literal["svg", "narrow.svg", "titled.svg", "png"]
 
 # In pixels of 13-pixel type.
 PRINTED_WIDTH, _GUTTER, _LONGEST_FIGURE, _NARROWEST_PROSE = 860, 14, 240, 130
@@ -21,13 +24,44 @@ class Withheld(str):
     """A cell that stands in for a figure which is hidden, known only as a range, or fixed by construction."""
 
 
+class Naming(str):
+    """Words that name `sites`. A page links each name to that site's own page."""
+
+    sites: Collection[str]
+
+    @classmethod
+    def of(cls, text: str, *sites: str | None) -> Self:
+        naming = cls(text)
+        naming.sites = [site for site in sites if site]
+        return naming
+
+
+class Badge(str):
+    """A verdict as a label. A page colours it by its `tone`, and puts any `remark` beside it."""
+
+    tone: str
+    remark: str
+
+    @classmethod
+    def of(cls, text: str, tone: str, remark: str = "") -> Self:
+        badge = cls(text + remark)
+        badge.tone, badge.remark = tone, remark
+        return badge
+
+
 @dataclass(frozen=True)
 class Table:
+    """A page heeds its `look`, and other renderings print every table alike.
+
+    A row of `tiles` is a question, a value, that value's name, any further figures, and how to read it.
+    """
+
     kind: ClassVar = "table"
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     note: str = ""
+    look: Literal["", "tiles", "groups", "stacked"] = ""
 
     @classmethod
     def of(
@@ -58,7 +92,8 @@ class Table:
 class Figure:
     """A chart with all that a reader needs. Nothing is drawn until an image is asked for.
 
-    `key` is safe in a URL, `reading` says how to read the chart, and `alternative` what it shows.
+    `key` is safe in a URL, `reading` says how to read the chart, and `alternative` what it shows. One with
+    an empty table has nothing to draw, and its `reading` says why.
     """
 
     kind: ClassVar = "figure"
@@ -77,7 +112,8 @@ class Figure:
     @cached_property
     def digest(self) -> str:
         """Changes whenever the image would, so an address that holds it can be cached for ever."""
-        return hashlib.sha256(repr((drawing.EDITION, self.chart, self.simulated)).encode()).hexdigest()[:20]
+        drawn = (drawing.EDITION, self.title, self.reading, self.chart, self.simulated)
+        return hashlib.sha256(repr(drawn).encode()).hexdigest()[:20]
 
     def size(self, *, narrow: bool = False) -> tuple[int, int]:
         return drawing.size(self.chart, narrow=narrow, simulated=self.simulated)
@@ -88,8 +124,30 @@ class Figure:
     def png(self) -> bytes:
         return drawing.png(self.svg())
 
+    def file(self, image: Image, source: str = "") -> "ImageFile":
+        """What a page shows, or a download. That is named, and headed, by its title and its `source`."""
+        if image in ("svg", "narrow.svg"):
+            return ImageFile(self.svg(narrow=image != "svg").encode(), "image/svg+xml", "")
+        caption, name = drawing.Caption(self.title, self.reading, source), file_name(source, self.title)
+        svg = drawing.svg(self.chart, narrow=False, simulated=self.simulated, caption=caption)
+        if image == "png":
+            return ImageFile(drawing.png(svg), "image/png", f"{name}.png")
+        return ImageFile(svg.encode(), "image/svg+xml", f"{name}.svg")
+
     def embedded(self, *, narrow: bool = False) -> str:
         return "data:image/svg+xml;base64," + base64.b64encode(self.svg(narrow=narrow).encode()).decode()
+
+
+class ImageFile(NamedTuple):
+    """Only a download has a `name`."""
+
+    content: bytes
+    media_type: str
+    name: str
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return attachment(self.name) if self.name else {}
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,23 @@
 People's words enter a chart only as data, never as an expression, a field's name or an address.
 """
 
-from collections.abc import Hashable
+import textwrap
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sitefit.version import __version__
 
 Spec = dict[str, Any]
+# Cells of a chart's table, each with its heading.
+Cells = tuple[tuple[str, str], ...]
 
 EDITION = __version__
-INK, MUTED, GRID, WASH = "#1b2730", "#4b5c68", "#dfe5e9", "#f2f5f7"
+INK, MUTED, GRID, WASH, CHOSEN = "#1b2730", "#4b5c68", "#dfe5e9", "#f2f5f7", "#fff2cc"
 FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
 NARROW = 344
 
-_BANNER = 20
+_BANNER, _MARGIN, _LINE, _NARROWEST_CAPTION = 20, 12, 18, 480
 _CONFIG = {
     "text": {"font": FONT, "fontSize": 13, "fill": INK, "baseline": "middle"},
     "axis": {
@@ -43,6 +46,17 @@ class Chart(Hashable, Protocol):
 
     def marks(self, narrow: bool) -> list[Spec]: ...
 
+    def listing(self) -> Iterator[dict[str, str]]:
+        """The rows of its table: one for each thing that it draws, printed from the numbers drawn."""
+
+
+class Caption(NamedTuple):
+    """What an image must say for itself once it has left its page."""
+
+    title: str
+    reading: str
+    source: str
+
 
 def size(chart: Chart, *, narrow: bool, simulated: bool) -> tuple[int, int]:
     width, height = chart.size(narrow)
@@ -50,15 +64,35 @@ def size(chart: Chart, *, narrow: bool, simulated: bool) -> tuple[int, int]:
 
 
 @lru_cache(maxsize=256)
-def svg(chart: Chart, *, narrow: bool, simulated: bool) -> str:
+def svg(chart: Chart, *, narrow: bool, simulated: bool, caption: Caption | None = None) -> str:
     import vl_convert
 
     width, height = size(chart, narrow=narrow, simulated=simulated)
     label = {"text": "SIMULATED DATA", "x": width - 2, "y": height - 8, "align": "right"}
     banner = [mark("text", [label], fontSize=11, fontWeight="bold", fill="#8a5600")] if simulated else []
-    marks = [*chart.marks(narrow), *banner]
+    whole = group([*chart.marks(narrow), *banner])
+    if caption:
+        whole, width, height = _captioned(whole, max(width, _NARROWEST_CAPTION), height, caption)
     page = {"width": width, "height": height, "padding": 0, "autosize": "none", "background": "white"}
-    return vl_convert.vega_to_svg(page | {"config": _CONFIG, "marks": [group(marks)]}, allowed_base_urls=[])
+    return vl_convert.vega_to_svg(page | {"config": _CONFIG, "marks": [whole]}, allowed_base_urls=[])
+
+
+def _captioned(chart: Spec, width: int, height: int, caption: Caption) -> tuple[Spec, int, int]:
+    # Bold type is wider than `text_width` allows for.
+    lines = [(line, "bold", INK) for line in _wrapped(caption.title, width * 0.9)]
+    for words in (caption.source, caption.reading):
+        lines += [(line, "normal", MUTED) for line in _wrapped(words, width)]
+    text = [
+        {"text": line, "y": _MARGIN + _LINE * (at + 0.5), "fontWeight": weight, "fill": colour}
+        for at, (line, weight, colour) in enumerate(lines)
+    ]
+    top = 2 * _MARGIN + _LINE * len(lines)
+    marks = [mark("text", text, x=_MARGIN), chart | {"encode": placed(_MARGIN, top, width, height)}]
+    return group(marks), width + 2 * _MARGIN, top + height + _MARGIN
+
+
+def _wrapped(text: str, width: float) -> list[str]:
+    return textwrap.wrap(text, int(len(text) * width / (text_width(text) or 1)) or 1, break_on_hyphens=False)
 
 
 def png(image: str) -> bytes:

@@ -73,21 +73,23 @@ def _input_trends(found: Monitored, view: View) -> Iterator[Figure | None]:
     def chart(
         key: str, title: str, metric: str, name: str | None, value: Callable[[MonitoredPeriod], float | None]
     ) -> Figure | None:
-        points = {each.end: Point(middle(each), value(each)) for each in found.periods}
+        points = {
+            each.end: Point(middle(each), value(each), about=(("Period", span(each)),))
+            for each in found.periods
+        }
         raised = [each.end for each in found.alerts if (each.metric, each.input) == (metric, name)]
         marks = tuple(
             points[each.end] for each in found.periods if any(each.start < x <= each.end for x in raised)
         )
-        lines = (Series("", tuple(points.values()), LOOKS[0]), Series("Alert", marks, ALERT, joined=False))
+        lines = (
+            Series("", tuple(points.values()), LOOKS[0]),
+            Series("Alert", marks, ALERT, joined=False, overlay=True),
+        )
         y = Axis.fitting(title, (each.y for each in points.values()))
         return view.figure(
             key,
             title,
             Plot(lines if marks else lines[:1], time_axis(found.periods), y),
-            (
-                {"Period": span(each), title: "–" if (x := value(each)) is None else f"{x:.4g}"}
-                for each in found.periods
-            ),
             reading="Each point is a period. A cross marks the one in which an alert began.",
             shows=f"{title} over {len(points)} periods. Alerts raised: {len(raised)}.",
         )

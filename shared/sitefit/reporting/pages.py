@@ -1,15 +1,19 @@
 """The Jinja environment and the stylesheet that the dashboard, the site console and the reports share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.resources import files
+from itertools import starmap, zip_longest
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from sitefit.reporting.document import SIMULATED, SUPPLEMENT, Document, Withheld
+from sitefit.reporting.document import SIMULATED, SUPPLEMENT, Badge, Document, Naming, Withheld
 from sitefit.version import __version__
+
+# Gives the address of a site's page.
+Link = Callable[[str], str] | None
 
 _LONGEST_UNBROKEN = 28
 
@@ -35,7 +39,7 @@ def environment(*loaders: BaseLoader) -> Environment:
         "SIMULATED": SIMULATED,
         "SUPPLEMENT": SUPPLEMENT,
     }
-    pages.filters |= {"cells": _cells, "commands": _commands}
+    pages.filters |= {"cells": _cells, "text": _text, "commands": _commands}
     return pages
 
 
@@ -49,12 +53,34 @@ def _documents() -> Environment:
     return environment()
 
 
-def _cells(row: Iterable[str]) -> Markup:
-    def style(cell: str) -> str:
-        width = "long" if len(cell) > _LONGEST_UNBROKEN else "nowrap"
-        return f"{width} withheld" if isinstance(cell, Withheld) else width
+def _cells(row: Iterable[str], link: Link = None, headings: Iterable[str] = ()) -> Markup:
+    """On a phone, a table that is stacked puts its `headings` in its cells."""
 
-    return Markup("".join(f'<td class="{style(cell)}">{escape(cell)}</td>' for cell in row))
+    def cell(words: str, heading: str | None) -> str:
+        style = "long" if len(words) > _LONGEST_UNBROKEN and not isinstance(words, Badge) else "nowrap"
+        label = f' data-label="{escape(heading)}"' if heading and not isinstance(words, Badge) else ""
+        return (
+            f'<td class="{style}{" withheld" * isinstance(words, Withheld)}"{label}>{_text(words, link)}</td>'
+        )
+
+    return Markup("".join(starmap(cell, zip_longest(row, headings))))
+
+
+def _text(words: str, link: Link = None) -> Markup:
+    """Escaped, with a verdict as a tag, and each site that it names as a link."""
+    if isinstance(words, Badge):
+        tag = Markup('<span class="tag {}">{}</span>').format(words.tone, words.removesuffix(words.remark))
+        return (
+            tag + Markup('<span class="muted small">{}</span>').format(words.remark) if words.remark else tag
+        )
+    if not (link and isinstance(words, Naming) and words.sites):
+        return escape(words)
+    names = "|".join(map(re.escape, sorted(words.sites, key=len, reverse=True)))
+    parts = ["", words] if words in words.sites else re.split(rf"(?<![\w@-])({names})(?![\w@-])", words)
+    return Markup().join(
+        Markup('<a href="{}">{}</a>').format(link(part), part) if at % 2 else part
+        for at, part in enumerate(parts)
+    )
 
 
 def _commands(text: object) -> Markup:

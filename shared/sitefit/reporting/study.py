@@ -1,7 +1,7 @@
 """A study's report: the finding, a main text in the order of the TRIPOD+AI checklist, and a supplement."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from pydantic_core import from_json
@@ -12,6 +12,8 @@ from sitefit.reporting import answer, chapters, methods_text
 from sitefit.reporting.document import Block, Bullets, Callout, Document, Facts, Placeholder, Section, Table
 from sitefit.reporting.formats import Format, rendered
 from sitefit.reporting.model_card import KINDS, model_card, stated
+from sitefit.reporting.page import results_page
+from sitefit.reporting.view import View
 from sitefit.rest.registry import ModelSummary, outcome_label
 from sitefit.rest.study import PlanVersion, Revision, Study
 from sitefit.results import export
@@ -55,6 +57,11 @@ class StudyReport:
             versions=archive.versions,
         )
 
+    @property
+    def name(self) -> str:
+        """For its file. One under an earlier plan must not pass for the latest."""
+        return self.study.name + f"-plan-{len(self.study.plans)}" * bool(self.later_plans)
+
     def file(self, format: Format) -> bytes:
         if format == "csv":
             return export.to_csv(self.results).encode()
@@ -83,15 +90,24 @@ class StudyReport:
         return Document(
             title=self.study.name,
             subtitle=f"{self._kind}: {self._outcome}, at {sites}",
-            opening=tuple(
-                filter(
-                    None, (self._status(), self._amended(), self._outdated(), *answer.warnings(self.results))
-                )
-            ),
+            opening=(*self._cautions(), *answer.warnings(self.results)),
             sections=sections,
             supplement=supplement,
             simulated=self.results.simulated,
         ).numbered()
+
+    def about_site(self, view: View) -> Document:
+        """A hospital's page, for its lead to keep."""
+        page = results_page(view, self.study.pinned)
+        return replace(
+            page,
+            title=f"{view.site} in {self.study.name}",
+            subtitle=f"{self._kind}: {self._outcome}",
+            opening=(*self._cautions(), *page.opening),
+        ).numbered()
+
+    def _cautions(self) -> Iterator[Block]:
+        return filter(None, (self._status(), self._amended(), self._outdated()))
 
     @property
     def _kind(self) -> str:

@@ -1,17 +1,20 @@
 """The reader's choice of model, method, metric and site, and the results that it picks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self, TypeVar
 
 from sitefit.domain.estimate import Pooled
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
-from sitefit.reporting.cells import site_cell, sizes, table
+from sitefit.reporting.cells import site_cell, sizes
+from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
-from sitefit.results.schema import Performance, Results, Subject
+from sitefit.results.schema import Performance, Results, Subject, Verdict
+from sitefit.results.sentences import NO_FIGURES
+from sitefit.wording import listed
 
 
 class _OfModel(Protocol):
@@ -23,13 +26,17 @@ class _OfModel(Protocol):
 
 
 Row = TypeVar("Row", bound=_OfModel)
-Placed = TypeVar("Placed", bound=Subject)
+Placed = TypeVar("Placed")
 Key = TypeVar("Key", bound=str)
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class View:
     """`site` is None for every site at once, and in a local run.
+
+    With a site, every row that it gives is that site's. What sets the site among others asks `everywhere`.
 
     A `tabular` view is for a reader who can neither see charts nor choose: its tables list every method.
     """
@@ -50,15 +57,31 @@ class View:
         metric: str | None = None,
         site: str | None = None,
     ) -> Self:
-        """A choice that the results lack gives way to the first that they have."""
-        model = _chosen(_models(results), model, "")
+        """A choice that the results lack gives way to the first that they have, and `unmet` says so."""
+        site = site_named(site, _sites(results))
+        model = _chosen(_models(results), _latest(model, _models(results)), "")
         return cls(
             results,
             model,
-            _chosen(_methods(results, model), method, "as_is"),
+            _chosen(_methods(results, model, site), method, "as_is"),
             _chosen(metric_keys("core"), metric, "auroc"),
-            site if site and site in _sites(results) else None,
+            site,
         )
+
+    def unmet(self, model: str, method: str, metric: str) -> Iterator[str]:
+        """A sentence for each choice that gave way."""
+        if model and _latest(model, self.models) != self.model:
+            yield f"These results have no model “{model}”, so this is {self.model}."
+        if method and method != self.method:
+            asked = next((each.label for key, each in METHODS.items() if key == method), method)
+            shown = METHODS[self.method].label
+            yield f"“{asked}” was not run on {self.model}{self.place}, so this is “{shown}”."
+        if metric and metric != self.metric:
+            yield f"There is no metric “{metric}”, so this is {METRICS[self.metric].label}."
+
+    @cached_property
+    def everywhere(self) -> Self:
+        return replace(self, site=None)
 
     @cached_property
     def models(self) -> dict[str, str]:
@@ -66,7 +89,7 @@ class View:
 
     @cached_property
     def methods(self) -> dict[MethodKey, str]:
-        return _methods(self.results, self.model)
+        return _methods(self.results, self.model, self.site)
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -77,12 +100,17 @@ class View:
         return {"": "All sites"} | {site: site for site in _sites(self.results)}
 
     @property
+    def verdicts(self) -> list[Verdict]:
+        return self.here(each for each in self.results.verdicts if each.model == self.model)
+
+    @property
     def is_local(self) -> bool:
         return len(self.sites) == 1
 
     @property
     def subject(self) -> str:
-        return self.model if self.tabular else f"{self.model}, {METHODS[self.method].label.lower()}"
+        method = "" if self.tabular else f", {METHODS[self.method].label.lower()}"
+        return f"{self.model}{self.place}{method}"
 
     @property
     def place(self) -> str:
@@ -91,12 +119,23 @@ class View:
     def coverage(self, shown: Collection[str | None], what: str) -> str:
         """Says so when a figure lacks some of the sites that ran its model and method."""
         ran = {row.site for row in self.of_method(self.results.results)}
-        if self.site or ran <= set(shown):
+        lacking = sorted(map(str, ran - set(shown)))
+        if not lacking or not shown:
             return ""
-        return f" {len(ran & set(shown))} of {len(ran)} sites released {what}."
+        named = f": {listed(lacking)} did not" if len(lacking) <= _MOST_NAMED else ""
+        return f" {len(ran) - len(lacking)} of {len(ran)} sites released {what}{named}."
+
+    def why_absent(self, metric: str) -> str:
+        """Why no site in view has this metric, or the curves that go with it."""
+        reasons = {
+            NO_FIGURES[row.no_figures] if row.no_figures else row.metrics[metric].reason
+            for row in self.of_method(self.results.results)
+            if metric in row.metrics
+        }
+        return "; ".join(sorted(each.rstrip(".") for each in reasons if each)) or "too little was released"
 
     def of_model(self, rows: Iterable[Row]) -> list[Row]:
-        return [row for row in rows if row.model == self.model]
+        return self.here(row for row in rows if row.model == self.model)
 
     def of_method(self, rows: Iterable[Row]) -> list[Row]:
         return [row for row in self.of_model(rows) if self.tabular or row.method == self.method]
@@ -123,7 +162,8 @@ class View:
         return {"Method": METHODS[method].label} if self.tabular else {}
 
     def here(self, rows: Iterable[Placed]) -> list[Placed]:
-        return [row for row in rows if self.site in (None, row.site)]
+        """A pooled row belongs to no site, so a site's view has none."""
+        return [row for row in rows if self.site is None or self.site == getattr(row, "site", None)]
 
     def pooled(self, method: MethodKey, model: str | None = None) -> Mapping[str, Pooled]:
         wanted = (model or self.model, method)
@@ -132,35 +172,35 @@ class View:
     def small_sites(self, small: Sequence[Performance]) -> tuple[str, Mapping[str, Pooled]]:
         """What to call the sites under the floor, and the figures that they give together."""
         name = f"{len(small)} small sites together" if len(small) > 1 else f"{small[0].site} (small)"
-        return name, next((each.small_sites for each in self.of_method(self.results.pooled)), {})
+        return name, next((each.small_sites for each in self.everywhere.of_method(self.results.pooled)), {})
 
     def figure(
-        self,
-        key: str,
-        title: str,
-        chart: Chart,
-        rows: Iterable[Mapping[str, str]],
-        *,
-        reading: str,
-        shows: str,
+        self, key: str, title: str, chart: Chart, *, reading: str, shows: str, metric: str = ""
     ) -> Figure:
-        return Figure(
-            key=key,
-            title=title,
-            reading=reading,
-            alternative=shows,
-            table=table(title, rows),
-            chart=chart,
-            simulated=self.results.simulated,
-        )
+        """If it has nothing to draw, it says why, from the reasons that its `metric` lacks a value."""
+        found = charted(key, title, chart, reading=reading, shows=shows, simulated=self.results.simulated)
+        return found or replace(found, reading=self.why_absent(metric))
+
+
+def site_named(name: str | None, sites: Collection[str]) -> str | None:
+    """Names that differ only in case are one site, unless an older coordinator enrolled both."""
+    if name in sites:
+        return name
+    return next((each for each in sites if each.casefold() == (name or "").casefold()), None)
+
+
+def _latest(model: str | None, models: Iterable[str]) -> str | None:
+    """A name with no version stands for its latest in these results."""
+    versions = [each for each in models if each.partition("@")[0] == model]
+    return max(versions, key=lambda each: (len(each), each), default=model)
 
 
 def _models(results: Results) -> dict[str, str]:
     return {row.model: row.model for row in results.results}
 
 
-def _methods(results: Results, model: str) -> dict[MethodKey, str]:
-    run = {row.method for row in results.results if row.model == model}
+def _methods(results: Results, model: str, site: str | None) -> dict[MethodKey, str]:
+    run = {row.method for row in results.results if row.model == model and site in (None, row.site)}
     return {key: method.label for key, method in METHODS.items() if key in run}
 
 

@@ -99,9 +99,12 @@ function exploreThresholds(table) {
     for (const [name, words] of Object.entries(said)) explorer.querySelector(`[data-show=${name}]`).textContent = words;
   }
 
+  // Another site or model may have released other thresholds, so the nearest to the one asked for is shown.
   const address = new URL(location);
-  const asked = stops.indexOf(address.searchParams.get("threshold"));
-  Object.assign(slider, { max: stops.length - 1, value: asked < 0 ? Math.floor(stops.length / 2) : asked });
+  const asked = parseFloat(address.searchParams.get("threshold"));
+  const gaps = stops.map((stop) => Math.abs(stop - asked));
+  const start = Number.isFinite(asked) ? gaps.indexOf(Math.min(...gaps)) : Math.floor(stops.length / 2);
+  Object.assign(slider, { max: stops.length - 1, value: start });
   explorer.addEventListener("input", show);
   slider.addEventListener("change", () => {
     address.searchParams.set("threshold", stops[slider.value]);
@@ -109,6 +112,19 @@ function exploreThresholds(table) {
   });
   explorer.hidden = false;
   show();
+}
+
+// The slider keeps its threshold in the address, and every way to another view of these results takes it along.
+function keepThreshold(form) {
+  const kept = () => new URL(location).searchParams.get("threshold");
+  form.addEventListener("formdata", ({ formData }) => kept() && formData.set("threshold", kept()));
+  document.addEventListener("click", ({ target }) => {
+    const link = target.closest("a[href]");
+    if (!kept() || link?.pathname !== location.pathname || link.search === location.search) return;
+    const query = new URLSearchParams(link.search);
+    query.set("threshold", kept());
+    link.search = query;
+  });
 }
 
 function offerToTickAll(list) {
@@ -137,6 +153,7 @@ function offerCopy(button) {
 document.querySelectorAll("[data-live]").forEach(follow);
 document.querySelectorAll("form[data-check]").forEach(checkAsItGoes);
 document.querySelectorAll("form[data-switch]").forEach(switchInPlace);
+document.querySelectorAll("form[data-switch]").forEach(keepThreshold);
 document.querySelectorAll("#thresholds table").forEach(exploreThresholds);
 document.querySelectorAll("[data-tick-all]").forEach(offerToTickAll);
 document.querySelectorAll("[data-copy]").forEach(offerCopy);

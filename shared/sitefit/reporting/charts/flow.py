@@ -1,5 +1,6 @@
 """A flow diagram: those considered, those left out, those analysed, and how they divide."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sitefit.reporting.drawing import MUTED, NARROW, WASH, Spec, mark
@@ -25,6 +26,11 @@ class FlowDiagram:
 
     def size(self, narrow: bool) -> tuple[int, int]:
         return NARROW if narrow else 480, (4 if self.lost else 3) * _STEP + _HEIGHT + 14
+
+    def listing(self) -> Iterator[dict[str, str]]:
+        boxes = (self.considered, self.excluded, self.analysed, *self.outcomes, self.competing, self.lost)
+        for count, words in filter(None, boxes):
+            yield {"Who": words[0].upper() + words[1:], "How many": count}
 
     def marks(self, narrow: bool) -> list[Spec]:
         width, _ = self.size(narrow)

@@ -6,26 +6,45 @@ from itertools import accumulate
 from typing import Literal
 
 from sitefit.domain.estimate import Estimate
+from sitefit.reporting.cells import NOT_GIVEN
 from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.legend import GUIDE, LOOKS, Legend, Look, legend_height, legend_marks, symbols
-from sitefit.reporting.drawing import GRID, INK, MUTED, NARROW, Spec, group, mark, placed, text_width
+from sitefit.reporting.drawing import (
+    CHOSEN,
+    GRID,
+    INK,
+    MUTED,
+    NARROW,
+    Cells,
+    Spec,
+    group,
+    mark,
+    placed,
+    text_width,
+)
 
-MOST_LABELLED = 36
+MOST_LABELLED = 48
 
-_ROW, _LANE, _CROWD, _AXIS = 23, 11, 420, 46
+_ROW, _TIGHT_ROW, _LANE, _CROWD, _TALL, _AXIS = 23, 17, 11, 420, 760, 46
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row holds one estimate, or one for each series. A `crowd` row is thin and has no label.
+    """A row holds one estimate, or one for each series. A `crowd` row is thin, and named only in the table.
 
     An estimate with limits but no value is drawn as a bar, and one with neither is not drawn at all.
+    `about` adds to its row of the table.
     """
 
     label: str
     estimates: tuple[tuple[Estimate, Look], ...] = ()
-    text: str = ""
     role: Literal["plain", "apart", "crowd", "heading", "pooled", "prediction"] = "plain"
+    about: Cells = ()
+    chosen: bool = False
+
+    @property
+    def is_drawn(self) -> bool:
+        return any(each.value is not None or each.low is not None for each, _ in self.estimates)
 
 
 def single(estimate: Estimate) -> tuple[tuple[Estimate, Look], ...]:
@@ -34,13 +53,17 @@ def single(estimate: Estimate) -> tuple[tuple[Estimate, Look], ...]:
 
 @dataclass(frozen=True)
 class Forest:
+    """`noun` says what the rows' labels are. With `figures`, each row's estimate is printed beside it."""
+
     rows: tuple[Row, ...]
     axis: Axis
     guide: float | None = None
     legend: Legend = ()
+    noun: str = "Site"
+    figures: bool = False
 
     def size(self, narrow: bool) -> tuple[int, int]:
-        width = NARROW if narrow else 720 if any(row.text for row in self.rows) else 480
+        width = NARROW if narrow else 720 if self.figures else 480
         return width, legend_height(self.legend, width) + 4 + round(sum(self._heights())) + _AXIS
 
     def marks(self, narrow: bool) -> list[Spec]:
@@ -48,9 +71,15 @@ class Forest:
         top, heights = legend_height(self.legend, width) + 4, self._heights()
         middles = [end - height / 2 for end, height in zip(accumulate(heights), heights, strict=True)]
         rows = list(zip(self.rows, middles, strict=True))
-        labelled = [row.label for row in self.rows if row.role not in ("heading", "crowd")]
-        left = min(max(map(text_width, labelled), default=0) + 14, 132 if narrow else int(width * 0.34))
-        right = 14 + (0 if narrow else max(text_width(row.text) for row in self.rows))
+        named = [
+            (row, top + y, height)
+            for (row, y), height in zip(rows, heights, strict=True)
+            if row.role != "crowd"
+        ]
+        labelled = [_width(row, row.label) for row, *_ in named if row.role != "heading"]
+        left = min(max(labelled, default=0) + 14, 132 if narrow else int(width * 0.34))
+        printed = [(row, y) for row, y, _ in named if self.figures and row.is_drawn and not narrow]
+        right = self.axis.overhang + max((_width(row, self.text(row)) for row, _ in printed), default=0)
         length = width - left - right
         plot = group(
             [*self._guide(sum(heights)), *self._estimates(rows)],
@@ -59,12 +88,43 @@ class Forest:
             scales=[self.axis.vega_scale("x", 0, length)],
             axes=[self.axis.vega_axis("x", length)],
         )
-        words = _words([(row, top + y) for row, y in rows], width, left, narrow)
-        return [*legend_marks(self.legend, width, dashes=False), plot, *words]
+        chosen = [{"y": y - height / 2, "height": height} for row, y, height in named if row.chosen]
+        figures = [{"text": self.text(row), "y": y, "fontWeight": _weight(row)} for row, y in printed]
+        return [
+            *legend_marks(self.legend, width, dashes=False),
+            mark("rect", chosen, x=0, width=width, fill=CHOSEN),
+            plot,
+            *_labels(named, width, left),
+            mark("text", figures, x=width - 2, align="right"),
+        ]
+
+    def listing(self) -> Iterator[dict[str, str]]:
+        names = {look: name for name, look in self.legend}
+        for row in (each for each in self.rows if each.estimates):
+            cells = {names.get(look, self.axis.title): self._cell(row, each) for each, look in row.estimates}
+            yield {self.noun: row.label} | dict(row.about) | cells
+
+    def text(self, row: Row) -> str:
+        """Its first estimate, as the chart and the table print it."""
+        return self._cell(row, row.estimates[0][0])
+
+    def _cell(self, row: Row, estimate: Estimate) -> str:
+        if row.role == "prediction":
+            return estimate.text(self.axis.digits or 2).replace("-", "−")
+        return self.axis.cell(estimate)
 
     def _heights(self) -> list[float]:
-        thin = min(4, _CROWD / max(sum(row.role == "crowd" for row in self.rows), 1))
-        return [thin if row.role == "crowd" else _height(row) for row in self.rows]
+        crowd = sum(row.role == "crowd" for row in self.rows)
+        thin = min(4, _CROWD / max(sum(row.role == "crowd" and row.is_drawn for row in self.rows), 1))
+        plain = max(_TIGHT_ROW, min(_ROW, _TALL // max(len(self.rows) - crowd, 1)))
+        return [
+            thin * row.is_drawn
+            if row.role == "crowd"
+            else _LANE * len(row.estimates) + 12
+            if len(row.estimates) > 1
+            else plain
+            for row in self.rows
+        ]
 
     def _guide(self, height: float) -> list[Spec]:
         at = [{"x": self.guide}] if self.guide is not None and self.axis.holds(self.guide) else []
@@ -97,8 +157,12 @@ class Forest:
         yield symbols(points[True], scaled="x", size=8)
 
 
-def _height(row: Row) -> int:
-    return max(_ROW, _LANE * len(row.estimates) + 12)
+def _weight(row: Row) -> str:
+    return "bold" if row.chosen or row.role in ("heading", "pooled") else "normal"
+
+
+def _width(row: Row, text: str) -> int:
+    return round(text_width(text) * (1.1 if _weight(row) == "bold" else 1))
 
 
 def _lanes(rows: list[tuple[Row, float]]) -> Iterator[tuple[Row, Estimate, Look, float]]:
@@ -116,44 +180,23 @@ def _stroke(row: Row, estimate: Estimate, look: Look) -> Spec:
     return (thin if row.role == "crowd" else Look(look.colour, None, width=1.6)).stroke()
 
 
-def _words(rows: list[tuple[Row, float]], width: int, left: int, narrow: bool) -> list[Spec]:
+def _labels(rows: list[tuple[Row, float, float]], width: int, left: int) -> list[Spec]:
     """A row with nothing to draw says so where its mark would be."""
-
-    def weight(row: Row) -> str:
-        return "bold" if row.role in ("heading", "pooled") else "normal"
-
-    def drawn(row: Row) -> bool:
-        return any(each.value is not None or each.low is not None for each, _ in row.estimates)
-
-    shown = [(row, y) for row, y in rows if row.role != "crowd"]
-    headings = [(row, y) for row, y in shown if row.role == "heading"]
     labels = [
         {
             "text": row.label,
             "y": y,
-            "fontWeight": weight(row),
+            "fontWeight": _weight(row),
             "limit": width if row.role == "heading" else left - 8,
         }
-        for row, y in shown
+        for row, y, _ in rows
     ]
-    figures = [
-        {"text": row.text, "y": y, "fontWeight": weight(row)} for row, y in shown if drawn(row) and not narrow
-    ]
-    absent = [
-        {"text": row.text or "no estimate", "y": y} for row, y in shown if row.estimates and not drawn(row)
-    ]
-    dividers = [{"y": y + _height(row) / 2} for row, y in shown if len(row.estimates) > 1]
+    bands = [{"y": y - tall / 2 + 1, "height": tall - 2} for row, y, tall in rows if row.role == "heading"]
+    absent = [{"y": y} for row, y, _ in rows if row.estimates and not row.is_drawn]
+    dividers = [{"y": y + height / 2} for row, y, height in rows if len(row.estimates) > 1]
     return [
-        mark(
-            "rect",
-            [{"y": y - _ROW / 2 + 1} for _, y in headings],
-            x=0,
-            width=width,
-            height=_ROW - 2,
-            fill="#eef2f5",
-        ),
+        mark("rect", bands, x=0, width=width, fill="#eef2f5"),
         mark("rule", dividers[:-1], x=0, x2=width, stroke=GRID),
         mark("text", labels, x=2),
-        mark("text", figures, x=width - 2, align="right"),
-        mark("text", absent, x=left + 4, fontStyle="italic", fill=MUTED),
+        mark("text", absent, text=NOT_GIVEN, x=left + 4, fontStyle="italic", fill=MUTED),
     ]

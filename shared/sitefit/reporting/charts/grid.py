@@ -1,20 +1,24 @@
 """A table of shaded cells."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sitefit.domain.estimate import Estimate
+from sitefit.domain.metric import Metric
+from sitefit.reporting.cells import NOT_GIVEN, figure_of, value_of
 from sitefit.reporting.charts.forest import MOST_LABELLED
-from sitefit.reporting.drawing import INK, MUTED, NARROW, Spec, group, mark, text_width
+from sitefit.reporting.drawing import CHOSEN, INK, MUTED, NARROW, Spec, group, mark, text_width
 
-_ROW, _CROWD, _SLANT = 28, 480, 35
+_ROW, _TIGHT_ROW, _TALL, _CROWD, _SLANT = 28, 19, 760, 480, 35
+_NOT_RUN = "not run"
 _SHADES = ["#f6fafd", "#c3ddef", "#3c8fc9"]  # the darkest still carries black text
 
 
 class Cell(NamedTuple):
-    """`shade` runs from 0 to 1. A cell with none is left white, and one that stands `apart` is outlined."""
+    """It has no `estimate` if the model was not run there. One that stands `apart` is outlined."""
 
-    text: str
-    shade: float | None = None
+    estimate: Estimate | None
     apart: bool = False
 
 
@@ -22,12 +26,14 @@ class Cell(NamedTuple):
 class Grid:
     """With too many rows to name, each is a thin stripe of shades. Give those best first."""
 
+    metric: Metric
     columns: tuple[str, ...]
     rows: tuple[tuple[str, tuple[Cell, ...]], ...]
+    chosen: str | None = None
 
     @property
     def _crowded(self) -> bool:
-        return len(self.rows) > MOST_LABELLED
+        return len(self.rows) > MOST_LABELLED + 1
 
     def size(self, narrow: bool) -> tuple[int, int]:
         left, top, across, down = self._layout(narrow)
@@ -41,9 +47,8 @@ class Grid:
             for column, cell in enumerate(line)
         ]
         box: Spec = {"width": across - 2, "height": down if self._crowded else down - 2}
-        shaded = mark(
-            "rect", [{"x": x, "y": y, "fill": c.shade} for x, y, c in cells if c.shade is not None], **box
-        )
+        shades = ((x, y, self._shade(cell)) for x, y, cell in cells)
+        shaded = mark("rect", [{"x": x, "y": y, "fill": z} for x, y, z in shades if z is not None], **box)
         shaded["encode"]["enter"]["fill"] = {"scale": "shade", "field": "fill"}
         outlined = [
             {
@@ -53,10 +58,20 @@ class Grid:
                 "strokeDash": [4, 2] if cell.apart else [],
             }
             for x, y, cell in cells
-            if (cell.apart or cell.shade is None) and not self._crowded
+            if (cell.apart or self._shade(cell) is None) and not self._crowded
         ]
-        names = [{"text": name, "y": top + down * (row + 0.5)} for row, (name, _) in enumerate(self.rows)]
-        figures = [{"x": x + across / 2 - 1, "y": y + down / 2, **_lettering(cell)} for x, y, cell in cells]
+        names = [
+            {
+                "text": name,
+                "y": top + down * (row + 0.5),
+                "fontWeight": "bold" if name == self.chosen else "normal",
+            }
+            for row, (name, _) in enumerate(self.rows)
+        ]
+        band = [{"y": top + down * row - 1} for row, (name, _) in enumerate(self.rows) if name == self.chosen]
+        figures = [
+            {"x": x + across / 2 - 1, "y": y + down / 2, **self._lettering(cell)} for x, y, cell in cells
+        ]
         words = [
             mark("text", names, x=2, limit=left - 8),
             mark("text", figures, align="center", limit=across - 4),
@@ -64,6 +79,7 @@ class Grid:
         caption = mark("text", [{"text": [f"{len(self.rows)} rows,", "best first"]}], x=2, y=top + 10)
         scale = {"name": "shade", "domain": [0, 0.5, 1], "range": _SHADES}
         marks = [
+            mark("rect", band, x=0, width=left, height=down, fill=CHOSEN),
             shaded,
             mark("rect", outlined, **box),
             self._header(narrow),
@@ -71,15 +87,42 @@ class Grid:
         ]
         return [group(marks, scales=[scale])]
 
+    def listing(self) -> Iterator[dict[str, str]]:
+        for name, line in self.rows:
+            yield {"At site": name} | {
+                column: figure_of(each.estimate, self.metric.decimals) if each.estimate else _NOT_RUN
+                for column, each in zip(self.columns, line, strict=True)
+            }
+
+    def _shade(self, cell: Cell) -> float | None:
+        """From 0 to 1. A cell with none is left white."""
+        found = cell.estimate
+        return (
+            self.metric.merit(found.value)
+            if found and found.value is not None and not found.by_construction
+            else None
+        )
+
+    def _lettering(self, cell: Cell) -> Spec:
+        found = cell.estimate
+        if found and found.value is not None:
+            text = value_of(found, self.metric.decimals) + "*" * found.by_construction
+        else:
+            text = _NOT_RUN if found is None else NOT_GIVEN if found.low is None else "a range"
+        if self._shade(cell) is None:
+            return {"text": text, "fill": MUTED, "fontStyle": "italic"}
+        return {"text": text, "fill": "black", "fontStyle": "normal"}
+
     def _layout(self, narrow: bool) -> tuple[int, int, int, float]:
         left = min(
-            max(text_width(name) for name, _ in self.rows) + 12 if not self._crowded else 84,
+            max(text_width(name) for name, _ in self.rows) + 20 if not self._crowded else 84,
             116 if narrow else 200,
         )
         room = ((NARROW if narrow else 760) - left) // len(self.columns)
         across, longest = min(max(room, 52), 170), min(max(map(text_width, self.columns)) + 8, 190)
         top = 26 if longest <= across else 20 + round(longest * 0.6)
-        return left, top, across, _CROWD / len(self.rows) if self._crowded else _ROW
+        down = max(_TIGHT_ROW, min(_ROW, _TALL // len(self.rows)))
+        return left, top, across, _CROWD / len(self.rows) if self._crowded else down
 
     def _header(self, narrow: bool) -> Spec:
         left, top, across, _ = self._layout(narrow)
@@ -87,9 +130,3 @@ class Grid:
         if top == 26:
             return mark("text", names, y=top - 12, align="center", fontWeight="bold", limit=across)
         return mark("text", names, y=top - 8, align="right", angle=_SLANT, limit=min(190, left + across / 2))
-
-
-def _lettering(cell: Cell) -> Spec:
-    if cell.shade is None:
-        return {"text": cell.text, "fill": MUTED, "fontStyle": "italic"}
-    return {"text": cell.text, "fill": "black", "fontStyle": "normal"}

@@ -37,12 +37,27 @@ LOOKS = (
     Look(INK, "triangle-down", (4, 4)),
     Look("#94700a", "cross", (12, 3)),
 )
+_SITE_LOOKS = (
+    *LOOKS,
+    Look("#5b3fb5", "triangle-right"),
+    Look("#00798c", "triangle-left", (7, 3)),
+    Look("#7a4a21", "square", (2, 2)),
+    Look("#d1246b", "circle", (8, 3, 2, 3)),
+)
 METHOD_LOOKS = dict(zip(METHODS, cycle(LOOKS)))
 CROWD = Look("#0067a5", None, width=1, opacity=0.35)
 GUIDE = Look(MUTED, None, (4, 3), width=1)
 ALERT = Look("#b3200e", "M-1,-1L1,1M1,-1L-1,1", width=0)
 
 Legend = tuple[tuple[str, Look], ...]
+
+
+def site_looks(sites: Sequence[str]) -> list[tuple[str, Look]]:
+    """A name and a look for each site's line. Too many to tell apart share both, and fade as they crowd."""
+    if len(sites) <= len(_SITE_LOOKS):
+        return list(zip(sites, _SITE_LOOKS, strict=False))
+    crowd = CROWD._replace(width=1.4, opacity=max(round(2.6 / len(sites) ** 0.5, 2), CROWD.opacity))
+    return [(f"Each of {len(sites)} sites", crowd)] * len(sites)
 
 
 def legend_height(legend: Legend, width: int) -> int:

@@ -1,35 +1,51 @@
 """Points and lines on two axes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from sitefit.domain.estimate import Estimate
 from sitefit.reporting.charts.axis import Axis
-from sitefit.reporting.charts.legend import Legend, Look, legend_height, legend_marks, symbols
-from sitefit.reporting.drawing import NARROW, Spec, group, mark, placed
+from sitefit.reporting.charts.legend import GUIDE, Legend, Look, legend_height, legend_marks, symbols
+from sitefit.reporting.drawing import NARROW, Cells, Spec, group, mark, placed
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 16, 10, 46
+_LEFT, _TOP, _BOTTOM = 60, 10, 46
 
 
 class Point(NamedTuple):
-    """With no `y`, its line breaks there, and its limits are drawn as a bar."""
+    """With no `y`, its line breaks there, and its limits are drawn as a bar. `about` adds to its row."""
 
     x: float
     y: float | None
     low: float | None = None
     high: float | None = None
     hollow: bool = False
+    decimals: int | None = None
+    about: Cells = ()
+
+    @classmethod
+    def of(cls, x: float, y: Estimate, about: Mapping[str, str] | None = None) -> Self:
+        return cls(x, y.value, y.low, y.high, y.by_construction, y.decimals, tuple((about or {}).items()))
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.y, self.low, self.high, by_construction=self.hollow, decimals=self.decimals)
 
 
 @dataclass(frozen=True)
 class Series:
-    """One with no name stays out of the legend."""
+    """One with no name stays out of the legend. `about` opens each of its points' rows in the table.
+
+    A guide has no rows. Nor has an `overlay`, which smooths, joins or marks the points of another series.
+    """
 
     name: str
     points: tuple[Point, ...]
     look: Look
     joined: bool = True
     marked: bool = True
+    about: Cells = ()
+    overlay: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,7 @@ class Plot:
     def marks(self, narrow: bool) -> list[Spec]:
         width, height = self.size(narrow)
         top = legend_height(self.legend, width) + _TOP
-        across, up = width - _LEFT - _RIGHT, height - top - _BOTTOM
+        across, up = width - _LEFT - self.x.overhang, height - top - _BOTTOM
         frame = placed(0, 0, across, up)
         plot = group(
             [group(list(self._lines()), encode=frame, clip=True), *self._points()],
@@ -59,6 +75,12 @@ class Plot:
             axes=[self.x.vega_axis("x", across), self.y.vega_axis("y", up * 1.3)],
         )
         return [*legend_marks(self.legend, width), plot]
+
+    def listing(self) -> Iterator[dict[str, str]]:
+        for each in self.series:
+            for point in () if each.overlay or each.look == GUIDE else each.points:
+                x, y = self.x.cell(Estimate(point.x)), self.y.cell(point.estimate)
+                yield dict((*each.about, (self.x.title, x), (self.y.title, y), *point.about))
 
     def _lines(self) -> Iterator[Spec]:
         """Series that look alike are one mark with breaks in it, so 200 sites cost little more than 4."""

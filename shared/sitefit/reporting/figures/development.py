@@ -8,9 +8,9 @@ from sitefit.reporting.cells import (
     NO_ESTIMATE,
     cells,
     counted,
-    table,
 )
 from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.charts.legend import CROWD, GUIDE, LOOKS
 from sitefit.reporting.charts.plot import Plot, Point, Series
 from sitefit.reporting.document import Figure
@@ -21,17 +21,15 @@ from sitefit.results.development import DevelopmentResult, Instability
 
 def cluster_forest(result: DevelopmentResult, key: str) -> Figure:
     metric, title = METRICS[key], f"{METRICS[key].label} in each held-out cluster"
-    estimates = {each.cluster: each.metrics.get(key, NO_ESTIMATE) for each in result.clusters}
-    pooled = forests.summary(result.validated.get(key), metric, "cluster")
-    rows = [*forests.members(estimates, metric, "cluster"), *pooled]
-    listed = [{"Cluster": each.cluster} | cells(each.metrics, [key]) for each in result.clusters]
-    return Figure(
-        key=f"clusters-{key}",
-        title=title,
+    own = [forests.row(each.cluster, each.metrics.get(key, NO_ESTIMATE)) for each in result.clusters]
+    rows = [*forests.members(own, "cluster"), *forests.summary(result.validated.get(key), "cluster")]
+    chart = forests.forest(rows, metric, "Cluster")
+    return charted(
+        f"clusters-{key}",
+        title,
+        chart,
         reading=forests.reading(rows, metric),
-        alternative=f"Forest plot. {forests.described(rows, metric)}",
-        table=table(title, [*listed, *forests.tabled(pooled, "Cluster", metric)]),
-        chart=forests.forest(rows, metric),
+        shows=f"Forest plot. {forests.described(chart, metric)}",
         simulated=result.simulated,
     )
 
@@ -51,83 +49,72 @@ def cluster_rows(result: DevelopmentResult, keys: Iterable[str]) -> list[dict[st
 
 
 def _share(title: str, values: Iterable[float]) -> Axis:
-    return Axis.fitting(title, [0, *values], format="~%", within=(0, 1))
+    return Axis.fitting(title, [0, *values], format="~%", within=(0, 1), digits=3)
 
 
 def _predictions(result: DevelopmentResult, found: Instability) -> Figure:
-    title, patients = "Instability of predictions", found.patients
+    patients = found.patients
     spans = _dots(Point(each.risk, each.risk, each.low, each.high) for each in patients)
-    rows = (
-        {"Risk": f"{each.risk:.3f}", "Middle 95%": f"{each.low:.3f} to {each.high:.3f}"} for each in patients
-    )
-    return Figure(
-        key="instability-predictions",
-        title=title,
-        reading=f"Each line is one of {len(patients)} patients, evenly spaced in order of risk, and spans "
-        "the middle 95% of the risks that the bootstrap models give them.",
-        alternative=f"The widest span for a patient is {max(each.high - each.low for each in patients):.1%}.",
-        table=table(title, rows),
-        chart=Plot(
+    return charted(
+        "instability-predictions",
+        "Instability of predictions",
+        Plot(
             (Series("", DIAGONAL, GUIDE), replace(spans, look=CROWD)),
             _risk_axis(found),
             _share("Risks from the bootstrap models", (each.high for each in patients)),
         ),
+        reading=f"Each line is one of {len(patients)} patients, evenly spaced in order of risk, and spans "
+        "the middle 95% of the risks that the bootstrap models give them.",
+        shows=f"The widest span for a patient is {max(each.high - each.low for each in patients):.1%}.",
         simulated=result.simulated,
     )
 
 
 def _changes(result: DevelopmentResult, found: Instability) -> Figure:
-    title, label, patients = "Mean absolute change in risk", "Mean absolute change", found.patients
-    dots = _dots(Point(each.risk, each.mape) for each in patients)
-    return Figure(
-        key="instability-mape",
-        title=title,
+    dots = _dots(Point(each.risk, each.mape) for each in found.patients)
+    changes = _share("Mean absolute change", (each.mape for each in found.patients))
+    return charted(
+        "instability-mape",
+        "Mean absolute change in risk",
+        Plot((dots,), _risk_axis(found), replace(changes, digits=4)),
         reading="Each point is one patient. Lower is more stable.",
-        alternative=f"Over all patients, the mean absolute change in risk is {found.mape:.2%}.",
-        table=table(title, ({"Risk": f"{each.risk:.3f}", label: f"{each.mape:.4f}"} for each in patients)),
-        chart=Plot((dots,), _risk_axis(found), _share(label, (each.mape for each in patients))),
+        shows=f"Over all patients, the mean absolute change in risk is {found.mape:.2%}.",
         simulated=result.simulated,
     )
 
 
 def _classes(result: DevelopmentResult, found: Instability) -> Figure:
-    title, label = "Instability of classification", "Models that change the class"
     cut = Series("Threshold", (Point(result.threshold, 0), Point(result.threshold, 1)), GUIDE)
     dots = _dots(Point(each.risk, each.reclassified) for each in found.patients)
-    rows = ({"Risk": f"{each.risk:.3f}", label: f"{each.reclassified:.0%}"} for each in found.patients)
-    return Figure(
-        key="instability-classes",
-        title=title,
+    return charted(
+        "instability-classes",
+        "Instability of classification",
+        Plot((cut, dots), _risk_axis(found), _share("Models that change the class", [1])),
         reading="Each point is one patient. A narrow peak at the threshold means that few decisions are in "
         "doubt.",
-        alternative=f"On average, {found.reclassified:.1%} of patients change class.",
-        table=table(title, rows),
-        chart=Plot((cut, dots), _risk_axis(found), _share(label, [1])),
+        shows=f"On average, {found.reclassified:.1%} of patients change class.",
         simulated=result.simulated,
     )
 
 
 def _calibration(result: DevelopmentResult, found: Instability) -> Figure:
-    title = "Instability of calibration"
     refits = [
-        Series("Bootstrap models", tuple(Point(*at) for at in curve), CROWD)
+        Series("Bootstrap models", tuple(Point(*at) for at in curve), CROWD, overlay=True)
         for curve in found.bootstrap_calibration
     ]
     own = Series("Developed model", tuple(Point(*at) for at in found.calibration), LOOKS[1]._replace(dash=()))
     extent = [value for each in (*refits, own) for point in each.points for value in (point.x, point.y or 0)]
-    rows = ({"Mean predicted risk": f"{x:.3f}", "Observed share": f"{y:.3f}"} for x, y in found.calibration)
-    return Figure(
-        key="instability-calibration",
-        title=title,
-        reading="Each thin line is a bootstrap model, scored on the original patients. A wide fan means "
-        "unstable calibration.",
-        alternative=f"Calibration curves of the developed model and of {len(refits)} bootstrap models.",
-        table=table(title, rows),
-        chart=Plot(
+    return charted(
+        "instability-calibration",
+        "Instability of calibration",
+        Plot(
             (Series("", DIAGONAL, GUIDE), *refits, own),
             _share("Predicted risk", extent),
             _share("Observed share", extent),
         ),
+        reading="Each thin line is a bootstrap model, scored on the original patients. A wide fan means "
+        "unstable calibration.",
+        shows=f"Calibration curves of the developed model and of {len(refits)} bootstrap models.",
         simulated=result.simulated,
     )
 

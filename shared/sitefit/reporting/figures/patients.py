@@ -1,8 +1,8 @@
 """Who was analysed: the flow of patients, the cohort table and feasibility."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 
+from sitefit.domain.feature import match_key
 from sitefit.protocol.rounding import HIDDEN, LARGEST_HIDDEN, Count
 from sitefit.reporting.cells import (
     NOT_GIVEN,
@@ -12,7 +12,7 @@ from sitefit.reporting.cells import (
     table,
 )
 from sitefit.reporting.charts.flow import FlowDiagram
-from sitefit.reporting.document import Figure, Table, Withheld
+from sitefit.reporting.document import Figure, Naming, Table, Withheld
 from sitefit.reporting.view import View
 from sitefit.results.schema import Characteristic, Flow, Patients
 
@@ -21,10 +21,11 @@ _CHARACTERISTICS_IN_A_TABLE = 3
 _QUARTILES = "Median (quartiles) for a number, and counts for the rest."
 
 
-def flow(view: View) -> Figure | Table | None:
-    flows = [each for each in view.results.flow if view.site in (None, each.site)]
+def flow(view: View) -> Iterator[Figure | Table]:
+    """A diagram of the totals, and each site's counts."""
+    flows = view.here(view.results.flow)
     if not flows:
-        return None
+        return
     events, others = [each.events for each in flows], [each.non_events for each in flows]
     excluded = [count for each in flows for count in each.excluded.values()]
     lost = [each.lost for each in flows if each.lost is not None]
@@ -42,29 +43,26 @@ def flow(view: View) -> Figure | Table | None:
         competing=(_total(competing), "had a competing event") if lost else None,
     )
     as_visits = view.has_visits and not view.results.periods
-    figure = view.figure(
-        "flow",
-        f"Flow of patients{view.place}",
-        chart,
-        (
-            site_cell(each.site)
-            | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
-            | ({"Of those, competing": counted(each.competing), "Lost": counted(each.lost)} if lost else {})
-            | {f"Left out: {reason}": counted(each.excluded.get(reason)) for reason in reasons}
-            | patients_behind(
-                each.patients or (Patients(each.events, each.non_events) if as_visits else None)
-            )
-            for each in flows
-        ),
-        reading="Counts are of rows."
-        + (
-            ""
-            if view.is_local
-            else " Sites round each to the nearest 5, and a total that holds a hidden count is a range."
-        ),
-        shows=f"Flow diagram: {chart.analysed[0]} analysed, {_total(events)} of them with the outcome.",
+    note = "Counts are of rows." + " Sites round each to the nearest 5." * (not view.is_local)
+    if not view.tabular:
+        yield view.figure(
+            "flow",
+            f"Flow of patients{view.place}",
+            chart,
+            reading=note + " A total that holds a hidden count is a range." * (not view.is_local),
+            shows=f"Flow diagram: {chart.analysed[0]} analysed, {_total(events)} of them with the outcome.",
+        )
+    rows = (
+        site_cell(each.site)
+        | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
+        | ({"Of those, competing": counted(each.competing), "Lost": counted(each.lost)} if lost else {})
+        | {f"Left out: {reason}": counted(each.excluded.get(reason)) for reason in reasons}
+        | patients_behind(each.patients or (Patients(each.events, each.non_events) if as_visits else None))
+        for each in flows
     )
-    return figure.table if view.tabular else replace(figure, printed_with_table=True)
+    yield table(
+        f"Flow of patients{view.place}" if view.tabular else "Who was analysed, and who was left out", rows
+    )
 
 
 def is_described(view: View) -> bool:
@@ -74,26 +72,33 @@ def is_described(view: View) -> bool:
 
 def cohort_tables(view: View) -> Iterator[Table | str]:
     """The first has a column for all patients, and one for each of a few sites. More follow as rows."""
-    rows = [each for each in view.results.cohort_table if view.site in (None, each.site)]
+    rows = view.results.cohort_table
+    sites = list(dict.fromkeys(each.site for each in rows))
+    if view.site:
+        if is_described(view) and view.site in sites:
+            overall = {"Overall": sites} if len(sites) > 1 else {}
+            yield _cohort_table(view, rows, {f"At {view.site}": [view.site], **overall})
+        return
     if not is_described(view):
         yield _missing_values(rows)
         return
-    sites = list(dict.fromkeys(each.site for each in rows))
-    columns = (
-        {f"At {site}" if site else "Value": [site] for site in sites}
+    columns: dict[str, list[str | None]] = (
+        {Naming.of(f"At {site}", site) if site else "Value": [site] for site in sites}
         if len(sites) <= _SITES_IN_A_TABLE
         else {}
     )
     yield _cohort_table(view, rows, ({"Overall": sites} if len(sites) > 1 else {}) | columns)
     if columns:
         return
-    names = list(dict.fromkeys(each.name for each in rows))
+    names = list(dict.fromkeys(map(_label, rows)))
     for start in range(0, len(names), _CHARACTERISTICS_IN_A_TABLE):
         some = names[start : start + _CHARACTERISTICS_IN_A_TABLE]
         lines: dict[str | None, dict[str, str]] = {}
         for each in rows:
-            if each.name in some:
-                lines.setdefault(each.site, {"At site": str(each.site)}).update(_summary(each))
+            if _label(each) in some:
+                lines.setdefault(each.site, {"At site": Naming.of(str(each.site), each.site)}).update(
+                    _summary(each)
+                )
         yield table(f"The patients: {', '.join(some)}", lines.values(), _QUARTILES)
 
 
@@ -168,6 +173,46 @@ def _missing_values(rows: Sequence[Characteristic]) -> Table | str:
     )
 
 
+def missing_inputs(view: View) -> Iterator[Table | str]:
+    """What the chosen site lacks of each input, beside the other sites."""
+    if not view.site or not view.of_model(view.results.results):
+        return
+    own = view.here(view.results.cohort_table)
+    if not own:
+        yield f"{view.site} released no counts of missing values."
+        return
+    at_fault = {match_key(name) for each in view.verdicts for name in each.missing_inputs}
+    elsewhere: dict[str, list[Characteristic]] = {}
+    for each in view.results.cohort_table:
+        if each.site != view.site:
+            elsewhere.setdefault(each.name, []).append(each)
+
+    def span(others: Sequence[Characteristic]) -> str:
+        ranked = sorted(others, key=lambda each: each.missing_percent or 0)
+        ends = (
+            _missing(each) if each.missing_percent else "7 patients or fewer"
+            for each in (*ranked[:1], *ranked[-1:])
+        )
+        return " to ".join(dict.fromkeys(ends)) or "–"
+
+    lacked = sorted(
+        (each for each in own if each.missing_percent), key=lambda each: -(each.missing_percent or 0)
+    )
+    rows = (
+        {"Input": _label(each), "Missing": counted(each.missing), "Share": _missing(each)}
+        | {"At the other sites": span(elsewhere.get(each.name, ()))}
+        | {"For this model": "Too many for a fair test" if match_key(each.name) in at_fault else "–"}
+        for each in lacked
+    )
+    yield table(
+        f"The study's inputs that are missing{view.place}",
+        rows,
+        "The model was run on these patients all the same.",
+    )
+    if len(own) > len(lacked):
+        yield f"No {'other ' * bool(lacked)}input is missing for more than 7 patients{view.place}."
+
+
 def feasibility(view: View) -> Table:
     def most_missing(shares: dict[str, float | None]) -> str:
         known = sorted(((share, name) for name, share in shares.items() if share), reverse=True)
@@ -177,9 +222,9 @@ def feasibility(view: View) -> Table:
         site_cell(each.site)
         | {"With the outcome": counted(each.events), "Without it": counted(each.non_events)}
         | {"Most often missing": most_missing(each.missing_percent), "What to expect": each.sentence}
-        for each in view.results.feasibility
+        for each in view.here(view.results.feasibility)
     )
-    return table("Is each site large enough?", rows)
+    return table(f"Is {view.site or 'each site'} large enough?", rows)
 
 
 def _total(counts: Sequence[Count]) -> str:

@@ -6,205 +6,178 @@ from dataclasses import replace
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS
-from sitefit.reporting.cells import NO_ESTIMATE, NOT_GIVEN, cells, figure_of, site_cell, value_of
-from sitefit.reporting.charts.forest import MOST_LABELLED, Row, single
+from sitefit.reporting.cells import NO_ESTIMATE, UNDER_FLOOR, figure_of, site_cell
+from sitefit.reporting.charts.forest import MOST_LABELLED, Row
 from sitefit.reporting.charts.grid import Cell, Grid
 from sitefit.reporting.charts.legend import METHOD_LOOKS
-from sitefit.reporting.document import Figure
+from sitefit.reporting.document import Figure, Naming
 from sitefit.reporting.figures import forests
 from sitefit.reporting.view import View
 from sitefit.results.schema import Performance
 
 MOST_COMPARED = 8
 
-_SMALL = " Small sites are under the floor for a figure of their own, and send only rounded totals."
-
-ByPlace = dict[str, dict[MethodKey, Estimate]]
-Lines = Sequence[tuple[str, Mapping[MethodKey, Estimate]]]
+# A row's label, the cells that name it in a table, and its estimate under each method.
+Line = tuple[str, Mapping[str, str], Mapping[MethodKey, Estimate]]
 
 
 def site_forest(view: View, key: str) -> Figure | None:
-    results, metric = view.of_method(view.results.results), METRICS[key]
+    """Every site, with the chosen one marked."""
+    whole, metric = view.everywhere, METRICS[key]
+    results = whole.of_method(view.results.results)
     if view.is_local or not results:
         return None
+
+    def row(each: Performance) -> Row:
+        about = site_cell(each.site, developed=each in apart) | view.sizes(each)
+        return forests.row(str(each.site), _estimate(each, key), about, chosen=each.site == view.site)
+
     # A model trained from scratch owes nothing to where the original was developed, so every site is pooled.
     apart = [each for each in results if each.development_site and not METHODS[view.method].from_scratch]
     small = [each for each in results if each.is_under_floor and each not in apart]
-    external = {
-        str(each.site): _estimate(each, key) for each in results if not (each.is_under_floor or each in apart)
-    }
-    together = _small_sites(view, small, key)
-    pooled = forests.summary(view.pooled(view.method).get(key), metric, "site")
-    rows = [*forests.members(external, metric, "site"), *together, *pooled]
+    rows = forests.members(
+        [row(each) for each in results if not (each.is_under_floor or each in apart)], "site"
+    )
+    if small:
+        name, together = view.small_sites(small)
+        sites = [each.site for each in small]
+        about = {"Site": Naming.of(name, *sites)}
+        rows.append(forests.row(name, together.get(key, NO_ESTIMATE), about, chosen=view.site in sites))
+    rows += forests.summary(view.pooled(view.method).get(key), "site")
     if apart:
         rows.append(Row("Developed here, so not pooled", role="heading"))
-        at_home = {str(each.site): _estimate(each, key) for each in apart}
-        rows += forests.members(at_home, metric, "development site", apart=True)
-    listed = [
-        site_cell(each.site, developed=each in apart) | view.sizes(each) | cells(each.metrics, [key])
-        for each in results
-    ]
-    return view.figure(
+        rows += forests.members([replace(row(each), role="apart") for each in apart], "development site")
+    chart = forests.forest(rows, metric)
+    return whole.figure(
         f"forest-{key}",
-        f"{metric.label} at each site: {view.subject}",
-        forests.forest(rows, metric),
-        [*listed, *forests.tabled([*together, *pooled], "Site", metric)],
-        reading=forests.reading(rows, metric) + _SMALL * bool(small),
-        shows=f"Forest plot. {forests.described(rows, metric)}",
+        f"{metric.label} at each site{_marked(view)}: {whole.subject}",
+        chart,
+        reading=forests.reading(rows, metric) + f" {UNDER_FLOOR}" * bool(small),
+        shows=f"Forest plot. {forests.described(chart, metric)}",
+        metric=key,
     )
-
-
-def _small_sites(view: View, small: Sequence[Performance], key: str) -> list[Row]:
-    if not small:
-        return []
-    name, together = view.small_sites(small)
-    return [forests.row(name, together.get(key, NO_ESTIMATE), METRICS[key])]
 
 
 def method_comparison(view: View, key: str) -> Figure | None:
     """A few sites each have a row. More are drawn as a crowd under each method."""
-    results = view.of_model(view.results.results)
     if len(view.methods) < 2:
         return None
-    sites: ByPlace = {}
-    for each in results:
-        label = f"{each.site} †" if each.development_site else each.site or ""
-        sites.setdefault(label, {})[each.method] = _estimate(each, key)
-    pooled = {method: view.pooled(method).get(key, NO_ESTIMATE) for method in view.methods}
-    summary: ByPlace = {"Pooled": pooled} if any(each.value is not None for each in pooled.values()) else {}
-    title, listed = (
-        f"{METRICS[key].label} under each method: {view.model}",
-        [*sites.items(), *summary.items()],
-    )
-    if len(sites) > MOST_COMPARED and not view.site:
-        rows = list(_crowds(view, key))
-        return _by_method(view, f"methods-{key}", title, key, rows, listed, " Each thin line is a site.")
-    shown = [item for item in sites.items() if view.site in (None, item[0].removesuffix(" †"))]
-    dagger = " † Developed here." if any(name.endswith(" †") for name, _ in shown) else ""
-    rows = list(_method_rows([*shown, *summary.items()]))
-    return _by_method(view, f"methods-{key}", title, key, rows, listed, dagger)
+    sites: dict[str | None, list[Performance]] = {}
+    for each in view.of_model(view.results.results):
+        sites.setdefault(each.site, []).append(each)
+    lines: list[Line] = [
+        (
+            (site or "") + " †" * own[0].development_site,
+            site_cell(site, developed=own[0].development_site),
+            {each.method: _estimate(each, key) for each in own},
+        )
+        for site, own in sites.items()
+    ]
+    pooled = {each.method: each.metrics.get(key, NO_ESTIMATE) for each in view.of_model(view.results.pooled)}
+    if len(sites) > 1 and any(each.value is not None for each in pooled.values()):
+        lines.append(("Pooled", {}, pooled))
+    title = f"{METRICS[key].label} under each method: {view.model}{view.place}"
+    return _by_method(view, f"methods-{key}", title, key, lines)
 
 
 def source_mean_comparison(view: View, key: str) -> Figure | None:
     """Figure 2 of Yang et al.: at each site, each method's mean over the models from other sites."""
-    sites: ByPlace = {}
-    for each in view.results.source_means:
+    sites: dict[str | None, dict[MethodKey, Estimate]] = {}
+    for each in view.here(view.results.source_means):
         if key in each.metrics:
-            sites.setdefault(each.site or "", {})[each.method] = each.metrics[key]
-    shown = [item for item in sites.items() if view.site in (None, item[0])][:MOST_COMPARED]
-    if not shown:
+            sites.setdefault(each.site, {})[each.method] = each.metrics[key]
+    if not sites:
         return None
-    title = f"{METRICS[key].label} under each method: the mean over source models"
-    note = f" {len(shown)} of {len(sites)} sites are drawn." if len(shown) < len(sites) else ""
-    figure = _by_method(
-        view, f"source-means-{key}", title, key, list(_method_rows(shown)), list(sites.items()), note
-    )
-    return replace(figure, reading=f"Lines run from the models' lowest 95% limit to their highest.{note}")
+    title = f"{METRICS[key].label} under each method{view.place}: the mean over source models"
+    lines = [(site or "", site_cell(site), estimates) for site, estimates in sites.items()]
+    reading = "Lines run from the models' lowest 95% limit to their highest."
+    return _by_method(view, f"source-means-{key}", title, key, lines, reading)
 
 
 def model_matrix(view: View) -> Figure | None:
     if len(view.models) < 2 or view.is_local:
         return None
     metric, sites = METRICS[view.metric], list(filter(None, view.sites))
-    found = {(each.site, each.model): each for each in view.results.results if each.method == view.method}
-    lines = [(site, [found.get((site, model)) for model in view.models]) for site in sites]
-    grid = [(site, tuple(_cell(each, view.metric) for each in line)) for site, line in lines]
-    pooled = [view.pooled(view.method, model).get(view.metric, NO_ESTIMATE) for model in view.models]
-    if len(grid) < MOST_LABELLED:
-        grid.append(("Pooled", tuple(_shaded(each, view.metric) for each in pooled)))
-    else:
-        grid.sort(key=lambda line: -sum(cell.shade or 0 for cell in line[1]))
-    rows = [
-        {"At site": site}
-        | {model: _listed(each, view.metric) for model, each in zip(view.models, line, strict=True)}
-        for site, line in lines
-    ]
-    totals = {
-        model: figure_of(each, metric.decimals) for model, each in zip(view.models, pooled, strict=True)
+    found = {
+        (each.site, each.model): Cell(_estimate(each, view.metric), each.development_site)
+        for each in view.results.results
+        if each.method == view.method
     }
-    return view.figure(
+    grid: list[tuple[str, tuple[Cell, ...]]] = [
+        (Naming.of(site, site), tuple(found.get((site, model), Cell(None)) for model in view.models))
+        for site in sites
+    ]
+    if len(grid) > MOST_LABELLED:
+        values = {site: [each.estimate.value for each in line if each.estimate] for site, line in grid}
+        grid.sort(key=lambda line: -sum(map(metric.merit, filter(None, values[line[0]]))))
+    pooled = {model: view.pooled(view.method, model).get(view.metric, NO_ESTIMATE) for model in view.models}
+    return view.everywhere.figure(
         "matrix",
-        f"{metric.label} of each model at each site, {METHODS[view.method].label.lower()}",
-        Grid(tuple(view.models), tuple(grid)),
-        [*rows, {"At site": "Pooled"} | totals],
+        f"{metric.label} of each model at each site, {METHODS[view.method].label.lower()}{_marked(view)}",
+        Grid(metric, tuple(view.models), (*grid, ("Pooled", tuple(map(Cell, pooled.values())))), view.site),
         reading=(
             "Each row is a site and each column a model. Darker is better, a dashed outline marks where a "
             "model was developed, and a white cell has no estimate."
         ),
         shows=f"Grid of {len(view.models)} models by {len(sites)} sites. Pooled {metric.label}: "
-        + "; ".join(f"{model} {words}" for model, words in totals.items()),
+        + "; ".join(f"{model} {figure_of(each, metric.decimals)}" for model, each in pooled.items()),
+        metric=view.metric,
     )
+
+
+def _marked(view: View) -> str:
+    return f", with {view.site} marked" if view.site else ""
 
 
 def _by_method(
-    view: View,
-    name: str,
-    title: str,
-    key: str,
-    rows: Sequence[Row],
-    listed: Lines,
-    note: str,
+    view: View, name: str, title: str, key: str, lines: Sequence[Line], reading: str = ""
 ) -> Figure:
-    metric = METRICS[key]
-    methods = [method for method in METHODS if any(method in each for _, each in listed)]
-    legend = tuple((METHODS[method].label, METHOD_LOOKS[method]) for method in methods)
+    metric, note = METRICS[key], ""
+    methods = [method for method in METHODS if any(method in each for *_, each in lines)]
+    if len(lines) == 1:
+        rows = [Row(METHODS[each].label, ((lines[0][2][each], METHOD_LOOKS[each]),)) for each in methods]
+        chart = forests.forest(rows, metric, "Method", figures=False)
+    elif sum(bool(about) for _, about, _ in lines) > MOST_COMPARED:
+        chart = forests.forest(list(_crowds(lines, methods)), metric, figures=False)
+        note = " Each thin line is a site."
+    else:
+        rows = [
+            Row(
+                label,
+                tuple((estimates.get(each, NO_ESTIMATE), METHOD_LOOKS[each]) for each in methods),
+                about=tuple(about.items()),
+            )
+            for label, about, estimates in lines
+        ]
+        legend = tuple((METHODS[each].label, METHOD_LOOKS[each]) for each in methods)
+        chart = forests.forest(rows, metric, legend=legend, figures=False)
+        note = " † Developed here." * any(label.endswith(" †") for label, *_ in lines)
     return view.figure(
         name,
         title,
-        forests.forest(rows, metric, legend if len(rows[0].estimates) > 1 else ()),
-        (
-            site_cell(place)
-            | {METHODS[method].label: figure_of(each.get(method), metric.decimals) for method in methods}
-            for place, each in listed
-        ),
-        reading=forests.reading(rows, metric) + note,
-        shows=f"Dot plot of {len(methods)} methods. {forests.described(rows, metric)}",
+        chart,
+        reading=(reading or forests.reading(chart.rows, metric)) + note,
+        shows=f"Dot plot of {len(methods)} methods. {forests.described(chart, metric)}",
+        metric=key,
     )
 
 
-def _crowds(view: View, key: str) -> Iterator[Row]:
-    for method, name in view.methods.items():
-        estimates = [
-            _estimate(each, key) for each in view.of_model(view.results.results) if each.method == method
-        ]
-        fixed = any(each.by_construction for each in estimates)
+def _crowds(lines: Sequence[Line], methods: Sequence[MethodKey]) -> Iterator[Row]:
+    for method in methods:
+        name, own = METHODS[method].label, [each for each in lines if method in each[2]]
+        fixed = any(estimates[method].by_construction for *_, estimates in own)
         yield Row(f"{name} (fixed by the method)" if fixed else name, role="heading")
-        yield from forests.crowd(estimates)
-        pooled = view.pooled(method).get(key, NO_ESTIMATE)
-        if pooled.value is not None:
-            yield Row("Pooled", single(pooled), role="pooled")
-
-
-def _method_rows(sites: Lines) -> Iterator[Row]:
-    methods = [method for method in METHODS if any(method in each for _, each in sites)]
-    for place, estimates in sites:
-        lanes = tuple((estimates.get(method, NO_ESTIMATE), METHOD_LOOKS[method]) for method in methods)
-        if len(sites) > 1:
-            yield Row(place, lanes)
-        else:
-            yield from (
-                Row(METHODS[method].label, (lane,)) for method, lane in zip(methods, lanes, strict=True)
-            )
+        yield from forests.crowd(
+            [
+                forests.row(label, found[method], {**about, "Method": name})
+                for label, about, found in own
+                if about
+            ]
+        )
+        for label, about, found in own:
+            if not about and found[method].value is not None:
+                yield replace(forests.row(label, found[method], {"Method": name}), role="pooled")
 
 
 def _estimate(result: Performance, key: str) -> Estimate:
     return result.metrics.get(key, NO_ESTIMATE)
-
-
-def _listed(result: Performance | None, key: str) -> str:
-    return figure_of(_estimate(result, key), METRICS[key].decimals) if result else "not run"
-
-
-def _cell(result: Performance | None, key: str) -> Cell:
-    if result is None:
-        return Cell("not run")
-    return _shaded(_estimate(result, key), key)._replace(apart=result.development_site)
-
-
-def _shaded(estimate: Estimate, key: str) -> Cell:
-    if estimate.value is None:
-        return Cell(NOT_GIVEN if estimate.low is None else "a range")
-    text = value_of(estimate, METRICS[key].decimals)
-    if estimate.by_construction:
-        return Cell(f"{text}*")
-    return Cell(text, METRICS[key].merit(estimate.value))

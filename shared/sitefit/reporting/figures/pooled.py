@@ -67,7 +67,7 @@ def with_inputs(view: View) -> Table:
 
 def between_models(view: View) -> Iterator[Table]:
     """The leading model beside the others, and then any pairs that are left."""
-    pairs = [each for each in view.results.pooled_comparisons if each.model != each.against_model]
+    pairs = [each for each in view.here(view.results.pooled_comparisons) if each.model != each.against_model]
     if not pairs:
         return
     # Sites compare many models only with the plan's first, which then takes the leader's place.
@@ -88,7 +88,11 @@ def between_models(view: View) -> Iterator[Table]:
 def between_models_with_inputs(view: View) -> Table:
     return _differences(
         "Models compared without the sites that lack their inputs",
-        (each for each in view.results.pooled_comparisons_with_inputs if each.method == view.method),
+        (
+            each
+            for each in view.here(view.results.pooled_comparisons_with_inputs)
+            if each.method == view.method
+        ),
     )
 
 
@@ -125,7 +129,7 @@ def subgroups(view: View) -> Table:
         | {"Group": f"{each.grouping}: {each.level}"}
         | cells(each.metrics, each.metrics)
         | {"Sites": _sites(each.metrics.values())}
-        for each in view.of_method(() if view.site else view.results.pooled_subgroups)
+        for each in view.of_method(view.results.pooled_subgroups)
         if any(map(is_given, each.metrics.values()))
     )
     note = "A group rests only on the sites that released it, so may not average to the overall figure."

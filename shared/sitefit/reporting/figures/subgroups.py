@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sitefit.domain.estimate import Estimate
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import NO_ESTIMATE, cells, changes, table
 from sitefit.reporting.charts.forest import MOST_LABELLED, Row
@@ -15,23 +14,25 @@ from sitefit.results.schema import Subgroup
 _GAPS = metric_keys("fairness")
 
 
-def by_group(view: View) -> Iterator[Figure | Table]:
+def by_group(view: View) -> Iterator[Figure | Table | str]:
     groups, metric = _chosen(view), METRICS[view.metric]
-    keys = dict.fromkeys([view.metric, *metric_keys("headline")])
+    if not groups and any(each.model == view.model for each in view.results.subgroups):
+        yield f"No subgroups were released for {view.subject}."
     for number, grouping in enumerate(dict.fromkeys(each.grouping for each in groups), 1):
         within = [each for each in groups if each.grouping == grouping]
-        listed = [_named(view, each) | view.sizes(each) | cells(each.metrics, keys) for each in within]
         if view.tabular:
+            listed = (_listed(view, each) for each in within)
             yield table(f"Subgroups by {grouping}: {view.subject}", listed, _remarks(view, within))
             continue
-        rows = list(_rows(view, within))
+        noun = "Site" if len({each.site for each in within}) > 1 else "Group"
+        chart = forests.forest(list(_rows(view, within)), metric, noun)
         figure = view.figure(
             f"subgroups-{number}",
-            f"{metric.label} by {grouping}{view.place}: {view.subject}",
-            forests.forest(rows, metric),
-            listed,
-            reading=forests.reading(rows, metric) + _remarks(view, within),
-            shows=f"Forest plot by {grouping}. {forests.described(rows, metric)}",
+            f"{metric.label} by {grouping}: {view.subject}",
+            chart,
+            reading=forests.reading(chart.rows, metric) + _remarks(view, within),
+            shows=f"Forest plot by {grouping}. {forests.described(chart, metric)}",
+            metric=view.metric,
         )
         yield replace(figure, printed_with_table=True)
 
@@ -44,7 +45,7 @@ def gaps(view: View) -> Iterator[Table]:
             view.method_cell(each.method)
             | {"Group": f"{each.grouping}: {each.level} minus {each.reference}"}
             | changes(each.gaps, _GAPS, 2)
-            for each in view.of_method(() if view.site else view.results.pooled_gaps)
+            for each in view.of_method(view.results.pooled_gaps)
         ),
     )
     if view.tabular or not pooled:
@@ -55,6 +56,11 @@ def gaps(view: View) -> Iterator[Table]:
 
 def _named(view: View, group: Subgroup) -> dict[str, str]:
     return view.label(group) | {"Group": f"{group.grouping}: {group.label}"}
+
+
+def _listed(view: View, group: Subgroup) -> dict[str, str]:
+    keys = dict.fromkeys([view.metric, *metric_keys("headline")])
+    return _named(view, group) | view.sizes(group) | cells(group.metrics, keys)
 
 
 def _remarks(view: View, groups: Sequence[Subgroup]) -> str:
@@ -70,22 +76,17 @@ def _remarks(view: View, groups: Sequence[Subgroup]) -> str:
 
 
 def _chosen(view: View) -> list[Subgroup]:
-    return view.here(view.of_method(view.results.subgroups))
+    return view.of_method(view.results.subgroups)
 
 
 def _rows(view: View, groups: Sequence[Subgroup]) -> Iterator[Row]:
-    metric, sites = METRICS[view.metric], len({each.site for each in groups})
-    by_level: dict[str, dict[str, Estimate]] = {}
+    is_one_site = len({each.site for each in groups}) == 1
+    by_level: dict[str, list[Row]] = {}
     for each in groups:
-        by_level.setdefault(each.label, {})[
-            f"{each.site} †" if each.development_site else each.site or ""
-        ] = each.metrics.get(view.metric, NO_ESTIMATE)
-    for level, estimates in by_level.items():
-        if sites == 1:
-            yield forests.row(level, next(iter(estimates.values())), metric)
-            continue
-        yield Row(level, role="heading")
-        if len(groups) > MOST_LABELLED:
-            yield from forests.crowd(estimates.values())
-        else:
-            yield from (forests.row(site, estimate, metric) for site, estimate in estimates.items())
+        label = each.label if is_one_site else f"{each.site}{' †' * each.development_site}"
+        row = forests.row(label, each.metrics.get(view.metric, NO_ESTIMATE), _listed(view, each))
+        by_level.setdefault(each.label, []).append(row)
+    for level, rows in by_level.items():
+        if not is_one_site:
+            yield Row(level, role="heading")
+        yield from forests.crowd(rows) if len(groups) > MOST_LABELLED else rows

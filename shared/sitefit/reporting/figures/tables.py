@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import METHODS
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import (
-    VERDICTS,
+    NO_ESTIMATE,
+    badge,
     cells,
     changes,
     contrast,
@@ -16,8 +18,9 @@ from sitefit.reporting.cells import (
     site_cell,
     table,
     table_of_differences,
+    value_of,
 )
-from sitefit.reporting.document import Table
+from sitefit.reporting.document import Naming, Table
 from sitefit.reporting.view import View
 from sitefit.results.schema import Performance, PooledPerformance
 from sitefit.results.sentences import VARIANTS
@@ -31,12 +34,53 @@ _CASE_MIX = [key for key, metric in METRICS.items() if metric.basis == "case_mix
 
 def verdicts(view: View) -> Table:
     rows = (
-        site_cell(each.site)
-        | {"Verdict": VERDICTS[each.recommendation][0], "Why": _as_sentence(each.reason or each.sentence)}
-        for each in view.results.verdicts
-        if each.model == view.model
+        site_cell(each.site) | {"Verdict": badge(each), "Why": _as_sentence(each.reason or each.sentence)}
+        for each in view.verdicts
     )
     return table(f"The least that must change: {view.model}", rows)
+
+
+def verdicts_by_model(view: View) -> Table:
+    if len(view.models) < 2 or view.is_local or view.site:
+        return table("", ())
+    rows: dict[str | None, dict[str, str]] = {}
+    for each in view.results.verdicts:
+        rows.setdefault(each.site, site_cell(each.site) | dict.fromkeys(view.models, "–"))[each.model] = (
+            badge(each)
+        )
+    return table("Each site's verdict on each model", rows.values())
+
+
+def place(view: View) -> Table:
+    """The chosen site's figures beside those of the other external sites."""
+    own = view.of_method(view.results.results) if view.site else []
+    others = [
+        each
+        for each in view.everywhere.of_method(view.results.results)
+        if each.site != view.site and not each.development_site
+    ]
+
+    def row(result: Performance, key: str) -> dict[str, str]:
+        metric, here = METRICS[key], result.metrics[key]
+        known = [found for each in others if _is_measured(found := each.metrics.get(key, NO_ESTIMATE))]
+        known.sort(key=lambda each: each.value or 0)
+        ends = (value_of(each, metric.decimals) for each in (*known[:1], *known[-1:]))
+        is_placed = known and _is_measured(here) and not result.development_site
+        return {
+            "Metric": metric.label,
+            "Here": figure_of(here, metric.decimals),
+            "Place": _place(here.value or 0, [each.value or 0 for each in known]) if is_placed else "–",
+            "The other sites": " to ".join(dict.fromkeys(ends)) or "–",
+            "Pooled": figure_of(view.pooled(view.method).get(key), metric.decimals),
+        }
+
+    keys = (*metric_keys("pooled"), *metric_keys("timed"))
+    rows = (row(each, key) for each in own if others for key in keys if key in each.metrics)
+    note = (
+        "A place is no league table: intervals overlap, patients differ, and for O/E and the slope the best "
+        "value is 1."
+    )
+    return table(f"Beside the other sites: {view.subject}", rows, note)
 
 
 def performance(view: View) -> Iterator[Table]:
@@ -118,10 +162,12 @@ def by_episode(view: View) -> Table:
 def case_mix(view: View) -> Table:
     rows = (
         site_cell(each.site, developed=each.development_site) | cells(each.metrics, _CASE_MIX)
-        for each in view.here(view.of_model(view.results.results))
+        for each in view.of_model(view.results.results)
         if each.method == "as_is"
     )
-    return table(f"Case mix: {view.model}", rows, "Model-based AUROC is what right risks would give.")
+    return table(
+        f"Case mix: {view.model}{view.place}", rows, "Model-based AUROC is what right risks would give."
+    )
 
 
 def headline(view: View) -> Table:
@@ -145,7 +191,7 @@ def comparisons(view: View) -> Table:
         if each.differences
         and (view.model == each.model or (view.model == each.against_model and not view.tabular))
     )
-    return table_of_differences(f"Paired differences on the same patients: {view.model}", rows)
+    return table_of_differences(f"Paired differences on the same patients: {view.model}{view.place}", rows)
 
 
 def source_means(view: View) -> Table:
@@ -153,8 +199,7 @@ def source_means(view: View) -> Table:
         site_cell(each.site)
         | {"Method": METHODS[each.method].label, "Models": str(each.models)}
         | cells(each.metrics, each.metrics)
-        for each in view.results.source_means
-        if view.site in (None, each.site)
+        for each in view.here(view.results.source_means)
     )
     return table("Mean over source models, with the range of their intervals", rows)
 
@@ -166,7 +211,7 @@ def sensitivity_analyses(view: View) -> Iterator[Table]:
         shown = _every_method_if_local(shown)
         rows = [
             shown.label(each) | view.sizes(each) | cells(each.metrics, HEADLINE)
-            for each in shown.here(shown.of_method(analysis.results))
+            for each in shown.of_method(analysis.results)
         ]
         title = f"{VARIANTS[analysis.variant]} ({analysis.outcome}): {shown.subject}"
         yield table(title, [*rows, *_pooled_rows(shown, analysis.pooled)])
@@ -175,7 +220,7 @@ def sensitivity_analyses(view: View) -> Iterator[Table]:
 def notes(view: View) -> tuple[str, ...]:
     """Why figures are absent, and what else a reader must know. Sites with the same note share a line."""
     about: dict[str, dict[str, None]] = {}
-    for each in view.here(view.of_model(view.results.results)):
+    for each in view.of_model(view.results.results):
         absent = (each.metrics[key] for key in HEADLINE if key in each.metrics)
         reasons = [
             f"{METHODS[each.method].label}: {one.reason.rstrip('.')}."
@@ -185,21 +230,33 @@ def notes(view: View) -> tuple[str, ...]:
         own = [note.replace(f" at {each.site} ", " ") for note in each.notes]
         for note in (*reasons, *own):
             about.setdefault(note, {})[each.site or ""] = None
-    for flow in view.results.flow:
+    for flow in view.here(view.results.flow):
         for stamp in flow.stamps:
             about.setdefault(stamp, {})[flow.site or ""] = None
     return tuple(
-        f"{note} ({_at(view, list(sites))})" if any(sites) else note for note, sites in about.items()
+        Naming.of(f"{note} ({_at(view, list(sites))})", *sites) if any(sites) and not view.site else note
+        for note, sites in about.items()
     )
 
 
 def sample_sizes(view: View) -> tuple[str, ...]:
     """Whether each site has the events that precise estimates need."""
     advice: dict[str | None, str] = {}
-    for each in view.here(view.of_method(view.results.results)):
+    for each in view.of_method(view.results.results):
         if each.precision:
             advice.setdefault(each.site, each.precision)
-    return tuple(f"{site}: {words}" if site else words for site, words in advice.items())
+    return tuple(Naming.of(f"{site}: {words}", site) if site else words for site, words in advice.items())
+
+
+def _is_measured(estimate: Estimate) -> bool:
+    return estimate.value is not None and not estimate.by_construction
+
+
+def _place(value: float, others: Sequence[float]) -> str:
+    rank = 1 + sum(each > value for each in others)
+    ending = "th" if rank % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
+    words = "highest" if rank == 1 else "lowest" if value <= min(others) else f"{rank}{ending} highest"
+    return f"{'equal ' * (value in others)}{words} of {len(others) + 1}"
 
 
 def _every_method_if_local(view: View) -> View:
