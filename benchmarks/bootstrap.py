@@ -50,7 +50,7 @@ def main():
     # scikit-learn's default tolerance leaves its slopes this far from the optimum.
     np.testing.assert_allclose(fast.answer[0], slow.answer[0], atol=1e-5)
     np.testing.assert_allclose(fast.answer[1], slow.answer[1], atol=1e-3)
-    report("Bootstrap optimism, 500 resamples", fast.seconds, slow.seconds, faster=10)
+    report("Bootstrap optimism, 500 resamples", fast.seconds, slow.seconds, faster=20)
 
 
 if __name__ == "__main__":

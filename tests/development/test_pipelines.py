@@ -49,6 +49,26 @@ def test_each_resample_is_imputed_scaled_and_fitted_on_its_own_rows(ours, theirs
         assert fit.logits == pytest.approx(slow.decision_function(inputs), abs=2e-3)
 
 
+@pytest.mark.parametrize(("rare", "events"), [(0, 0), (600, 1), (3, 1)])
+@pytest.mark.parametrize("recipe", [{}, {"penalty": "ridge", "penalty_strength": 20}])
+def test_refits_near_the_original_end_where_any_refit_does(recipe, rare, events):
+    """A sample may lack a rare level, or its one event."""
+    cohort = cohort_of(patients(6000, gaps=0.2))
+    values, event = cohort.values.copy(), cohort.outcome.event
+    if rare:
+        values[:, 1] = 0
+        values[[*np.flatnonzero(event)[:events], *np.flatnonzero(~event)[: rare - events]], 1] = 1
+    pipeline = pipeline_for(replace(cohort, values=values), Recipe(**recipe))
+    near = pipeline.near(*pipeline.fit(np.ones((1, len(cohort))), [0]))
+    assert (near._nearby is None) == (rare == 3)
+    weights = np.array([resample_weights(cohort, seed) for seed in range(12)])
+    quick, plain = near.fit(weights, range(12)), pipeline.fit(weights, range(12))
+    assert any(fit.stabilised for fit in plain) == bool(rare and not recipe)
+    for one, other in zip(quick, plain, strict=True):
+        assert (one.stabilised, one.reduced) == (other.stabilised, other.reduced)
+        np.testing.assert_allclose(one.logits, other.logits, atol=5e-3)
+
+
 @settings(max_examples=25)
 @given(
     st.integers(0, 10**6), st.sampled_from([0.2, 1, 3]), st.sampled_from([0, 3]), st.sampled_from([0, 300])

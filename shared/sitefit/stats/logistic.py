@@ -16,9 +16,10 @@ _CONVERGED = 1e-9
 _FLAT = 1e-30  # information so slight that any intercept fits as well as another
 
 
-def expit(logit: Floats) -> Floats:
+def expit(logit: Floats, out: Floats | None = None) -> Floats:
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logit))
+        odds_against = np.exp(np.negative(logit, out=out), out=out)
+        return np.divide(1, np.add(odds_against, 1, out=out), out=out)
 
 
 def logit_of(risk: Floats) -> Floats:

@@ -39,7 +39,7 @@ class _BootstrapBatch:
 def bootstrap(
     repeater: Repeater, fitted: Fitted, apparent: Mapping[str, Estimate], resamples: int
 ) -> Validated:
-    pipeline = repeater.pipeline
+    pipeline = repeater.pipeline.near(fitted)
     original = OriginalPredictions(pipeline.cohort.outcome, expit(fitted.logits), fitted.logits >= fitted.cut)
     batches = repeater.run(partial(_resample, pipeline, original, repeater.seed), resamples)
     refits = count_refits([fate for batch in batches for fate in batch.fates])
@@ -86,7 +86,8 @@ def _resample(
         return _BootstrapBatch(fates, {}, None)
     logits: Floats = np.array([fit.logits for fit in used], dtype=np.float32)
     flagged, predicted = np.array([fit.logits >= fit.cut for fit in used]), expit(logits)
-    weights = weights[[isinstance(fit, Fitted) for fit in fits]]
+    if len(used) < len(fits):
+        weights = weights[[isinstance(fit, Fitted) for fit in fits]]
     own, test = bootstrap_and_test(pipeline.cohort.outcome, logits, predicted, flagged, weights)
     movement = original.compare(predicted, flagged, curves=numbers.start < PLOTTED_CURVES)
     optimisms = {key: np.subtract(own[key], test[key], dtype=float) for key in own}

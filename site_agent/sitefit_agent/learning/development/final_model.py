@@ -95,8 +95,8 @@ def with_ranges(cohort: Cohort) -> list[Feature]:
 def _range(cohort: Cohort, column: Floats) -> tuple[float, float] | None:
     """From the eighth lowest patient to the eighth highest, rounded outwards: no one's own extreme."""
     order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
-    ends = []
-    for rows in (order, order[::-1]):
+    ends, enough = [], 2 * PATIENTS_BEYOND_RANGE * np.bincount(cohort.patient).max()
+    for rows in (order[:enough], order[::-1][:enough]):
         firsts = np.sort(np.unique(cohort.patient[rows], return_index=True)[1])
         if len(firsts) < 2 * PATIENTS_BEYOND_RANGE:
             return None

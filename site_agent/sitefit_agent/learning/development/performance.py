@@ -10,7 +10,7 @@ import numpy as np
 
 from sitefit.domain.outcome import Outcome
 from sitefit.models.arrays import Floats
-from sitefit.stats.inputs import Flags
+from sitefit.stats.inputs import Flags, Indices
 from sitefit.stats.logistic import expit, fit_intercept, fit_line, separated
 
 Scores = dict[str, Floats]
@@ -18,6 +18,10 @@ Scores = dict[str, Floats]
 QUICK_STEPS = 6
 # Newton's error is the square of its last step: here about 1e-5.
 LAST_STEP = 3e-3
+# Halley's is about a tenth of the cube.
+LAST_CUBIC_STEP = 0.04
+# The bits that are zero in a double that was made from a single.
+_SPARE_BITS = (1 << 29) - 1
 
 
 def bootstrap_and_test(
@@ -27,45 +31,70 @@ def bootstrap_and_test(
     y, calls, weights = (
         each.astype(logits.dtype) for each in (outcome.event, flagged, outcome.weighted(weights))
     )
-    areas = np.array([_aurocs(outcome, *model) for model in zip(logits, weights, strict=True)])
-    squares, hits = (y - risks) ** 2, y * calls
+    areas = _aurocs(outcome, logits, weights)
+    errors = y - risks
 
     def scores(weight: Floats, auroc: Floats) -> Scores:
         total, events = weight.sum(axis=1), weight @ y
-        positives, found = np.vecdot(weight, calls), np.vecdot(weight, hits)
+        positives, found = np.vecdot(weight, calls), np.vecdot(weight * y, calls)
+        residuals = errors * weight
         cleared = total - events - (positives - found)
-        calibration = _Calibration(y, logits, np.broadcast_to(weight, logits.shape))
-        intercepts, slopes = calibration.fit(risks)
+        intercepts, slopes = _Calibration(y, logits, np.broadcast_to(weight, logits.shape)).fit(
+            risks, residuals
+        )
         return {
             "auroc": auroc,
             "sensitivity": found / events,
             "specificity": cleared / (total - events),
             "ppv": found / positives,
             "npv": cleared / (total - positives),
-            "brier": np.vecdot(weight, squares) / total,
+            "brier": np.vecdot(residuals, errors) / total,
             "oe_ratio": events / np.vecdot(weight, risks),
             "calibration_intercept": intercepts,
             "calibration_slope": slopes,
         }
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return scores(weights, areas[:, 0]), scores(outcome.weights.astype(y.dtype)[None], areas[:, 1])
+        return scores(weights, areas[0]), scores(outcome.weights.astype(y.dtype)[None], areas[1])
 
 
-def _aurocs(outcome: Outcome, logits: Floats, weights: Floats) -> tuple[float, float]:
-    """On the resample and on the original rows, from one sort of each class."""
-    events, others = (rows[np.argsort(logits[rows])] for rows in map(np.flatnonzero, outcome.classes))
-    lower, upper = logits[others], logits[events]
-    below, not_above = lower.searchsorted(upper, "left"), lower.searchsorted(upper, "right")
+def _aurocs(outcome: Outcome, logits: Floats, weights: Floats) -> Floats:
+    """On each resample, then on the original rows, from one sort of each class."""
+    (upper, events), (lower, others) = (_sorted(logits, np.flatnonzero(rows)) for rows in outcome.classes)
+    below = np.array(list(map(np.ndarray.searchsorted, lower, upper)))
+    not_above = below.copy()
+    for model, tied in enumerate(_each_row(lower, np.minimum(below, lower.shape[1] - 1)) == upper):
+        not_above[model, tied] = lower[model].searchsorted(upper[model, tied], "right")
 
-    def area(counts: Floats, passed: Floats) -> float:
-        return float(counts @ (passed[below] + passed[not_above]) / (2 * counts.sum() * passed[-1]))
+    def areas(weight: Floats) -> Floats:
+        counts, passed = _each_row(weight, events), np.zeros((len(lower), lower.shape[1] + 1))
+        passed[:, 1:] = _each_row(weight, others)
+        np.cumsum(passed, axis=1, out=passed)
+        won = _each_row(passed, below) + _each_row(passed, not_above)
+        return np.vecdot(counts, won) / (2 * counts.sum(axis=1, dtype=float) * passed[:, -1])
 
-    resampled = np.zeros(len(others) + 1)
-    np.cumsum(weights[others], out=resampled[1:])
-    return area(weights[events], resampled), area(
-        outcome.weights[events], outcome.take(others).running_total()
-    )
+    if outcome.weight is None:
+        return np.array([areas(weights), (below + not_above).mean(axis=1) / (2 * lower.shape[1])])
+    return np.array([areas(weights), areas(np.broadcast_to(outcome.weight, logits.shape))])
+
+
+def _sorted(logits: Floats, rows: Indices) -> tuple[Floats, Indices]:
+    """Each model's single-precision logits for `rows`, ascending, and whose they are.
+
+    A row's number rides in the spare bits of its logit, since a sort is several times as fast as an argsort.
+    """
+    ascending = logits.take(rows, axis=1).astype(np.float64)
+    bits = ascending.view(np.int64)
+    bits |= rows
+    ascending.sort(axis=1)
+    order = bits & _SPARE_BITS
+    bits ^= order
+    return ascending, order
+
+
+def _each_row(values: Floats, places: Indices) -> Floats:
+    """Much quicker than `take_along_axis`."""
+    return np.array(list(map(np.ndarray.take, values, places)))
 
 
 @dataclass(frozen=True)
@@ -76,23 +105,32 @@ class _Calibration:
     logits: Floats
     weights: Floats
 
-    def fit(self, risks: Floats) -> tuple[Floats, Floats]:
-        """The intercepts with the slope held at 1, and the slopes."""
-        start = self._weighted(risks)
-        return self._intercepts(*start), self._slopes(*start)
+    def fit(self, risks: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+        """The intercepts with the slope held at 1, and the slopes. The `residuals` are weighted."""
+        variances = self._variances(risks)
+        return self._intercepts(risks, residuals, variances), self._slopes(residuals, variances)
 
-    def _weighted(self, risks: Floats) -> tuple[Floats, Floats]:
-        expected = self.weights * risks
-        return self.weights * self.y - expected, expected - expected * risks
+    def _variances(self, risks: Floats) -> Floats:
+        variances = 1 - risks
+        variances *= risks
+        variances *= self.weights
+        return variances
 
-    def _intercepts(self, residuals: Floats, variances: Floats) -> Floats:
+    def _at(self, intercepts: Floats, scaled: Floats) -> tuple[Floats, Floats, Floats]:
+        risks = intercepts[:, None] + scaled
+        residuals = self.y - expit(risks, out=risks)
+        residuals *= self.weights
+        return risks, residuals, self._variances(risks)
+
+    def _intercepts(self, risks: Floats, residuals: Floats, variances: Floats) -> Floats:
         intercepts = np.zeros_like(self.logits[:, 0])
         for _ in range(QUICK_STEPS):
-            step = residuals.sum(axis=1) / variances.sum(axis=1)
-            intercepts += step
-            if (settled := np.abs(step) < LAST_STEP).all():
+            total = variances.sum(axis=1)
+            step, bend = residuals.sum(axis=1) / total, 0.5 - np.vecdot(variances, risks) / total
+            intercepts += step / (1 + np.clip(step * bend, -0.5, 0.5))
+            if (settled := np.abs(step) < LAST_CUBIC_STEP).all():
                 break
-            residuals, variances = self._weighted(expit(intercepts[:, None] + self.logits))
+            risks, residuals, variances = self._at(intercepts, self.logits)
         for model in np.flatnonzero(~settled):
             line = fit_intercept(*self._rows(model))
             intercepts[model] = line.intercept if line else np.nan
@@ -114,7 +152,7 @@ class _Calibration:
             )
             if settled.all():
                 break
-            residuals, variances = self._weighted(expit(intercepts[:, None] + slopes[:, None] * logits))
+            residuals, variances = self._at(intercepts, slopes[:, None] * logits)[1:]
         for model in np.flatnonzero(~settled):
             outcome, own = self._rows(model)
             line = None if separated(outcome, own) else fit_line(outcome, own, centre=own.mean())

@@ -67,6 +67,7 @@ class Pipeline(ABC):
             rows[np.unique(cohort.patient[rows], return_index=True)[1]]
             for rows in map(np.flatnonzero, cohort.outcome.classes)
         ]
+        self._cut_rows = np.flatnonzero(cohort.outcome.event | bool(recipe.target.target_specificity))
 
     def fit(
         self,
@@ -77,8 +78,9 @@ class Pipeline(ABC):
         progress: Progress = no_progress,
     ) -> list[Fitted | Failure]:
         """One model for each row of `weights`: whole numbers, alike for all of a patient's rows."""
+        drawn = weights > 0
         patients = [
-            np.count_nonzero(weights.take(rows, axis=1), axis=1) for rows in self._a_row_of_each_patient
+            list(map(np.count_nonzero, drawn.take(rows, axis=1))) for rows in self._a_row_of_each_patient
         ]
         enough = np.minimum(*patients) >= self.fewest_patients
         if enough.all():
@@ -87,11 +89,14 @@ class Pipeline(ABC):
         fits = iter(self._fit(weights[enough], kept, workers, progress) if kept else [])
         return [next(fits) if can else Failure.TOO_FEW_EVENTS for can in enough]
 
+    def near(self, fitted: Fitted) -> "Pipeline":
+        """The same pipeline for bootstrap samples, which may be quicker for knowing the original fit."""
+        return self
+
     def cut(self, scores: Floats, weights: Floats) -> float:
         """The threshold at which the weighted rows reach the target."""
         target = self.recipe.target
-        rows = np.flatnonzero(self.cohort.outcome.event | bool(target.target_specificity))
-        rows = rows[repeated_rows(weights[rows])]
+        rows = self._cut_rows.repeat(weights.take(self._cut_rows).astype(np.intp))
         try:
             return set_threshold(target, self.cohort, rows, scores[rows])
         except Decline:

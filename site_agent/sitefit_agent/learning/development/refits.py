@@ -57,12 +57,21 @@ class Repeater:
         size = self.pipeline.at_once
         batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
         results = []
+        _keep_freed_memory()
         self.progress(0, count)
         finished = self.workers.map(work, batches, processes=self.pipeline.recipe.kind == "mlp")
         for batch, result in zip(batches, finished, strict=True):
             results.append(result)
             self.progress(batch.stop, count)
         return results
+
+
+def _keep_freed_memory() -> None:
+    """Spares each batch the page faults of fresh memory, which took a third of the time.
+
+    glibc hands freed memory back to the system, up to the point where it has seen one block this large freed.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def fate_of(fit: Fitted | Failure) -> RefitStatus:

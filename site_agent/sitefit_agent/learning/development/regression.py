@@ -1,6 +1,7 @@
 """The logistic pipeline: impute, standardise, match, choose the penalty, fit, set the threshold."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sitefit.stats.logistic import log_losses
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.imputation import SharedColumns
 from sitefit_agent.learning.development.matching import match_controls
+from sitefit_agent.learning.development.nearby import Nearby
 from sitefit_agent.learning.development.pipeline import INNER_FOLDS, Failure, Fitted, Pipeline, inner_folds
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.logistic import TOLERANCE, Fits, fit_logistic
@@ -26,7 +28,7 @@ REFIT_TOLERANCE = 1e-4
 TUNING_TOLERANCE = 0.1
 # Of a log odds ratio, for a level or for one deviation of a number.
 PRIOR_DEVIATION = 2.5
-CELLS_AT_ONCE = 250_000
+CELLS_AT_ONCE = 500_000
 
 
 def weak_prior(design: Design, mixing: Floats) -> Floats:
@@ -48,6 +50,15 @@ class Regression(Pipeline):
             self.columns.matrix[:, : self._width], cohort.outcome, ridge=self._slopes, tolerance=1
         )
         self._start = rough.coefficients[0]
+        self._nearby: Nearby | None = None
+
+    def near(self, fitted: Fitted) -> Pipeline:
+        if self.recipe.penalty == "lasso" or self.recipe.matched_controls:
+            return self
+        [(slopes, intercept)], pipeline, cohort = fitted.layers, copy(self), self.cohort
+        pipeline._start = np.append(intercept, slopes)
+        pipeline._nearby = Nearby.of(self.columns.matrix, cohort.outcome, cohort.patient, pipeline._start)
+        return pipeline
 
     def _fit(
         self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
@@ -57,9 +68,7 @@ class Regression(Pipeline):
         training, offset, matching = self._matched(weights, seeds)
         strengths = self._strengths(training, offset, seeds)
         tolerance = TOLERANCE if weights.min() == 1 else REFIT_TOLERANCE
-        fits = self._solve(
-            training, offset, mixing, np.outer(strengths, self._slopes), self._start_for(mixing), tolerance
-        )
+        fits = self._final(training, offset, mixing, np.outer(strengths, self._slopes), tolerance)
         stabilised = fits.separated & (self.recipe.penalty == "none")
         complete = [
             fit
@@ -109,6 +118,21 @@ class Regression(Pipeline):
 
     def _start_for(self, mixing: Floats) -> Floats:
         return np.linalg.pinv(mixing[:, : self._width]) @ self._start
+
+    def _final(
+        self, weights: Floats, offset: Floats, mixing: Floats, penalty: Floats, tolerance: float
+    ) -> Fits:
+        start = self._start_for(mixing)
+        if not self._nearby:
+            return self._solve(weights, offset, mixing, penalty, start, tolerance)
+        fits = self._nearby.fit(weights, mixing, penalty, start, tolerance)
+        if (rest := ~fits.converged).any():
+            again = self._solve(
+                weights[rest], offset[rest], mixing[rest], penalty[rest], start[rest], tolerance
+            )
+            for name, values in vars(again).items():
+                getattr(fits, name)[rest] = values
+        return fits
 
     def _solve(
         self,
