@@ -109,18 +109,28 @@ def _missing_percent(variable: Variable, cohort: Population | None) -> float | N
 
 
 def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> Feasibility:
-    share = HELD_OUT_SHARE if plan.protocol == "holdout" else 1
     people = cohort.patients or cohort
-    events, non_events = (round(share * midpoint(count)) for count in (people.events, people.non_events))
-    widths = _expected_widths(events, non_events, plan) if min(events, non_events) >= FLOOR else {}
+    widths, sentence = expected(
+        midpoint(people.events), midpoint(people.non_events), prevalence(cohort), plan
+    )
     return Feasibility(
         site=site,
         events=cohort.events,
         non_events=cohort.non_events,
         missing_percent={variable.name: _missing_percent(variable, cohort) for variable in release.variables},
         expected_widths=widths,
-        sentence=_outlook(events, events_needed(prevalence(cohort), auroc=ASSUMED_AUROC), widths),
+        sentence=sentence,
     )
+
+
+def expected(events: float, non_events: float, risk: float, plan: Plan) -> tuple[dict[str, float], str]:
+    """The widths of the intervals that so many patients would give, and what that means."""
+    share = HELD_OUT_SHARE if plan.protocol == "holdout" else 1
+    scored, others = round(share * events), round(share * non_events)
+    if min(scored, others) < FLOOR:
+        return {}, f"Under the floor: a metric needs {FLOOR} scored patients of each outcome."
+    widths = _expected_widths(scored, others, plan)
+    return widths, _outlook(scored, events_needed(risk, auroc=ASSUMED_AUROC), widths)
 
 
 def _expected_widths(events: int, non_events: int, plan: Plan) -> dict[str, float]:
@@ -133,8 +143,6 @@ def _expected_widths(events: int, non_events: int, plan: Plan) -> dict[str, floa
 
 
 def _outlook(events: int, needed: int, widths: Mapping[str, float]) -> str:
-    if not widths:
-        return f"Under the floor: a metric needs {FLOOR} scored patients of each outcome."
     expect = (
         f"about {events:,} scored events give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC of "
         f"{ASSUMED_AUROC} within ±{widths['auroc'] / 2:.2f}"

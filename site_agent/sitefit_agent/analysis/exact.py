@@ -14,7 +14,7 @@ from sitefit.results.sentences import DECLINED
 from sitefit.stats.benefit import net_benefit, treat_all
 from sitefit.stats.rates import Confusion
 from sitefit_agent.analysis.description import cohort_table, curves_of, flow, patients
-from sitefit_agent.analysis.notes import data_notes
+from sitefit_agent.analysis.notes import data_notes, development_notes
 from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.measure import measure
@@ -46,7 +46,7 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
             for each in primary.performances
             if curves and each.predictions
         ),
-        cohort_table=cohort_table(primary.cohorts.values()) if analysis.cohort_table else (),
+        cohort_table=cohort_table(primary.cohorts.values()) if analysis.cohort_table or not rows else (),
         flow=(flow(result),),
         sensitivity_analyses=tuple(
             schema.SensitivityAnalysis(
@@ -55,7 +55,7 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
             for each in others
         ),
         periods=during(followed, *result.period, primary.cohort.no_outcome) if result.period else (),
-        notes=data_notes(result.sections, analysis),
+        notes=(*data_notes(result.sections, analysis), *development_notes(result.developed)),
         simulated=result.simulated,
     )
     return assemble([measured], analysis)

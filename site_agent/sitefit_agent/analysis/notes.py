@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sitefit.protocol.plan import Analysis
-from sitefit_agent.local_result import ExactSection
+from sitefit_agent.local_result import DevelopedModel, ExactSection
 
 
 def data_notes(sections: Sequence[ExactSection], analysis: Analysis) -> tuple[str, ...]:
@@ -18,6 +18,10 @@ def data_notes(sections: Sequence[ExactSection], analysis: Analysis) -> tuple[st
         if each.variant == "secondary_outcome" and each.cohort.no_outcome
     )
     return tuple(dict.fromkeys(notes))
+
+
+def development_notes(developed: DevelopedModel | None) -> tuple[str, ...]:
+    return (f"The model was fitted on {developed.training_patients:,} patients.",) if developed else ()
 
 
 def _primary_notes(examination: ExactSection, analysis: Analysis) -> Iterator[str]:

@@ -117,17 +117,22 @@ def show(
 
 def results(study: StudyArgument, home: HomeOption, as_json: JsonFlag = False) -> None:
     """Show a study's exact results at this site. They are not rounded, so they must stay here."""
+    from dataclasses import replace
+
     from sitefit.reporting.chapters import in_tables
     from sitefit.results.export import to_plain
+    from sitefit_agent.consent.exact_sections import exact_sections
     from sitefit_agent.store import kept
     from sitefit_agent.store.site import open_site
 
     with open_site(home) as site:
         exact = kept.results(site, study)
+        own = exact_sections(site, study, exact)
     if as_json:
         print_json(to_plain(exact))
     else:
-        print_document(in_tables(exact))
+        document = in_tables(exact)
+        print_document(replace(document, sections=(*document.sections, *own)))
 
 
 def save_model(

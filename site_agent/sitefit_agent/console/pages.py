@@ -9,9 +9,10 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 
 from sitefit.reporting.answer import warnings
 from sitefit.reporting.document import Figure
-from sitefit.reporting.sections import figure, sections
+from sitefit.reporting.sections import SECTIONS, figure, sections
 from sitefit.reporting.view import View
 from sitefit_agent.consent import pending
+from sitefit_agent.consent.exact_sections import exact_sections
 from sitefit_agent.consent.overview import overview
 from sitefit_agent.consent.study_review import review_of
 from sitefit_agent.console import rendering
@@ -22,6 +23,8 @@ from sitefit_agent.transport import upload
 
 # No page waits longer for the coordinator, so Pause and Withdraw are always at hand.
 PATIENCE_SECONDS = 1
+_FIRST = ("verdicts", "alerts", "performance")
+_REST = [key for key in SECTIONS if key not in _FIRST]
 
 router = APIRouter()
 
@@ -90,7 +93,8 @@ def results(request: Reader, study: str, choices: Choices) -> Response:
     with request.open_site() as site:
         exact = kept.results(site, study)
         view = View.of(exact, **choices)
-        opening, shown = warnings(exact), sections(view)
+        own = exact_sections(site, study, exact)
+        opening, shown = warnings(exact), (*sections(view, _FIRST), *own, *sections(view, _REST))
         return request.page(
             site,
             "results.html",

@@ -71,7 +71,7 @@ def results(site: Site, study: str) -> "Results":
     from sitefit.results.assemble import assemble
     from sitefit.results.export import from_json
 
-    task, warning = _analysed(site, study)
+    task, warning = analysed(site, study)
     if task is None:
         latest = tasks.of_study(site, study)[-1]
         raise BadInput(f"Study {latest.study} has no results here: it is {tasks.in_words(latest)}")
@@ -80,7 +80,7 @@ def results(site: Site, study: str) -> "Results":
     return replace(found, warnings=(warning, *found.warnings)) if warning else found
 
 
-def _analysed(site: Site, study: str) -> tuple[LocalTask | None, str]:
+def analysed(site: Site, study: str) -> tuple[LocalTask | None, str]:
     """The latest revision that has results, and a warning if a later one was asked for."""
     revisions = tasks.of_study(site, study)[::-1]
     task = next(
@@ -100,7 +100,7 @@ def adapted_models(site: Site, study: str) -> list[KeptModel]:
         "SELECT model, method, content FROM adapted_models WHERE study = ? ORDER BY rowid", study
     )
     return [
-        KeptModel(model, method, digest_of(content), _analysed(site, study)[1])
+        KeptModel(model, method, digest_of(content), analysed(site, study)[1])
         for model, method, content in list(rows)
     ]
 
