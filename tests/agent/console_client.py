@@ -25,11 +25,12 @@ class Console:
     def read(self, path, **query):
         return words(self.get(path, **query))
 
-    def send(self, page, action, **typed):
-        """Post the page's form for this action, with its hidden boxes."""
+    def send(self, page, action, to=None, **typed):
+        """Post the page's form for this action, with its hidden boxes. A button may send it `to` another."""
         address, inside = re.search(
             rf'<form method="post" action="([^"]*{action})">(.*?)</form>', page.text, re.S
         ).groups()
+        address = self.access.root + to if to else address
         hidden = re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', inside, re.S)
         return self.client.post(address, data={name: html.unescape(value) for name, value in hidden} | typed)
 

@@ -1,23 +1,26 @@
 """Every form of the console, sent twice and from a stale page. A new one must be listed here."""
 
 import re
+import select
+import socket
 from typing import NamedTuple
 
 import httpx
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from sitefit.models.model import Model
 from sitefit_agent.consent import decisions
 from sitefit_agent.console import app
-from sitefit_agent.store import audit
-from tests.agent import scene
+from sitefit_agent.store import audit, kept
+from tests.agent import scene, ward
 from tests.agent.test_console import console  # noqa: F401
 from tests.agent.test_outbox import QUARTERLY
 from tests.support.forms import button, press, press_twice
 
 # Each has a test of its own below.
-APART = {"/", "/sign-out", "/studies/{study}/model"}
+APART = {"/", "/sign-out", "/studies/{study}/model", "/studies/{study}/mapping/try"}
 
 
 class Form(NamedTuple):
@@ -65,7 +68,13 @@ def approve_fields(site, extract):
     return Form("", "Let these leave too", "fields_approved")
 
 
+def confirm_mapping(site, extract):
+    ward.ask(site, extract)
+    return Form("studies/study/mapping", "Confirm this mapping", "mapping_confirmed")
+
+
 FORMS = {
+    "/studies/{study}/mapping/confirm": confirm_mapping,
     "/studies/{study}/discard": discard,
     "/approve-fields": approve_fields,
     "/studies/{study}/approve": lambda site, _: asked(site, "Approve this study", "approved"),
@@ -162,6 +171,55 @@ def test_a_model_asked_for_twice_is_saved_once_and_not_after_a_correction(site, 
     press(stale, name)
     expect(stale.get_by_role("alert")).to_contain_text("is no longer the one")
     assert len(audit.find(site.state, "model_saved")) == 1
+
+
+def test_an_analyst_maps_a_study_with_no_toml_and_no_call_to_the_coordinator(site, extract, console, context):  # noqa: F811
+    task, path = ward.ask(site, extract), site.home.dataset_path()
+    written, tab = path.read_text(), sign_in(context, console)
+
+    def of(name):
+        return tab.get_by_role("group", name=name, exact=True)
+
+    with socket.create_server(("127.0.0.1", 0)) as coordinator:
+        site.state.set(url=f"http://127.0.0.1:{coordinator.getsockname()[1]}")
+        tab.goto(f"{tab.url}studies/study/mapping")
+        for name, column in {
+            "death": "Status",
+            "sex": "Q4",
+            "frailty": "Not recorded here: impute it",
+        }.items():
+            of(name).get_by_label("Column", exact=True).select_option(label=column)
+        assert press_twice(tab, "See the effect").endswith("/mapping/try")
+        expect(of("creatinine")).to_contain_text("61.88 to 132.6")
+        found = Axe().run(tab).response["violations"]
+        assert not [each["id"] for each in found if each["impact"] in ("serious", "critical")]
+
+        path.write_text(written := written.replace("[999]", "[999, -1]"))
+        for name, code, meaning in [
+            ("death", 1, "No event"),
+            ("death", 2, "The event"),
+            ("sex", 1, "male"),
+            ("sex", 2, "female"),
+        ]:
+            of(name).get_by_label(f"“{code}”").select_option(label=meaning)
+        press(tab, "It is in mg/dL")
+        expect(tab.get_by_role("alert")).to_contain_text(
+            "For Age, values that mean missing: 999, -1 (was 999)"
+        )
+        expect(of("sex")).to_contain_text("female 33%, male 67%")
+        expect(of("crp")).to_contain_text("10 to 70")
+        assert path.read_text() == written
+
+        press(tab, "Confirm this mapping")
+        expect(tab.get_by_role("status")).to_contain_text("The mapping is saved")
+        expect(tab.get_by_text("There is no change to confirm")).to_be_visible()
+        assert not select.select([coordinator], [], [], 0)[0]
+    assert set(written.splitlines()) <= set(path.read_text().splitlines())
+    (entry,) = audit.find(site.state, "mapping_confirmed", actor="Officer")
+    assert "For sex, column: “Q4”; codes: “1” is “male”, “2” is “female”." in entry.details["changes"]
+    scene.approve(site)
+    assert not scene.work(site, task).cause
+    assert kept.results(site, "study").results[0].events == sum(row["death"] for row in scene.patients())
 
 
 def test_typed_work_survives_an_error_and_an_ended_session(site, console, context):  # noqa: F811

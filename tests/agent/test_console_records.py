@@ -45,6 +45,8 @@ def test_no_page_that_a_link_leads_to_shows_json_or_backticks(site, console, tmp
         page = console.get(path)
         assert page.status_code == 200 and not re.search(r'[`{]|":', console.read(path)), path
         waiting |= set(re.findall(rf'href="{console.access.root}(/[\w/-]*)["#]', page.text)) - seen
+        # These start a process each, and have tests of their own.
+        waiting = {each for each in waiting if not each.endswith(("/data", "/mapping"))}
     assert {"/audit/1", "/governance", "/studies/first/results"} <= seen
     log = console.read("/audit")
     assert "In policy.toml, review_every_release is true, standing_approval is true." in log

@@ -9,7 +9,7 @@ import typer
 from sitefit.cli.arguments import option
 from sitefit.cli.output import JsonFlag, print_file, print_json, tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli.agent_options import YesFlag
+from sitefit_agent.cli.agent_options import NameOption, YesFlag
 from sitefit_agent.cli.data_options import OutcomeOption, event_progress
 
 if TYPE_CHECKING:
@@ -32,16 +32,20 @@ def map_columns(
     out: Annotated[Path | None, option("FILE", "With --data: the mapping to write or extend.")] = None,
     outcome: OutcomeOption = None,
     yes: YesFlag = False,
+    name: NameOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Propose a dataset.toml from your columns' names and values, for you to confirm."""
     from sitefit.domain.episodes import Episodes
     from sitefit.files import write_atomically
+    from sitefit_agent.consent.approvals import signature
     from sitefit_agent.data.dataset import Dataset
     from sitefit_agent.data.findings import examine
     from sitefit_agent.data.proposal import propose, under
     from sitefit_agent.data.snapshot import Snapshot
+    from sitefit_agent.store import mappings
     from sitefit_agent.store.home import Home
+    from sitefit_agent.store.site import open_site
 
     if data and model:
         target = out or (data if data.suffix == ".toml" else None)
@@ -54,13 +58,13 @@ def map_columns(
     features, outcomes = _of_studies(home, dataset) if home and not model else _of_models(model or [])
     if outcome and len(outcomes) > 1:
         raise BadInput(f"--outcome could mean {' or '.join(outcomes)}. Name each column in dataset.toml.")
-    written = target.read_text(encoding="utf-8-sig") if target and target.exists() else ""
+    written = mappings.text_of(target) if target and target.exists() else ""
     proposal = propose(snapshot, written, features, outcomes, outcome_column=outcome)
     snapshot = under(snapshot, proposal)
     # A stay has few values at its start, so any interval shows more of them than its first row does.
     stays = snapshot.dataset.episodes
     episodes = Episodes(every=None if stays.id else "4h") if stays else None
-    reports = (examine(snapshot.untimed(name), features, name, episodes=episodes) for name in outcomes)
+    reports = (examine(snapshot.untimed(each), features, each, episodes=episodes) for each in outcomes)
     findings = (finding for report in reports for finding in report.findings)
     problems = list(dict.fromkeys(finding.message for finding in findings if finding.level == "problem"))
 
@@ -74,7 +78,11 @@ def map_columns(
     elif target and (
         saved := yes or (sys.stdin.isatty() and typer.confirm(f"\nWrite this to {target}?", err=True))
     ):
-        write_atomically(target, proposal.encode())
+        if home and not data and Home(home).state_path.exists():
+            with open_site(home) as site:
+                mappings.save(site, dataset, written, proposal, actor=signature(name).name)
+        else:
+            write_atomically(target, proposal.encode())
         tell(f"\nWrote {target}.")
     else:
         options = "--yes" if target else "--out FILE --yes"

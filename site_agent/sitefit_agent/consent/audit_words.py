@@ -45,7 +45,7 @@ _WITH_NO_DETAILS: dict[audit.Event, str] = {
 _MEANINGS = {code.value: code.meaning for code in Code}
 _DIGEST_OF: dict[audit.Event, str] = {
     **dict.fromkeys(("approved", "approved_by_standing", "refused", "withdrawn"), "Plan"),
-    **dict.fromkeys(("file_imported", "file_exported"), "File"),
+    **dict.fromkeys(("file_imported", "file_exported", "mapping_confirmed"), "File"),
 }
 
 
@@ -98,7 +98,7 @@ def _statuses(text: str) -> str:
 
 
 _WORDS: dict[str, Callable[[str], str]] = {
-    "site": "As the site {}".format,
+    "site": "The site's name is {}".format,
     "coordinator": "Its coordinator is {}".format,
     "non_default": _policy,
     "revision": "Revision {}".format,

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
+from importlib.resources import files
 from pathlib import Path
 
 import uvicorn
@@ -13,13 +14,13 @@ from starlette.exceptions import HTTPException
 
 from sitefit.errors import BadInput, SitefitError
 from sitefit.reporting.pages import stylesheet
-from sitefit_agent.console import actions, forms, pages, records, sign_in
+from sitefit_agent.console import actions, forms, mapping_pages, pages, records, sign_in
 from sitefit_agent.console.access import COOKIE, HEADERS, MAX_FORM_BYTES, ConsoleAccess
 from sitefit_agent.console.page_request import NotSignedIn
 from sitefit_agent.console.rendering import render
 
 LOOPBACK = "127.0.0.1"
-SIGNED_IN_ROUTERS = (pages.router, records.router, forms.router, actions.router)
+SIGNED_IN_ROUTERS = (pages.router, records.router, forms.router, actions.router, mapping_pages.router)
 
 
 def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
@@ -38,7 +39,7 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
     app.get("/style.css")(_style)
     for router in SIGNED_IN_ROUTERS:
         app.include_router(router, prefix=access.root)
-    for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError):
+    for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(fault, _fault_page)
     return app
 
@@ -69,7 +70,8 @@ def _refusal(request: Request, hosts: set[str]) -> Response | None:
 
 
 def _style() -> Response:
-    return Response(stylesheet(), media_type="text/css")
+    own = files("sitefit_agent.console") / "static" / "console.css"
+    return Response(stylesheet() + own.read_text(encoding="utf-8"), media_type="text/css")
 
 
 async def _fault_page(request: Request, error: Exception) -> Response:
@@ -87,7 +89,10 @@ async def _fault_page(request: Request, error: Exception) -> Response:
             status, message = HTTPStatus.BAD_REQUEST, "This address or form is not one that the console made."
         case BadInput():
             status, message = HTTPStatus.BAD_REQUEST, str(error)
-        case _:
+        case SitefitError():
             status, message = HTTPStatus.SERVICE_UNAVAILABLE, str(error)
+        case _:
+            status = HTTPStatus.INTERNAL_SERVER_ERROR
+            message = f"sitefit met a fault of its own ({type(error).__name__}). Its commands may still work."
     root = access.root if access.session(request.cookies.get(COOKIE, "")) else ""
     return render("fault.html", status=status, message=message, root=root)

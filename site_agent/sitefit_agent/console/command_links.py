@@ -13,6 +13,8 @@ _PLACES = {
     "show": ("the study’s page", "/studies/STUDY"),
     "approve": ("the study’s page", "/studies/STUDY"),
     "release": ("the study’s page", "/studies/STUDY"),
+    "doctor": ("the Data page", "/data"),
+    "map": ("the Data page", "/data"),
     "audit": ("the audit log", "/audit"),
 }
 _COMMAND = re.compile(

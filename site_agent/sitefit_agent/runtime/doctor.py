@@ -54,6 +54,11 @@ def connection(site: Site) -> Check:
 
 def checks(site: Site) -> Iterator[Check]:
     yield connection(site)
+    yield from local_checks(site)
+
+
+def local_checks(site: Site) -> Iterator[Check]:
+    """All but the connection. The coordinator is called only for a model that the site lacks."""
     yield Check("This machine", [*_machine(site), *_records(site)])
 
     @cache
@@ -78,9 +83,11 @@ def checks(site: Site) -> Iterator[Check]:
         ]
         yield Check(topic, [*found, *_events(snapshot)])
         yield from (
-            _study(site, task, snapshot) for task in pending if task.plan and task.pinned.plan.dataset == name
+            study_check(site, task, snapshot)
+            for task in pending
+            if task.plan and task.pinned.plan.dataset == name
         )
-    yield from (Check(f"Study {task.study}", list(_last_failure(task))) for task in pending if not task.plan)
+    yield from (Check(f"Study {task.study}", list(last_failure(task))) for task in pending if not task.plan)
 
 
 def _events(snapshot: Snapshot) -> Iterator[DataFinding]:
@@ -164,9 +171,9 @@ def _records(site: Site) -> Iterator[DataFinding]:
         yield DataFinding("note", f"The audit log is intact, with {verified.entries:,} entries.")
 
 
-def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
+def study_check(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
     pinned, plan = task.pinned, task.pinned.plan
-    check = Check(f"Study {task.study}", list(_last_failure(task)))
+    check = Check(f"Study {task.study}", list(last_failure(task)))
     try:
         policy = site.policy()
         policy.check_cost(pinned)
@@ -176,7 +183,7 @@ def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
         return check
     found = examine(
         snapshot.with_codings(*(model.manifest.codings for model in loaded)),
-        _features(pinned, loaded),
+        features_of(pinned, loaded),
         pinned.outcome,
         dated=bool(plan.monitoring) or plan.protocol == "temporal",
         subgroups={name: grouping.levels for name, grouping in plan.subgroups.items() if grouping.levels},
@@ -191,7 +198,7 @@ def _study(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
     return check
 
 
-def _features(pinned: PinnedPlan, loaded: list[Model]) -> list[Feature]:
+def features_of(pinned: PinnedPlan, loaded: list[Model]) -> list[Feature]:
     if pinned.stage == "develop" and pinned.plan.develop:
         return list(pinned.plan.develop.features)
     return [feature for model in loaded for feature in model.features]
@@ -222,7 +229,7 @@ def _beyond_features(site: Site, pinned: PinnedPlan, snapshot: Snapshot) -> Iter
         )
 
 
-def _last_failure(task: LocalTask) -> Iterator[DataFinding]:
+def last_failure(task: LocalTask) -> Iterator[DataFinding]:
     """A past failure is a warning: the checks beside it say whether its cause remains."""
     if (code := task.status.code) and code != Code.DATA_SHRANK and (task.cause or task.has_stopped):
         retry = "" if task.is_open else " Once that is mended, ask the lead to retry this site."

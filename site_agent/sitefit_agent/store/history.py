@@ -19,6 +19,7 @@ _ON_THE_SITE: dict[audit.Event, str] = {
     "paused": "Paused",
     "resumed": "Resumed",
     "fields_approved": "Newer fields were added to the standing approval",
+    "mapping_confirmed": "A mapping was confirmed",
     "extract_accepted": "A smaller extract was accepted",
 }
 _VERBS: dict[audit.Event, str] = {**_ON_A_STUDY, **_ON_A_RELEASE, **_ON_THE_SITE}

@@ -14,7 +14,7 @@ from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.table import SourceTable
 
 
-def _codebook(dataset: Dataset, column: Column, name: str) -> Codebook:
+def outcome_codebook(dataset: Dataset, column: Column, name: str) -> Codebook:
     mapping, advice = dataset.outcome(name), Suggestions(dataset, "outcomes", name)
     missing = (*dataset.missing, *mapping.missing, *mapping.competing)
     table = {cell: meaning for cell, meaning in mapping.values.items() if cell not in mapping.competing}
@@ -47,7 +47,7 @@ def _unknown_status(codebook: Codebook, mapping: OutcomeMapping, where: str, hel
 
 def code_outcome(table: SourceTable, dataset: Dataset, column: Column, name: str) -> Floats:
     """1, 0, COMPETING or NaN for each entry. No share of unclear outcomes is tolerated."""
-    codebook, mapping = _codebook(dataset, column, name), dataset.outcome(name)
+    codebook, mapping = outcome_codebook(dataset, column, name), dataset.outcome(name)
     if not (unknown := codebook.unknown).any():
         competing = set(map(word, mapping.competing))
         competes = [word(text) in competing for text in column.texts.to_pylist()]
