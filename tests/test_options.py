@@ -6,19 +6,15 @@ import inspect
 import pytest
 
 from sitefit.cli.samplesize import validation
-from sitefit.domain.episodes import Episodes
-from sitefit.protocol.plan import Analysis, FineTuning
 from sitefit.stats import validation_size
 from sitefit_agent.cli.develop import develop
-from sitefit_agent.cli.evaluate import evaluate
 from sitefit_agent.cli.metrics import metrics
 from sitefit_agent.cli.tsne import tsne
-from sitefit_agent.local import development, embedding, evaluation
+from sitefit_agent.local import development, embedding
 from sitefit_agent.local.risk_column import RiskColumn
 
 PASSED_TO = {
     develop: [development.develop],
-    evaluate: [evaluation.evaluate, Analysis, Episodes, FineTuning],
     metrics: [RiskColumn.read, RiskColumn.measure],
     tsne: [embedding.tsne],
     validation: [validation_size],

@@ -31,7 +31,7 @@ def coordinator() -> "sitefit.Client":
 
 
 def passed_on(context: typer.Context, to: Callable[..., Any], **changed: Any) -> dict[str, Any]:
-    """The command's options that a function or a schema takes under the same names, and those `changed`."""
+    """The command's options that a function takes under the same names, and those `changed`."""
     names = inspect.signature(to).parameters
     return {name: value for name, value in context.params.items() if name in names} | changed
 

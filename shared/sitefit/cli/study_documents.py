@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sitefit
-from sitefit.cli.arguments import check_outputs, option
+from sitefit.cli.arguments import check_outputs, coordinator, option
 from sitefit.cli.output import JsonFlag, print_json, tell
 from sitefit.errors import BadInput
 
@@ -37,8 +37,7 @@ def report(
         check_outputs(out, inputs=[Path(name)])
         content = StudyReport.of_archive(Archive.load(name)).file(format)
     else:
-        with sitefit.Client() as client:
-            content = client.report(name, format, plan=plan)
+        content = coordinator().report(name, format, plan=plan)
     write_atomically(out, content)
     tell(f"Wrote {out}.")
 
@@ -69,10 +68,9 @@ def pack(
 
 
 def _models(plan: "Plan", files: list[Path]) -> "list[ModelSummary]":
-    from sitefit.models.model import Model
     from sitefit.rest.registry import ModelSummary
 
-    given = {(loaded := Model.load(path)).name: loaded for path in files}
+    given = {(loaded := sitefit.Model.load(path)).name: loaded for path in files}
     if unused := given.keys() - {reference.partition("@")[0] for reference in plan.models}:
         raise BadInput(
             f"--model: the plan does not name {', '.join(sorted(unused))}. Add it to models, or leave it out."
@@ -82,7 +80,6 @@ def _models(plan: "Plan", files: list[Path]) -> "list[ModelSummary]":
         name, _, version = reference.partition("@")
         if name in given:
             return ModelSummary.of(given[name], int(version or 1))
-        with sitefit.Client() as client:
-            return client.model(reference)
+        return coordinator().model(reference)
 
     return [find(reference) for reference in plan.models]

@@ -3,7 +3,7 @@
 A plan carries no row filter, seed, path, SQL or expression (release rule 1), and every size in it is bounded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -227,6 +227,20 @@ class Monitoring(Closed):
             return "The plan states no follow-up, so a period closes once the extract shows its outcomes."
         wait = f"{count_of(self.follow_up_days, 'day')} after it ends" if self.follow_up_days else "its end"
         return f"A period closes no sooner than {wait}, and only once the extract shows its outcomes."
+
+    @property
+    def months(self) -> int:
+        return {"month": 1, "quarter": 3, "year": 12}[self.every]
+
+    def ends(self, *, after: date) -> Iterator[date]:
+        """The first days of the calendar's months, quarters or years, and then the monitoring's own end."""
+        step, last = self.months, self.end or date.max
+        first = (after.year * 12 + after.month - 1) // step * step + step
+        for month in range(first, last.year * 12 + last.month, step):
+            if (end := date(month // 12, month % 12 + 1, 1)) < last:
+                yield end
+        if after < last:
+            yield last
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

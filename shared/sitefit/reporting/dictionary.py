@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sitefit.domain.episodes import Episodes
 from sitefit.domain.feature import Feature, match_key
+from sitefit.domain.grouping import grouped_by
 from sitefit.protocol.plan import Grouping, PinnedPlan
 from sitefit.rest.registry import ModelSummary
 
@@ -22,9 +23,7 @@ class DictionaryColumn(NamedTuple):
 
 def data_dictionary(pinned: PinnedPlan, models: Sequence[ModelSummary]) -> list[DictionaryColumn]:
     """Names that match are one column. Where its uses differ, as two models' units may, each is stated."""
-    uses: dict[str, list[DictionaryColumn]] = {}
-    for each in _uses(pinned, models):
-        uses.setdefault(match_key(each.column), []).append(each)
+    uses = grouped_by(_uses(pinned, models), lambda each: match_key(each.column))
     return [
         DictionaryColumn(
             found[0].column,

@@ -1,7 +1,6 @@
 """A release of the shape that a plan would give. Its figures are made up, and pass the real checks."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
 from itertools import combinations
 from typing import get_args
 
@@ -72,7 +71,6 @@ _SCORES = {
 _ALERTS = ReleasedAlerts(
     patient_days=48000, alert_rate=Amount(value=19, se=0.3), lead_time=Amount(value=14, se=0.6)
 )
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 def example_release(pinned: PinnedPlan, models: Sequence[ModelSummary]) -> Release:
@@ -216,6 +214,4 @@ def _developed(develop: Develop) -> Developed:
 
 
 def _first_period(monitoring: Monitoring) -> Period:
-    start, months = monitoring.start, _MONTHS[monitoring.every]
-    years, month = divmod(((start.month - 1) // months + 1) * months, 12)
-    return Period(start=start, end=min(date(start.year + years, month + 1, 1), monitoring.end or date.max))
+    return Period(start=monitoring.start, end=next(monitoring.ends(after=monitoring.start)))

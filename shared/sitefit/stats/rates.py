@@ -77,7 +77,8 @@ RATES = tuple(_RATES)
 
 def wilson(count: float, total: float) -> Estimate:
     """[q + z²/2d ± z√(q(1−q)/d + z²/4d²)] / (1 + z²/d), for q = count/d (Wilson, JASA 1927)."""
-    _check_fraction(count, total)
+    if not 0 <= count <= total < math.inf:
+        raise BadInput(f"The count is {count:g} of {total:g}, but it must be from 0 to the total.")
     if total == 0:
         return undefined(_NOBODY)
     q, pull = count / total, Z * Z / total
@@ -144,8 +145,3 @@ def _effective(rate: _Rate, confusion: Confusion, products: Floats) -> Estimate:
 def _scaled(rate: Estimate, per: int) -> Estimate:
     value, low, high, se = (x if x is None else x * per for x in (rate.value, rate.low, rate.high, rate.se))
     return Estimate(value, low, high, se)
-
-
-def _check_fraction(count: float, total: float) -> None:
-    if not 0 <= count <= total < math.inf:
-        raise BadInput(f"The count is {count:g} of {total:g}, but it must be from 0 to the total.")

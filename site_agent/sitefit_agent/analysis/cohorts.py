@@ -74,7 +74,7 @@ class Cohorts:
 
         def read(source: Snapshot, features: tuple[Feature, ...]) -> Cohort:
             cohort = source.cohort(features, outcome, dated=dated, horizon=horizon)
-            return within(cohort, period, source, outcome) if period else cohort
+            return within(cohort, period, source) if period else cohort
 
         distinct = {_inputs_of(model): model for model in models.values()}
         sources = {key: snapshot.with_codings(model.manifest.codings) for key, model in distinct.items()}

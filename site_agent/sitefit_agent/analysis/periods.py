@@ -23,7 +23,6 @@ from sitefit_agent.data.snapshot import Snapshot
 Period = tuple[date, date]
 
 WEEK = 7
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 # Fewer rows than this beyond the known non-events may be mistyped dates.
 FEW_ROWS = 5
 
@@ -65,7 +64,7 @@ class Periods:
         however small it is.
         """
         ended = False
-        for end in _ends(self._monitoring, after=start):
+        for end in self._monitoring.ends(after=start):
             if why := self._why_open(_day(start), _day(end) - 1):
                 return Code.PERIOD_TOO_SMALL if ended and why != Code.EXTRACT_NOT_FINAL else why
             ended = True
@@ -76,7 +75,7 @@ class Periods:
 
     def explain(self, start: date) -> str:
         """Which period is open, and how far the extract has got. Its dates are for the site's own eyes."""
-        ends = (end - timedelta(1) for end in _ends(self._monitoring, after=start))
+        ends = (end - timedelta(1) for end in self._monitoring.ends(after=start))
         last = next(last for last in ends if self._why_open(_day(start), _day(last)))
         due = last + timedelta(self._follow_up)
         words = f"The period from {start} to {last} is open. Its follow-up ends on {due}."
@@ -174,7 +173,7 @@ def _date(day: float) -> date:
     return date(1970, 1, 1) + timedelta(day)
 
 
-def within(cohort: Cohort, period: Period, snapshot: Snapshot, outcome: str) -> Cohort:
+def within(cohort: Cohort, period: Period, snapshot: Snapshot) -> Cohort:
     """The rows dated in the period, with its own counts of what was left out, imputed or retyped."""
     part = cohort.take(during(cohort.date, period))
     if not len(part):
@@ -200,20 +199,9 @@ def during(dates: NDArray[np.datetime64] | None, period: Period) -> Flags:
 
 def calendar(monitoring: Monitoring, *, through: date) -> Iterator[Period]:
     """Whole months, quarters or years, from the one that holds the start to the one that holds `through`."""
-    step, first = _MONTHS[monitoring.every], monitoring.start
+    step, first = monitoring.months, monitoring.start
     start = date(first.year, (first.month - 1) // step * step + 1, 1)
-    for end in _ends(monitoring, after=start):
+    for end in monitoring.ends(after=start):
         yield start, end
         if (start := end) > through:
             return
-
-
-def _ends(monitoring: Monitoring, *, after: date) -> Iterator[date]:
-    """The first days of the calendar's months, quarters or years, and then the monitoring's own end."""
-    step, last = _MONTHS[monitoring.every], monitoring.end or date.max
-    first = (after.year * 12 + after.month - 1) // step * step + step
-    for month in range(first, last.year * 12 + last.month, step):
-        if (end := date(month // 12, month % 12 + 1, 1)) < last:
-            yield end
-    if after < last:
-        yield last

@@ -158,8 +158,7 @@ def evaluate(
             adapted = assessment.adapted() if save else None
         except AdvisedAgainst as error:
             refusal = error
-    for note in assessment.notes:
-        tell(note)
+    tell(*assessment.notes)
     # Files come first, so that they are written even if whatever reads stdout stops early.
     if save and adapted:
         adapted.save(save)

@@ -1,7 +1,5 @@
 """The audit log as an officer uses it: filtered, saved, and checked against a hash kept elsewhere."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ from pydantic_core import to_json
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.reporting.document import Callout, Document, Table
 from sitefit.reporting.formats import Format, rendered
-from sitefit.wording import spreadsheet_safe
+from sitefit.wording import as_csv
 from sitefit_agent.consent.audit_words import EVENTS, details, digest_name
 from sitefit_agent.store import audit
 from sitefit_agent.store.site import Site
@@ -81,10 +79,8 @@ def saved(site: Site, wanted: LogFilter, format: Format) -> bytes:
         only = wanted.model_dump(exclude_defaults=True)
         return to_json({"entries": entries, "filter": only, "verification": verified}, indent=2)
     if format == "csv":
-        text = io.StringIO()
-        rows = (map(spreadsheet_safe, (*row(entry), hash_of(entry))) for entry in entries)
-        csv.writer(text).writerows([(*HEADER, "Hash"), *rows])
-        return text.getvalue().encode("utf-8-sig")
+        rows = ((*row(entry), hash_of(entry)) for entry in entries)
+        return as_csv([(*HEADER, "Hash"), *rows]).encode("utf-8-sig")
     document = Document(
         title=f"Audit log of {site.name}",
         subtitle=f"Saved at {audit.now()}",

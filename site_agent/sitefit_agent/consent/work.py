@@ -1,11 +1,11 @@
 """What a plan will really run at this site, and what will leave, in words for whoever approves it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import AT_DEVELOPMENT_SITE, METHODS, MethodKey
 from sitefit.protocol.checking import as_run, describes_cohort, leaves_the_choice
 from sitefit.protocol.plan import Develop, PinnedModel, PinnedPlan, Plan, Protocol
@@ -116,9 +116,7 @@ class PlannedWork:
         return not (model.declines(method) or all_frozen)
 
     def _evaluation(self) -> Iterator[str]:
-        alike = defaultdict(list)
-        for reference, methods in self._methods.items():
-            alike[methods].append(reference)
+        alike = grouped_by(self._methods, lambda reference: self._methods[reference])
         for methods, references in alike.items():
             which = "each model" if len(alike) == 1 else listed(references)
             if not methods:

@@ -115,10 +115,7 @@ class Site:
         if not path.exists():
             fix = f"`sitefit agent add-dataset {name}`" if name else "a backup, or join again"
             raise BadInput(f"{path} does not exist. Make it with {fix}.", code=Code.UNKNOWN_DATASET)
-        try:
-            dataset = Dataset.load(path)
-        except BadInput as error:
-            raise BadInput(str(error), code=Code.DATA_UNREADABLE) from None
+        dataset = Dataset.load(path)
         if not (dataset.patient_id or dataset.one_row_per_patient or dataset.rows_are_admissions):
             raise BadInput(
                 f"{path} does not say how to tell patients apart, and the release rules count patients. Add "

@@ -137,8 +137,8 @@ class Fhir(StandardSource):
         return cls(str(path), lambda: (each for file in files for each in _in_file(file)), visits)
 
     @classmethod
-    def of_bundle(cls, bundle: Resource, visits: Sequence[str] = ()) -> Self:
-        return cls("The bundle", lambda: [("The bundle", None, bundle)], visits, whole=False)
+    def of_bundle(cls, bundle: Resource) -> Self:
+        return cls("The bundle", lambda: [("The bundle", None, bundle)], whole=False)
 
     def names(self, codes: Collection[str]) -> dict[str, set[str]]:
         parts = {code: split_code(code) for code in codes}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from sitefit.domain.grouping import grouped_by
 from sitefit_agent.data.dataset import SOURCE_FIELDS, Dataset
 from sitefit_agent.data.events.fhir import Fhir
 from sitefit_agent.data.events.files import FileTable
@@ -42,9 +43,7 @@ def open_source(dataset: Dataset, name: str) -> Source:
 def _in_folder(folder: Path, dataset: Dataset) -> tuple[str, Tables]:
     if not folder.is_dir():
         raise unreadable(f"There is no folder at {folder}. Correct omop in {dataset.origin}.")
-    found: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()):
-        found.setdefault(path.name.partition(".")[0].casefold(), []).append(path)
+    found = grouped_by(sorted(folder.iterdir()), lambda path: path.name.partition(".")[0].casefold())
 
     def table(paths: list[Path]) -> LongTable:
         if len(paths) > 1:
