@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -19,7 +19,7 @@ from sitefit.models.model import Model
 from sitefit.rest.study import Study
 from sitefit.results.assemble import RULES_VERSION
 from sitefit.results.export import PLACE_COLUMNS, from_json, tidy_rows, to_json
-from sitefit.results.schema import Results
+from sitefit.results.schema import Performance, Results
 from sitefit.results.study import study_results
 from sitefit.zips import check_expansion, read_entry
 
@@ -69,15 +69,29 @@ class Archive:
 
     def rebuild(self) -> Results:
         """Derive the results again, from the plan, the models and the releases alone."""
-        pinned, plan = self.study.pinned, len(self.study.plans)
+        # A monitored study's baselines were released in another study, whose archive vouches for them.
+        results = self._derived(len(self.study.plans), self._stored.validations)
+        is_earlier = self._stored.rules_version < RULES_VERSION
+        return replace(results, warnings=(EARLIER_RULES, *results.warnings)) if is_earlier else results
+
+    def earlier_results(self, plan: int) -> Results:
+        """Only the last plan's results are stored, so an earlier one's are derived."""
+        if not 0 < plan <= len(self.study.plans):
+            raise BadInput(f"The archive has no plan {plan}. Its latest is {len(self.study.plans)}.")
+        if (asked := self.study.plans[plan - 1].pinned.plan).monitoring and asked.adapted_in:
+            raise BadInput(
+                f"Plan {plan} measures drift from {asked.adapted_in}, and an archive keeps only its last "
+                "plan's baselines. Give the study's name instead, so that the coordinator is asked."
+            )
+        return self._derived(plan, ())
+
+    def _derived(self, plan: int, validations: Sequence[Performance]) -> Results:
+        pinned = self.study.plans[plan - 1].pinned
         features = {
             each.reference: Model.from_bytes(self.models[each.digest]).features for each in pinned.models
         }
         releases = self.study.releases(plan, self.releases)
-        # A monitored study's baselines were released in another study, whose archive vouches for them.
-        results = study_results(pinned, releases, self.study.sites, features, self._stored.validations)
-        is_earlier = self._stored.rules_version < RULES_VERSION
-        return replace(results, warnings=(EARLIER_RULES, *results.warnings)) if is_earlier else results
+        return study_results(pinned, releases, self.study.sites_under(plan), features, validations)
 
     def locked_results(self) -> Results:
         """The results as they were locked, unless the rules that derived them have since been corrected."""
@@ -140,7 +154,7 @@ class Archive:
     def _check_whole(self, source: str) -> None:
         if any(plan.digest != plan.pinned.digest for plan in self.study.plans):
             raise _damaged(source, "a plan is not the one that sites approved")
-        if any(model.digest not in self.models for model in self.study.pinned.models):
+        if any(each.digest not in self.models for plan in self.study.plans for each in plan.pinned.models):
             raise _damaged(source, "a model is missing")
         if any(digest not in self.releases for each in self.study.revisions for digest in each.served):
             raise _damaged(source, "a release is missing")

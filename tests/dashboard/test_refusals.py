@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import sitefit_coordinator
+from sitefit.cli import study_documents
 from sitefit.client import Rejected
+from sitefit.errors import BadInput
 from sitefit.protocol.task import Status
 from sitefit_coordinator.dashboard.page_words import IN_PLACE_OF
 from tests.coordinator.scene import HOLDER, POLL, answer
@@ -66,7 +68,7 @@ def test_the_history_says_who_did_what_and_an_amendment_changes_only_the_plan(se
     assert "study.add_site" in visitor.read("/audit", subject="latecomer")
 
 
-def test_locking_an_unanswered_amendment_keeps_the_earlier_report(served, admin, visitor):
+def test_locking_an_unanswered_amendment_keeps_the_earlier_report(served, admin, visitor, tmp_path):
     plan, [site] = start(served, admin, "sealed", "once")
     answer(site, "once", "sealed")
     admin.amend(plan | {"cohort_table": True}, reason="A table")
@@ -81,6 +83,12 @@ def test_locking_an_unanswered_amendment_keeps_the_earlier_report(served, admin,
         each in report for each in ("1 of 1 site reported", "an earlier plan", "Amendments to the plan: 1")
     )
     assert b"auroc" in admin.report("sealed", "csv", plan=1)
+    (archive := tmp_path / "sealed.zip").write_bytes(admin.archive("sealed"))
+    for kind in ("json", "html"):
+        study_documents.report(str(archive), tmp_path / f"first.{kind}", plan=1)
+        assert (tmp_path / f"first.{kind}").read_bytes() == admin.report("sealed", kind, plan=1)
+    with pytest.raises(BadInput, match="no plan 3"):
+        study_documents.report(str(archive), tmp_path / "third.json", plan=3)
     assert "retry" not in visitor.read("/studies/sealed/progress").lower()
     assert "<textarea" not in visitor.get("/studies/sealed/amend").text
 

@@ -32,10 +32,8 @@ def report(
         from sitefit.archive import Archive
         from sitefit.reporting.study import StudyReport
 
-        if plan:
-            raise BadInput("An archive reports its last plan. For --plan, give the study's name instead.")
         check_outputs(out, inputs=[Path(name)])
-        content = StudyReport.of_archive(Archive.load(name)).file(format)
+        content = StudyReport.of_archive(Archive.load(name), plan).file(format)
     else:
         content = coordinator().report(name, format, plan=plan)
     write_atomically(out, content)

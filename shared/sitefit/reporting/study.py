@@ -40,21 +40,26 @@ class StudyReport:
     later_plans: Sequence[PlanVersion] = ()
 
     @classmethod
-    def of_archive(cls, archive: "Archive") -> Self:
+    def of_archive(cls, archive: "Archive", plan: int | None = None) -> Self:
         """It reports the results that were locked, whatever version of sitefit reads them."""
+        from sitefit.archive import installed_versions
         from sitefit.models.description import describe
         from sitefit.models.model import Model
 
-        pinned = archive.study.pinned.models
+        plans = archive.study.plans
+        earlier = None if plan is None or plan == len(plans) else archive.earlier_results(plan)
+        study = archive.study.model_copy(update={"plans": plans[:plan]})
+        pinned = study.pinned.models
         models = {each.digest: Model.from_bytes(archive.models[each.digest]) for each in pinned}
         return cls(
-            study=archive.study,
+            study=study,
+            later_plans=plans[len(study.plans) :],
             development=archive.development,
-            results=archive.locked_results(),
+            results=earlier or archive.locked_results(),
             models=[ModelSummary.of(models[each.digest], each.version) for each in pinned],
             descriptions={digest: describe(model) for digest, model in models.items()},
             releases=archive.releases,
-            versions=archive.versions,
+            versions=installed_versions() if earlier else archive.versions,
         )
 
     @property
