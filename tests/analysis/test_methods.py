@@ -1,6 +1,6 @@
 """The methods and protocols, on simulated patients."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -86,10 +86,12 @@ def test_no_patient_is_scored_by_a_fit_that_saw_them(protocol):
     cohort = cohort_of(with_visits(patients(900, 3)), patient_id="patient", date="date")
     splits = divide(cohort, protocol, seed=5)
     for split in splits:
-        who = {job: set(cohort.patient[rows]) for job, rows in vars(split).items()}
+        who = {job: set(cohort.patient[rows]) for job, rows in asdict(split).items()}
         assert all(who["scored"].isdisjoint(others) for job, others in who.items() if job != "scored")
         assert who["reserved"].isdisjoint(who["training"] | who["tuning"])
-    shares = {job: len(set(cohort.patient[rows])) / cohort.patients for job, rows in vars(splits[0]).items()}
+    shares = {
+        job: len(set(cohort.patient[rows])) / cohort.patients for job, rows in asdict(splits[0]).items()
+    }
     expected = {"cross_fit": (0.6, 0.2, 0.2), "holdout": (0.3, 0.2, 0.2), "temporal": (0.5, 1 / 6, 1 / 3)}
     assert [shares[job] for job in ("tuning", "reserved", "scored")] == pytest.approx(
         expected[protocol], abs=0.02

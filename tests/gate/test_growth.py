@@ -63,11 +63,11 @@ def test_a_period_reads_no_population_of_another():
 def test_a_chain_of_patches_gives_back_each_array(seed):
     generator, entries = np.random.default_rng(seed), {}
     versions = [generator.bytes(2000)]
-    keys = [ArrayStore(entries).keep(versions[0])]
+    keys = [ArrayStore(entries, {}).keep(versions[0])]
     for _ in range(20):
         content = np.frombuffer(versions[-1] + generator.bytes(generator.integers(0, 9)), np.uint8).copy()
         content[generator.integers(0, len(content), generator.integers(0, 9))] += 1
         versions.append(content.tobytes())
-        keys.append(ArrayStore(entries).keep(versions[-1], keys[-3:]))
-    assert [ArrayStore(entries)[key] for key in keys] == versions
+        keys.append(ArrayStore(entries, {}).keep(versions[-1], keys[-3:]))
+    assert [ArrayStore(entries, {})[key] for key in keys] == versions
     assert sum(map(len, entries.values())) < 4000

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
@@ -61,12 +62,14 @@ class Design:
             raise BadInput(f"The values have shape {array.shape}. Give a column for each of: {names}.")
         return array
 
-    def blocks(self, values: Floats, preprocessing: Preprocessing) -> Iterator[tuple[slice, Floats]]:
-        """The design a few thousand patients at a time, as terms × rows."""
+    def blocks(
+        self, values: Floats, preprocessing: Preprocessing, among: NDArray[np.integer[Any]] | None = None
+    ) -> Iterator[tuple[slice, Floats]]:
+        """The design of all rows, or of those `among`, a few thousand at a time, as terms × rows."""
         step = max(BLOCK_CELLS // max(self.width, len(self.features)), 256)
-        for start in range(0, len(values), step):
+        for start in range(0, len(values if among is None else among), step):
             rows = slice(start, start + step)
-            given = values[rows].T
+            given = values[rows if among is None else among[rows]].T
             block = self._expand(self._impute(given.copy(), preprocessing.fill), given)
             block -= preprocessing.centre[:, None]
             block /= preprocessing.scale[:, None]

@@ -12,6 +12,9 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 Hashes = NDArray[np.uint64]
 
+# A table or a cohort past this size is large: work on it spends time to spare memory.
+LARGE_BYTES = 256 << 20
+
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
     """Numbers or booleans, with no nulls."""

@@ -11,7 +11,7 @@ from sitefit.domain.feature import Feature, match_key
 from sitefit.domain.horizon import Horizon
 from sitefit.domain.outcome import Outcome
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, strings
+from sitefit_agent.data.arrays import LARGE_BYTES, Flags, Floats, Hashes, Indices, strings
 from sitefit_agent.data.hashing import hash_numbers, hash_texts, in_blocks, named
 from sitefit_agent.data.read.cells import SEX, word
 from sitefit_agent.data.series import Series
@@ -103,6 +103,10 @@ class Cohort:
         return len(self.outcome)
 
     @property
+    def is_large(self) -> bool:
+        return self.values.nbytes > LARGE_BYTES
+
+    @property
     def patient(self) -> Indices:
         """Each row's patient, numbered from 0."""
         return np.arange(len(self)) if self.outcome.patient is None else self.outcome.patient
@@ -125,14 +129,17 @@ class Cohort:
         return replace(
             self,
             values=self.values[rows],
-            outcome=self.outcome.take(rows)
-            .reweighed()
-            .grouped(np.unique(self.patient[rows], return_inverse=True)[1]),
+            outcome=self.outcome_of(rows),
             patient_key=self.patient_key[rows],
             rows=self.rows[rows],
             series=self.series and self.series.take(rows),
             date=None if self.date is None else self.date[rows],
         )
+
+    def outcome_of(self, rows: Indices | Flags) -> Outcome:
+        """The outcome of these rows, as a population of their own."""
+        patient = np.unique(self.patient[rows], return_inverse=True)[1]
+        return self.outcome.take(rows).reweighed().grouped(patient)
 
     def notes(self, *, ruled: Set[str] = frozenset()) -> list[str]:
         """All that reading imputed, dropped or retyped, in words for the site's own eyes."""

@@ -1,6 +1,7 @@
 """A cohort as the ledger keeps it: keyed hashes, with each row where an earlier extract had it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from sitefit.domain.schema import digest_of
 from sitefit_agent.data.arrays import Hashes, Indices
 from sitefit_agent.data.cohort import Cohort, column_key, hash_values
-from sitefit_agent.data.hashing import mix
+from sitefit_agent.data.hashing import in_blocks, mix
 from sitefit_agent.gate.clashes import Source
+from sitefit_agent.gate.deferred import Deferred
 from sitefit_agent.gate.ledger import (
     DATE,
     PATIENT,
@@ -100,7 +102,7 @@ class CohortFingerprint:
 
     def _keep(
         self,
-        columns: dict[str, NDArray[Any]],
+        columns: Mapping[str, NDArray[Any]],
         weights: NDArray[Any] | None,
         positions: Indices,
         parent: LedgerExtract | None,
@@ -109,17 +111,25 @@ class CohortFingerprint:
         latest = latest_columns(self._draft.lineage(parent)) if parent else {}
         length = max(positions.max() + 1, len(parent.events) if parent else 0)
 
-        def kept(values: NDArray[Any], base: str | None) -> str:
-            array = np.zeros(length, values.dtype)
-            if base:
-                earlier = np.frombuffer(self._draft.arrays[base], values.dtype)
-                array[: len(earlier)] = earlier
-            array[positions] = values
-            return self._draft.arrays.keep(array.tobytes(), [base] if base else [])
+        arrays, is_large = self._draft.arrays, self._cohort.is_large
+
+        def kept(read: Callable[[], NDArray[Any]], base: str | None) -> str:
+            def content() -> bytes:
+                values = read()
+                array = np.zeros(length, values.dtype)
+                if base:
+                    earlier = np.frombuffer(arrays[base], values.dtype)
+                    array[: len(earlier)] = earlier
+                array[positions] = values
+                return array.tobytes()
+
+            return arrays.keep(content(), [base] if base else [], content if is_large else None)
 
         keys = {
-            name: kept(values, latest[name].columns[name] if name in latest else None)
-            for name, values in columns.items()
+            name: kept(
+                partial(columns.__getitem__, name), latest[name].columns[name] if name in latest else None
+            )
+            for name in columns
         }
         record = PopulationRecord(
             members="",
@@ -129,7 +139,9 @@ class CohortFingerprint:
             outcome=keys.pop(self._outcome),
             features=keys,
             parent=parent.id if parent else None,
-            weights=None if weights is None else kept(weights, parent.record.weights if parent else None),
+            weights=None
+            if weights is None
+            else kept(lambda: weights, parent.record.weights if parent else None),
             **names,
         )
         return self._draft.note(LedgerExtract(self._outcome, record, self._draft))
@@ -145,36 +157,43 @@ def _weights(cohort: Cohort, order: Indices, ledger: Ledger) -> NDArray[Any] | N
 
 def _hashed(
     cohort: Cohort, others: Iterable[Cohort], outcome: str, local: LocalResult, ledger: Ledger
-) -> tuple[Indices, dict[str, NDArray[Any]]]:
+) -> tuple[Indices, Mapping[str, NDArray[Any]]]:
     """Each column's keyed hashes, in an order that owes nothing to the file or the model."""
-    patients = ledger.keyed(PATIENT, cohort.patient_key)
+    columns: Deferred[NDArray[Any]] = Deferred()
 
-    def column(name: str, hashes: Hashes) -> NDArray[Any]:
-        return ledger.keyed(name, hashes)[order].astype(width_of(name))
+    def add(
+        name: str, cells: NDArray[Any], hashed: Callable[..., Hashes] = _as_hashes, key: str | None = None
+    ) -> None:
+        def keyed(block: NDArray[Any]) -> NDArray[Any]:
+            return ledger.keyed(key or name, hashed(block)).astype(width_of(name))
 
-    columns = {}
-    if cohort.identified and not cohort.outcome.repeat_visits:
-        order = np.argsort(patients)
+        columns.defer(name, lambda: in_blocks(keyed, cells)[order])
+
+    patients = [ledger.keyed(PATIENT, cohort.patient_key)] if cohort.identified else []
+    if patients and not cohort.outcome.repeat_visits:
+        order = np.argsort(patients[0])
     elif local.row_hashes is None:
         raise ValueError("the gate needs the snapshot's row hashes")
     else:
-        cells = local.row_hashes[cohort.rows]
-        order = np.lexsort((cells, patients) if cohort.identified else (cells,))
-        columns[ROW] = column(ROW, cells)
+        order = np.lexsort((local.row_hashes[cohort.rows], *patients))
+        add(ROW, cohort.rows, local.row_hashes.take)
     if cohort.identified:
-        columns[PATIENT] = patients[order].astype(width_of(PATIENT))
+        add(PATIENT, cohort.patient_key)
     if cohort.date is not None:
-        columns[DATE] = column(DATE, cohort.date.view(np.uint64))
-    columns[outcome] = column("outcome", cohort.outcome.event.astype(np.uint64))
+        add(DATE, cohort.date.view(np.uint64))
+    add(outcome, cohort.outcome.event, key="outcome")
     if follow_up := cohort.outcome.follow_up:
         # A patient who is no longer lost, or whose event now competes, has changed like any other.
-        name = ledger.follow_up(outcome)
-        columns[name] = column(name, (follow_up.lost + 2 * follow_up.competing).astype(np.uint64))
+        add(ledger.follow_up(outcome), follow_up.lost + 2 * follow_up.competing)
     features = {
         column_key(feature): (feature, values)
         for each in (*others, cohort)
         for feature, values in zip(each.features, each.values.T, strict=True)
     }
-    for name, both in features.items():
-        columns[ledger.tag(name)] = ledger.keyed(name, hash_values(*both))[order].astype("<u4")
-    return order, columns
+    for name, (feature, values) in features.items():
+        add(ledger.tag(name), values, partial(hash_values, feature), key=name)
+    return order, columns if cohort.is_large else dict(columns)
+
+
+def _as_hashes(cells: NDArray[Any]) -> Hashes:
+    return cells.astype(np.uint64)

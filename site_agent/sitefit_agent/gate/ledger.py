@@ -11,7 +11,6 @@ evaluation/SNAPSHOT/DIGEST               nothing; these are only counted
 """
 
 import hmac
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +26,7 @@ from sitefit.protocol.plan import PinnedPlan
 from sitefit_agent.data.arrays import Flags, Floats, Hashes
 from sitefit_agent.data.hashing import hash_numbers, mix
 from sitefit_agent.gate.clashes import Source
+from sitefit_agent.gate.deferred import Deferred
 from sitefit_agent.gate.patches import ArrayStore
 
 Entries = Mapping[str, bytes]
@@ -213,11 +213,11 @@ class LedgerDraft:
     """The `entries` that one release would add, which are read together with the ledger."""
 
     ledger: Ledger
-    entries: dict[str, bytes] = field(default_factory=dict)
+    entries: Deferred[bytes] = field(default_factory=Deferred)
     extracts: dict[str, LedgerExtract] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.arrays = ArrayStore(ChainMap(self.entries, self.ledger.entries))  # type: ignore[arg-type]  # only read
+        self.arrays = ArrayStore(self.entries, self.ledger.entries)
         self.earlier = self.populations(self.ledger)
 
     def populations(self, book: Ledger) -> list[LedgerPopulation]:

@@ -4,11 +4,13 @@ A patch holds its base's digest, how many bytes differ, where they are, what the
 """
 
 import struct
-from collections.abc import Iterable, MutableMapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from sitefit.domain.schema import digest_of
+from sitefit_agent.gate.deferred import Deferred
 
 _HEADER = struct.Struct("<32sI")
 
@@ -22,8 +24,11 @@ def _patch_key(key: str) -> str:
 
 
 class ArrayStore:
-    def __init__(self, entries: MutableMapping[str, bytes]) -> None:
-        self._entries = entries
+    """Reads the `new` entries and the `earlier`, and adds to the first."""
+
+    def __init__(self, new: Deferred[bytes], earlier: Mapping[str, bytes]) -> None:
+        self._new = new
+        self._entries = ChainMap(new, earlier)  # type: ignore[arg-type]  # only read
         self._patches: dict[str, bytes] = {}
 
     def __getitem__(self, key: str) -> bytes:
@@ -44,15 +49,22 @@ class ArrayStore:
             content += rest[count:].data
         return bytes(content)
 
-    def keep(self, content: bytes, bases: Iterable[str] = ()) -> str:
-        """Store an array, unless it is there already. None of the `bases` may be longer."""
+    def keep(
+        self, content: bytes, bases: Iterable[str] = (), again: Callable[[], bytes] | None = None
+    ) -> str:
+        """Store an array, unless it is there already. None of the `bases` may be longer.
+
+        One that can be made `again` is not held meanwhile.
+        """
         key = array_key(content)
         if key not in self._entries and _patch_key(key) not in self._entries:
             patch = min((self._patch(content, base) for base in bases), key=len, default=content)
             if 2 * len(patch) < len(content):
-                self._entries[_patch_key(key)] = patch
+                self._new[_patch_key(key)] = patch
+            elif again:
+                self._new.defer(key, again)
             else:
-                self._entries[key] = content
+                self._new[key] = content
         return key
 
     def _patch(self, content: bytes, base: str) -> bytes:

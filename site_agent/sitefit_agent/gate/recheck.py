@@ -5,6 +5,7 @@ from itertools import groupby
 
 from sitefit_agent.gate.clashes import Clash, is_unnamed
 from sitefit_agent.gate.cut_points import stored_clashes
+from sitefit_agent.gate.deferred import Deferred
 from sitefit_agent.gate.ledger import Entries, Ledger, LedgerDraft
 from sitefit_agent.gate.matching import RowNumbering
 from sitefit_agent.gate.policy import Policy
@@ -24,7 +25,7 @@ def new_clashes(
 
 
 def _clashes(entries: Entries, ledger: Ledger, policy: Policy) -> list[Clash]:
-    held, draft = Ledger(ledger.secret, entries), LedgerDraft(ledger, dict(entries))
+    held, draft = Ledger(ledger.secret, entries), LedgerDraft(ledger, Deferred(entries))
     populations = draft.populations(held)
     roll = RowNumbering(draft, [each.extract for each in populations])
     comparison = OverlapCheck(roll, draft.earlier, policy.min_population_difference)

@@ -1,8 +1,8 @@
 """Fits each adaptation method to a cohort, and predicts its unseen rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -125,7 +125,7 @@ class Adaptation(Fitting):
         if not all(len(split.scored) and len(split.fitting) for split in self.splits):
             raise Decline("too_few_events")
         if not METHODS[method].adapts:
-            return [Fit(scored, self.model.threshold) for _, scored in self._outputs]
+            return [Fit(scored, self.model.threshold) for _, scored in self._outputs()]
         for split in self.splits:
             require_events(self.cohort, split.fitting)
         if METHODS[method].trains:
@@ -133,7 +133,7 @@ class Adaptation(Fitting):
             return list(map(partial(self._trained_fit, method), models, self.splits, self._own_scalers))
         return [
             self._update(method, split.fitting, split.thresholding, *outputs)
-            for split, outputs in zip(self.splits, self._outputs, strict=True)
+            for split, outputs in zip(self.splits, self._outputs(), strict=True)
         ]
 
     def refitted(self, method: MethodKey) -> Model:
@@ -164,7 +164,7 @@ class Adaptation(Fitting):
         values, preprocessing = self.cohort.values, self.preprocessing
         if not (self.cross_fitted or self.cohort.series):
             preprocessing = self._own_scalers[0] or fit_preprocessing(
-                self.model, values[self.splits[0].fitting]
+                self.model, values, self.splits[0].fitting
             )
         return self.model.inputs(values[rows], preprocessing)
 
@@ -185,35 +185,39 @@ class Adaptation(Fitting):
             or self.cohort.series
         ):
             return [None] * len(self.splits)
-        return [fit_preprocessing(self.model, self.cohort.values[split.scored]) for split in self.splits]
+        return [fit_preprocessing(self.model, self.cohort.values, split.scored) for split in self.splits]
+
+    def _outputs(self) -> Iterable[tuple[Output, Output]]:
+        """For each split, the unchanged model's output for every row, and for the scored rows."""
+        return self._fresh_outputs() if self.cohort.is_large else self._kept_outputs
 
     @cached_property
-    def _outputs(self) -> list[tuple[Output, Output]]:
-        """For each split, the unchanged model's output for every row, and for the scored rows."""
-        outputs = []
+    def _kept_outputs(self) -> list[tuple[Output, Output]]:
+        return list(self._fresh_outputs())
+
+    def _fresh_outputs(self) -> Iterator[tuple[Output, Output]]:
         for split, scaler in zip(self.splits, self._own_scalers, strict=True):
             every = self._preprocessed_on(split.fitting)
-            scored = Output.of(self.model, self.cohort.values[split.scored], scaler) if scaler else None
-            outputs.append((every, scored or every.take(split.scored)))
-        return outputs
+            scored = Output.of_rows(self.model, self.cohort.values, split.scored, scaler) if scaler else None
+            yield every, scored or every.take(split.scored)
 
     def _preprocessed_on(self, fitting: Indices) -> Output:
         if self.cohort.series:
             return self._whole
         values = self.cohort.values
         if self.model.manifest.scaling == "local":
-            return Output.of(self.model, values, fit_preprocessing(self.model, values[fitting]))
+            return Output.of(self.model, values, fit_preprocessing(self.model, values, fitting))
         # Under published scaling, only a row with a missing value depends on the fitting rows.
         if not len(rows := self._incomplete):
             return self._whole
-        refilled = Output.of(self.model, values[rows], fit_preprocessing(self.model, values[fitting]))
+        refilled = Output.of_rows(self.model, values, rows, fit_preprocessing(self.model, values, fitting))
         output = Output(self._whole.score.copy(), self._whole.logit.copy())
         output.score[rows], output.logit[rows] = refilled.score, refilled.logit
         return output
 
     @cached_property
     def _incomplete(self) -> Indices:
-        return np.flatnonzero(np.isnan(self.cohort.values).any(axis=1))
+        return np.flatnonzero(reduce(np.logical_or, map(np.isnan, self.cohort.values.T), np.False_))
 
     def _update(
         self, method: MethodKey, fitting: Indices, thresholding: Indices, every: Output, scored: Output
@@ -238,18 +242,18 @@ class Adaptation(Fitting):
     def _trained_fit(
         self, method: MethodKey, model: Model, split: Split, scaler: Preprocessing | None
     ) -> Fit:
-        output = Output.of(model, self._values(model, split.scored), scaler)
+        output = self._output(model, split.scored, scaler)
         return Fit(output, self._reserved_threshold(method, model, split), trained=model)
 
     def _reserved_threshold(self, method: MethodKey, model: Model, split: Split) -> float:
-        return self._threshold(method, split.reserved, model.scores(self._values(model, split.reserved)))
+        return self._threshold(method, split.reserved, self._output(model, split.reserved).score)
 
-    def _values(self, trained: Model, rows: Indices) -> Floats:
+    def _output(self, trained: Model, rows: Indices, scaler: Preprocessing | None = None) -> Output:
         """With new weights, an episode's highest score may come at another moment."""
         if not self.cohort.series:
-            return self.cohort.values[rows]
+            return Output.of_rows(trained, self.cohort.values, rows, scaler)
         series = self.cohort.series.take(rows)
-        return series.peaks(trained.scores(series.values))
+        return Output.of(trained, series.peaks(trained.scores(series.values)), scaler)
 
     def _alerts(self, rows: Indices, fit: Fit) -> Alerts | None:
         """What the fit would have raised in these episodes, had it scored every moment."""

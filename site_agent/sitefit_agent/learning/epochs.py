@@ -8,7 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from sitefit.models.arrays import Layer
+from sitefit_agent.data.arrays import Indices
 from sitefit_agent.learning.network import Examples, Trained, TrainingJob, log_loss
+from sitefit_agent.learning.on_demand import Matrix, OnDemand, derived
 from sitefit_agent.learning.splits import derive
 from sitefit_agent.learning.stack import Stack
 
@@ -22,7 +24,7 @@ ONE, OUTCOME, OFFSET, SHARE = -4, -3, -2, -1
 class TrainingRun:
     """One network's progress through its epochs. Its random draws depend on its own seed alone."""
 
-    def __init__(self, job: TrainingJob, table: NDArray[np.float32]) -> None:
+    def __init__(self, job: TrainingJob, table: Matrix) -> None:
         self.job = job
         self.best = Trained(list(job.layers), epochs=0, loss=self._loss(job.layers))
         self.finished = job.settings.epochs == 0 or len(table) == 0
@@ -32,7 +34,7 @@ class TrainingRun:
             np.random.SFC64(derive(job.seed, "dropout", depth)) for depth in range(len(job.layers))
         ]
         self._epoch = 0
-        self._waiting = self._shuffler.permutation(len(table))
+        self._waiting = self._shuffled()
 
     @property
     def steps_left(self) -> int:
@@ -42,7 +44,10 @@ class TrainingRun:
     def deal(self, batches: NDArray[np.float32]) -> None:
         """Fill `batches` with the next rows. Rows of zeros, with no share, pad an epoch's last batch."""
         rows, self._waiting = self._waiting[: len(batches)], self._waiting[len(batches) :]
-        self._table.take(rows, axis=0, out=batches[: len(rows)], mode="clip")
+        if isinstance(self._table, OnDemand):
+            batches[: len(rows)] = self._table[rows]
+        else:
+            self._table.take(rows, axis=0, out=batches[: len(rows)], mode="clip")
         short = len(rows) % self.job.settings.batch_size
         batches[: len(rows) - short, SHARE] /= self.job.settings.batch_size
         if short:
@@ -66,7 +71,10 @@ class TrainingRun:
             layers[: settings.frozen_layers] = self.job.layers[: settings.frozen_layers]
             self.best = Trained(layers, self._epoch, loss)
         self.finished = self._epoch >= min(settings.epochs, self.best.epochs + settings.patience)
-        self._waiting = self._shuffler.permutation(len(self._table))
+        self._waiting = self._shuffled()
+
+    def _shuffled(self) -> Indices:
+        return self._shuffler.permutation(len(self._table)).astype(np.int32)
 
     def _loss(self, layers: Sequence[Layer]) -> float:
         return log_loss(layers, self.job.stopping) if self.job.stopping else 0.0
@@ -90,16 +98,22 @@ def train_together(jobs: Sequence[TrainingJob]) -> list[Trained]:
     return [course.best for course in courses]
 
 
-def _table(examples: Examples) -> NDArray[np.float32]:
+def _table(examples: Examples) -> Matrix:
     """All that a step needs of a row, side by side, so that one gather makes a batch."""
-    table = np.empty((len(examples.inputs), examples.inputs.shape[1] - ONE), dtype=np.float32)
-    table[:, :ONE] = examples.inputs
-    table[:, ONE] = 1
-    table[:, OUTCOME] = examples.outcome.event
-    table[:, OFFSET] = examples.offset
-    # Weights are scaled to a mean of 1, and shared out when a batch is dealt.
-    table[:, SHARE] = examples.outcome.weights * len(table) / max(examples.outcome.total(), 1)
-    return table
+    count, total = len(examples.inputs), max(examples.outcome.total(), 1)
+
+    def table_of(rows: Indices | slice) -> NDArray[np.float32]:
+        inputs, outcome = examples.inputs[rows], examples.outcome.take(rows)
+        table = np.empty((len(inputs), inputs.shape[1] - ONE), dtype=np.float32)
+        table[:, :ONE] = inputs
+        table[:, ONE] = 1
+        table[:, OUTCOME] = outcome.event
+        table[:, OFFSET] = np.broadcast_to(examples.offset, count)[rows]
+        # Weights are scaled to a mean of 1, and shared out when a batch is dealt.
+        table[:, SHARE] = outcome.weights * count / total
+        return table
+
+    return derived(table_of, examples.inputs)
 
 
 def _follow(courses: list[TrainingRun]) -> None:

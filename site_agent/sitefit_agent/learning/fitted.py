@@ -12,7 +12,7 @@ from sitefit.protocol.findings import Declined
 from sitefit.protocol.plan import Analysis
 from sitefit.stats.logistic import expit
 from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
-from sitefit_agent.data.arrays import Floats, Indices
+from sitefit_agent.data.arrays import Floats, Indices, blocks
 from sitefit_agent.data.cohort import Cohort
 
 # Patients in each outcome class, below which nothing is fitted.
@@ -40,6 +40,17 @@ class Output:
         if model.manifest.risk_is_expit:
             return cls(expit(logit), logit)
         return cls(model.scores(values, preprocessing), logit)
+
+    @classmethod
+    def of_rows(
+        cls, model: Model, values: Floats, rows: Indices, preprocessing: Preprocessing | None = None
+    ) -> Self:
+        """Without a copy of all those rows' values."""
+        output = cls(np.empty(len(rows)), np.empty(len(rows)))
+        for block in blocks(len(rows)):
+            part = cls.of(model, values[rows[block]], preprocessing)
+            output.score[block], output.logit[block] = part.score, part.logit
+        return output
 
     def take(self, rows: Indices) -> "Output":
         return Output(self.score[rows], self.logit[rows])

@@ -1,6 +1,7 @@
 """Many logistic regressions at once, on one matrix of rows. A resample or a fold is a row of weights."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,7 @@ from sitefit.models.arrays import Floats
 from sitefit.stats.inputs import Indices
 from sitefit.stats.logistic import expit, log_losses
 from sitefit.stats.newton import MAX_HALVINGS, MAX_STEPS, SEPARATED_MOVE, flat_directions, newton_step
+from sitefit_agent.learning.on_demand import Matrix, joined, parts
 
 TOLERANCE = 1e-12
 # A Newton step that moves no logit by more than this is sure to lower the loss (Bach 2010, self-concordance).
@@ -40,14 +42,14 @@ def with_intercept(inputs: Floats) -> Floats:
     return design
 
 
-def information(design: Floats, variances: Floats) -> Floats:
+def information(design: Matrix, variances: Floats) -> Floats:
     """XᵀWX."""
-    scaled = design * np.sqrt(variances)[:, None]
-    return scaled.T @ scaled
+    scaled = (part * np.sqrt(variances[rows])[:, None] for rows, part in parts(design))
+    return reduce(np.add, (each.T @ each for each in scaled))
 
 
 def fit_logistic(
-    design: Floats,
+    design: Matrix,
     outcome: Outcome,
     *,
     weights: Floats | None = None,
@@ -83,7 +85,7 @@ def fit_logistic(
 
 @dataclass(frozen=True)
 class _LogisticBatch:
-    design: Floats
+    design: Matrix
     event: NDArray[np.bool_]
     weights: Floats
     offset: Floats
@@ -96,12 +98,14 @@ class _LogisticBatch:
         return _LogisticBatch(self.design, self.event, *(part[fits] for part in each))
 
     def scores(self, coefficients: Floats) -> Floats:
-        return _times(self.mixing, coefficients) @ self.design.T
+        mixed = _times(self.mixing, coefficients)
+        return joined([mixed @ part.T for _, part in parts(self.design)])
 
     def gradient(self, coefficients: Floats, fitted: Floats) -> Floats:
         residuals = fitted - self.event
         residuals *= self.weights
-        return _times(self.mixing.mT, residuals @ self.design) + self.ridge * coefficients
+        sums = reduce(np.add, (residuals[:, rows] @ part for rows, part in parts(self.design)))
+        return _times(self.mixing.mT, sums) + self.ridge * coefficients
 
     def curvature(self, fitted: Floats, fits: Indices) -> Floats:
         raw = [information(self.design, self.weights[fit] * fitted[fit] * (1 - fitted[fit])) for fit in fits]

@@ -20,6 +20,7 @@ from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.baseline import fit_like
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, logits
+from sitefit_agent.learning.on_demand import inputs_of
 from sitefit_agent.learning.parallel import ALONE, Workers
 from sitefit_agent.learning.preprocess import fit_preprocessing
 from sitefit_agent.learning.protocols import Split
@@ -70,7 +71,7 @@ def _fine_tune(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Mod
     settings = Settings(
         tuning.learning_rate, tuning.epochs, tuning.batch_size, frozen_layers=tuning.frozen_layers
     )
-    scalers = [fit_preprocessing(model, cohort.values[split.fitting], standardise=True) for split in splits]
+    scalers = [fit_preprocessing(model, cohort.values, split.fitting, standardise=True) for split in splits]
     # At the paper's step Adam hardly moves an intercept. Its own protocol starts from the model all the same.
     is_papers = fitting.analysis.protocol == "holdout"
     starts = [
@@ -80,7 +81,9 @@ def _fine_tune(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Mod
     jobs = [
         TrainingJob(
             start,
-            Examples(model.inputs(cohort.values[split.tuning], scaler), cohort.outcome.take(split.tuning)),
+            Examples(
+                inputs_of(model.design, cohort, split.tuning, scaler), cohort.outcome.take(split.tuning)
+            ),
             settings,
             derive(seed, index),
         )
@@ -104,7 +107,7 @@ def _fine_tune(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Mod
 
 def _recalibrated_layers(fitting: Fitting, split: Split, scaler: Preprocessing) -> list[Layer]:
     layers, cohort = fitting.model.restandardised(scaler), fitting.cohort
-    logit = logits(layers, fitting.model.inputs(cohort.values[split.fitting], scaler))
+    logit = logits(layers, inputs_of(fitting.model.design, cohort, split.fitting, scaler))
     return _through(layers, _shrunken_line(cohort.outcome.take(split.fitting), logit))
 
 
@@ -117,7 +120,7 @@ def _calibrated_like(
     far as the recalibrated `start` shares it. The mean risk is then set to the start's.
     """
     outcome = fitting.cohort.outcome.take(split.fitting)
-    inputs = fitting.model.inputs(fitting.cohort.values[split.fitting], scaler)
+    inputs = inputs_of(fitting.model.design, fitting.cohort, split.fitting, scaler)
     before, after = logits(start, inputs), logits(tuned, inputs)
     unseen, slope = np.isin(split.fitting, split.reserved), 1.0
     old, new = (slope_fit(outcome.take(unseen), each[unseen])[0].value for each in (before, after))

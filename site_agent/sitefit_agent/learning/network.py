@@ -9,6 +9,7 @@ import numpy as np
 from sitefit.domain.outcome import Outcome
 from sitefit.models.arrays import Floats, Layer
 from sitefit.stats.logistic import log_losses, smoothed_log_odds
+from sitefit_agent.learning.on_demand import Matrix, joined, parts
 from sitefit_agent.learning.splits import derive
 
 
@@ -16,7 +17,7 @@ from sitefit_agent.learning.splits import derive
 class Examples:
     """Standardised inputs (rows × columns) and outcomes. `offset` is added to the logit in the loss only."""
 
-    inputs: Floats
+    inputs: Matrix
     outcome: Outcome
     offset: Floats | float = 0.0
 
@@ -84,7 +85,11 @@ def parameter_count(widths: Sequence[int]) -> int:
     return sum((inputs + 1) * outputs for inputs, outputs in pairwise([*widths, 1]))
 
 
-def logits(layers: Sequence[Layer], inputs: Floats) -> Floats:
+def logits(layers: Sequence[Layer], inputs: Matrix) -> Floats:
+    return joined([_forward(layers, part) for _, part in parts(inputs)])
+
+
+def _forward(layers: Sequence[Layer], inputs: Floats) -> Floats:
     for weights, bias in layers[:-1]:
         inputs = inputs @ weights
         inputs += bias

@@ -15,16 +15,33 @@ FOLDS = 5
 EARLIER_SHARE = 2 / 3
 
 
+class _Role:
+    """The rows that have one role in a split. A bit for each row is kept, since a row's number takes 64."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = f"_{name}"
+
+    def __set__(self, split: object, rows: Indices) -> None:
+        members = np.zeros(rows.max(initial=-1) + 1, bool)
+        members[rows] = True
+        vars(split)[self._name] = np.packbits(members)
+
+    def __get__(self, split: object, owner: type) -> Indices:
+        if split is None:
+            raise AttributeError(self._name)  # so that the field has no default
+        return np.flatnonzero(np.unpackbits(vars(split)[self._name]).view(bool))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """Rows by their role. A `scored` patient has no other, and a `reserved` one trains nothing."""
+    """Rows by their role, ascending. A `scored` patient has no other, and a `reserved` one trains nothing."""
 
-    fitting: Indices  # preprocessing and recalibration
-    thresholding: Indices  # the threshold of a method that trains no weights
-    training: Indices  # site_specific
-    tuning: Indices  # fine_tune
-    reserved: Indices  # the threshold of a method that trains weights
-    scored: Indices
+    fitting: _Role = _Role()  # preprocessing and recalibration
+    thresholding: _Role = _Role()  # the threshold of a method that trains no weights
+    training: _Role = _Role()  # site_specific
+    tuning: _Role = _Role()  # fine_tune
+    reserved: _Role = _Role()  # the threshold of a method that trains weights
+    scored: _Role = _Role()
 
 
 def divide(cohort: Cohort, protocol: Protocol, *, seed: int) -> list[Split]:

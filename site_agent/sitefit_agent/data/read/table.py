@@ -14,13 +14,12 @@ import pyarrow.compute as pc
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
-from sitefit_agent.data.arrays import Flags, Indices, strings, to_numpy
+from sitefit_agent.data.arrays import LARGE_BYTES, Flags, Indices, strings, to_numpy
 from sitefit_agent.data.read.column import SPACES, Column
 from sitefit_agent.data.read.limits import MAX_CELL_BYTES, MAX_COLUMN_BYTES, check_shape, too_large
 from sitefit_agent.data.read.threads import threaded
 
 _FOOTER_SEARCH_ROWS = 10
-_LARGE_BYTES = 256 << 20
 _EMPTY = "rows in which every cell is empty."
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|count)\b", re.IGNORECASE)
 _REMARK = re.compile(r"#|.*[^\W\d_]{2}.*\s|.*\s.*[^\W\d_]{2}", re.DOTALL)
@@ -50,8 +49,7 @@ class SourceTable:
 
     @property
     def is_large(self) -> bool:
-        """Whether its memory matters more than the time to read it again."""
-        return sum(column.entries.nbytes + column.codes.nbytes for column in self.columns) > _LARGE_BYTES
+        return sum(column.entries.nbytes + column.codes.nbytes for column in self.columns) > LARGE_BYTES
 
     def exchange(self, column: Column, alike: Column) -> None:
         """Hold `alike`, which has the same cell in every row, so that `column` can be freed."""

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sitefit.models.arrays import Layer
 from sitefit.models.design import Design
 from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
+from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.grid_search import batch_size, finished
 from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
 from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, fresh_job
+from sitefit_agent.learning.on_demand import derived, inputs_of
 from sitefit_agent.learning.parallel import ALONE, Workers
 from sitefit_agent.learning.preprocess import fresh_preprocessing
 from sitefit_agent.learning.splits import derive, shares
@@ -24,10 +25,11 @@ DROPOUT = 0.3
 MOST_EPOCHS = 100
 # A prior with a deviation of 1 on each standardised coefficient: slight, but no site's fit can then separate.
 RIDGE = 1.0
+STARTING_CELLS = 2_500_000
 
 
 def fit_like(
-    model: Model, cohort: Cohort, row_sets: Sequence[NDArray[np.intp]], *, seed: int, workers: Workers = ALONE
+    model: Model, cohort: Cohort, row_sets: Sequence[Indices], *, seed: int, workers: Workers = ALONE
 ) -> list[Model | None]:
     """For each set of rows, a model with the same terms and hidden layers, or None if it has too few events.
 
@@ -35,17 +37,20 @@ def fit_like(
     """
     terms = () if model.manifest.kind in ("trees", "onnx") else model.manifest.terms
     design = Design(model.features, terms)
-    parts = {index: cohort.take(rows) for index, rows in enumerate(row_sets)}
-    parts = {index: part for index, part in parts.items() if part.outcome.has_each_class(FEWEST_FOR_TUNING)}
-    scalers = {index: fresh_preprocessing(design, part.values) for index, part in parts.items()}
+    parts = {
+        index: rows
+        for index, rows in enumerate(row_sets)
+        if cohort.outcome_of(rows).has_each_class(FEWEST_FOR_TUNING)
+    }
+    scalers = {index: fresh_preprocessing(design, cohort.values, rows) for index, rows in parts.items()}
     if hidden := [len(bias) for _, bias in model.layers[:-1]]:
         jobs = [
-            _jobs(hidden, design, part, scalers[index], derive(seed, "baseline", index))
-            for index, part in parts.items()
+            _jobs(hidden, design, cohort, rows, scalers[index], derive(seed, "baseline", index))
+            for index, rows in parts.items()
         ]
         fitted = _best_networks(jobs, workers)
     else:
-        fitted = [_regression(design, part, scalers[index]) for index, part in parts.items()]
+        fitted = [_regression(design, cohort, rows, scalers[index]) for index, rows in parts.items()]
     models = {
         index: Model.from_layers(
             model.features,
@@ -63,22 +68,34 @@ def fit_like(
     return [models.get(index) for index in range(len(row_sets))]
 
 
-def _regression(design: Design, part: Cohort, preprocessing: Preprocessing) -> list[Layer]:
-    columns = with_intercept(design.inputs(part.values, preprocessing))
-    ridge = RIDGE * (np.arange(columns.shape[1]) > 0)
-    [coefficients] = fit_logistic(columns, part.outcome, ridge=ridge).coefficients
+def _regression(design: Design, cohort: Cohort, rows: Indices, preprocessing: Preprocessing) -> list[Layer]:
+    inputs, outcome = inputs_of(design, cohort, rows, preprocessing), cohort.outcome_of(rows)
+    columns = derived(lambda chosen: with_intercept(inputs[chosen]), inputs)
+    ridge, start = RIDGE * (np.arange(columns.shape[1]) > 0), np.zeros(columns.shape[1])
+    if cohort.is_large:
+        # Each step reads every row again. Rows are in the order of a hash, so the first are a random sample.
+        sample = slice(STARTING_CELLS // design.width)
+        rough = fit_logistic(columns[sample], outcome.take(sample), ridge=ridge)
+        start = rough.coefficients[0] if rough.usable[0] else start
+    [coefficients] = fit_logistic(columns, outcome, ridge=ridge, start=start).coefficients
     return [(coefficients[1:, None], coefficients[:1])]
 
 
 def _jobs(
-    hidden: Sequence[int], design: Design, part: Cohort, preprocessing: Preprocessing, seed: int
+    hidden: Sequence[int],
+    design: Design,
+    cohort: Cohort,
+    rows: Indices,
+    preprocessing: Preprocessing,
+    seed: int,
 ) -> list[TrainingJob]:
     """A fifth of the patients stop the training, and choose its learning rate."""
-    inputs, stops = (
-        design.inputs(part.values, preprocessing),
-        shares(part.patient_key, part.outcome.event, (4, 1), seed=seed) == 1,
+    outcome = cohort.outcome_of(rows)
+    stops = shares(cohort.patient_key[rows], outcome.event, (4, 1), seed=seed) == 1
+    training, stopping = (
+        Examples(inputs_of(design, cohort, rows[part], preprocessing), outcome.take(part))
+        for part in (~stops, stops)
     )
-    training, stopping = (Examples(inputs[rows], part.outcome.take(rows)) for rows in (~stops, stops))
     size = batch_size(len(training.outcome))
     return [
         fresh_job(hidden, training, Settings(rate, MOST_EPOCHS, size, DROPOUT), seed=seed, stopping=stopping)

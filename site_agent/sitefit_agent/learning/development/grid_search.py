@@ -24,6 +24,7 @@ from sitefit_agent.learning.development.pipeline import (
 )
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, fresh_job, logits
+from sitefit_agent.learning.on_demand import Matrix, parts
 from sitefit_agent.learning.parallel import Progress, Workers
 from sitefit_agent.learning.preprocess import fresh_preprocessing
 from sitefit_agent.learning.splits import derive, shares
@@ -67,7 +68,7 @@ class GridSearch(Pipeline):
             logits=scores,
             cut=self.cut(scores, weights - fitting),
             cut_weights=weights - fitting,
-            reduced=not np.ptp(examples.inputs, axis=0).all(),
+            reduced=bool(_is_constant(examples.inputs).any()),
             grid=tuple(replace(point, chosen=point is best) for point in grid),
             matching=matched.counts if matched else None,
         )
@@ -132,6 +133,12 @@ def fitting_weights(cohort: Cohort, weights: Floats, *, seed: int) -> Floats:
     return fitting
 
 
+def _is_constant(inputs: Matrix) -> NDArray[np.bool_]:
+    """For each column."""
+    first = inputs[:1]
+    return np.all([(part == first).all(axis=0) for _, part in parts(inputs)], axis=0)
+
+
 def finished(layers: Sequence[Layer], examples: Examples) -> list[Layer]:
     """A trained network, less the two things that chance left in it.
 
@@ -139,8 +146,8 @@ def finished(layers: Sequence[Layer], examples: Examples) -> list[Layer]:
     last few batches leave the mean risk astray, so the output's bias is fitted exactly.
     """
     (weights, bias), *later = layers
-    constant = np.ptp(examples.inputs, axis=0) == 0
-    first = weights * ~constant[:, None], bias + examples.inputs[0, constant] @ weights[constant]
+    constant = _is_constant(examples.inputs)
+    first = weights * ~constant[:, None], bias + examples.inputs[:1][0, constant] @ weights[constant]
     scores = logits([first, *later], examples.inputs) + examples.offset
     line = fit_intercept(examples.outcome, scores)
     return [first, *later[:-1], (later[-1][0], later[-1][1] + (line.intercept if line else 0))]
