@@ -22,8 +22,8 @@ from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.table import SourceTable
-
-Seconds = NDArray[np.int64]
+from sitefit_agent.data.zones import Seconds as Seconds
+from sitefit_agent.data.zones import to_utc, utc_offsets
 
 # No patient is seen outside these years: 1900-01-01 and 9999-12-31 are placeholders.
 EARLIEST, LATEST = (int(np.datetime64(year, "s").astype(np.int64)) for year in ("1901", "2300"))
@@ -64,7 +64,7 @@ class Clock:
         seconds, timed, zoned = _iso(texts) or self._spelt(table, name, texts)
         known = (seconds >= EARLIEST) & (seconds < LATEST)
         if self.dataset.time_zone:
-            seconds = np.where(zoned, seconds, _from_zone(seconds * known, self.dataset.time_zone))
+            seconds = np.where(zoned, seconds, to_utc(seconds * known, self.dataset.time_zone))
         else:
             for has_zone, found in ((True, zoned & known), (False, timed & ~zoned & known)):
                 if has_zone not in self._examples and found.any():
@@ -86,8 +86,7 @@ class Clock:
 
     def local(self, seconds: Seconds) -> Seconds:
         """As a clock on the ward showed them."""
-        zoned = to_arrow(seconds).cast(pa.timestamp("s", self.dataset.time_zone))
-        return to_numpy(pc.local_timestamp(zoned).cast(pa.int64()))
+        return seconds + utc_offsets(seconds, self.dataset.time_zone or "UTC")
 
     def _refuse_mixture(self) -> None:
         if len(self._examples) == 2:
@@ -158,10 +157,3 @@ def _offset(table: SourceTable, name: str, zone: str) -> int:
             code=Code.MISSING_DATE,
         )
     return (-1 if found[1] == "-" else 1) * (3600 * int(found[2] or 0) + 60 * int(found[3] or 0))
-
-
-def _from_zone(seconds: Seconds, zone: str) -> Seconds:
-    """In the hour that occurs twice, the earlier is taken. In the hour that is skipped, its end."""
-    local = to_arrow(seconds).cast(pa.timestamp("s"))
-    placed = pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest")
-    return to_numpy(placed.cast(pa.int64()))

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sitefit_agent.data.arrays import Floats, strings, to_numpy, with_gaps
+from sitefit_agent.data.arrays import Floats, strings, to_arrow, to_numpy, with_gaps
 from sitefit_agent.data.read.column import SPACES, Column, spell
 from sitefit_agent.data.read.limits import check_shape
 from sitefit_agent.data.read.table import SourceTable, gather, unreadable
+from sitefit_agent.data.zones import utc_offsets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,6 +78,8 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
         return replace(distinct, codes=distinct.codes[to_numpy(used.indices)])
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or "extension" in str(cells.type):
         return from_objects(name, cells.to_pylist())
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:
+        cells = _with_offsets(cells)
     if not (pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)):
         return Column.encode(name, cells.cast(pa.string()).fill_null(strings([""])[0]))
     # Through text, a float32 that shows as 36.6 stays 36.6.
@@ -88,6 +91,21 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
     if _reaches(numbers, _EXACT_BELOW[64]):
         return from_objects(name, cells.to_pylist())
     return Column.of_numbers(name, numbers)
+
+
+def _with_offsets(times: pa.Array) -> pa.Array:
+    """Times in a zone, as text such as 2021-04-03 10:00:00+0100."""
+    zone, unit = times.type.tz, times.type.unit
+    ticks = np.timedelta64(1, "s") // np.timedelta64(1, unit)
+    counts = times.cast(pa.int64())
+    ahead = utc_offsets(to_numpy(pc.coalesce(counts, to_arrow(np.zeros(1, np.int64))[0])) // ticks, zone)
+    local = pc.add(counts, to_arrow(ahead * ticks)).cast(pa.timestamp(unit)).cast(pa.string())
+    minutes = pc.dictionary_encode(to_arrow(ahead // 60))
+    endings = [
+        "Z" if zone == "UTC" else f"{'-' if each < 0 else '+'}{abs(each) // 60:02}{abs(each) % 60:02}"
+        for each in minutes.dictionary.to_pylist()
+    ]
+    return pc.binary_join_element_wise(local, strings(endings).take(minutes.indices), strings([""])[0])
 
 
 def read_frame(frame: "pd.DataFrame") -> SourceTable:
