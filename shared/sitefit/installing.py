@@ -12,7 +12,10 @@ import sys
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 _PIP = (sys.executable, "-m", "pip")
-_OWN_SOURCE = re.compile(r"\.((extra-)?index-url|find-links)='(?!'|https://pypi\.org/simple/?')")
+# An extra index or a folder of wheels only adds to PyPI, and may well have no torch.
+_IN_PLACE_OF_PYPI = re.compile(
+    r"\.index-url='(?!'|https://pypi\.org/simple/?')|\.no-index='(?i:1|y|yes|t|true|on)'"
+)
 
 
 def how_to_install(part: str) -> str:
@@ -39,7 +42,7 @@ def torch_commands(wanted: list[str], index: str = TORCH_CPU_INDEX) -> list[list
 
 def _pip_has_a_mirror() -> bool:
     settings = subprocess.run([*_PIP, "config", "list"], capture_output=True, text=True).stdout
-    return bool(_OWN_SOURCE.search(settings))
+    return bool(_IN_PLACE_OF_PYPI.search(settings))
 
 
 def _typed(command: list[str]) -> str:
@@ -48,8 +51,15 @@ def _typed(command: list[str]) -> str:
     return " ".join(f'"{word}"' if re.search(r"[ <>,]", word) else word for word in command)
 
 
+def _install_torch(pin: str) -> int:
+    """pip's own extra sources come before PyTorch's index, if they have a CPU build."""
+    *cpu_build, usual = torch_commands([pin, "--quiet", "--disable-pip-version-check"])
+    for command in cpu_build:
+        own = subprocess.run([*_PIP, "install", "--no-deps", f"{pin}+cpu"], capture_output=True)
+        if own.returncode and subprocess.run(command).returncode:
+            print("PyTorch's index gave no CPU build. Trying PyPI's, which is far larger.", file=sys.stderr)
+    return subprocess.run(usual).returncode
+
+
 if __name__ == "__main__":
-    *cpu_build, usual = torch_commands([*sys.argv[1:], "--quiet", "--disable-pip-version-check"])
-    if any(subprocess.run(command).returncode for command in cpu_build):
-        print("PyTorch's index gave no CPU build. Trying PyPI's, which is far larger.", file=sys.stderr)
-    sys.exit(subprocess.run(usual).returncode)
+    sys.exit(_install_torch(sys.argv[1]))

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+import zipfile
 
 import pytest
 from packaging.requirements import Requirement
@@ -42,7 +43,9 @@ def test_nothing_advises_a_name_that_is_in_no_index():
         ({}, True),
         ({"PIP_INDEX_URL": "https://pypi.org/simple"}, True),
         ({"PIP_INDEX_URL": "https://mirror.invalid/simple"}, False),
-        ({"PIP_FIND_LINKS": "wheelhouse"}, False),
+        ({"PIP_FIND_LINKS": "wheelhouse", "PIP_NO_INDEX": "1"}, False),
+        ({"PIP_FIND_LINKS": "wheelhouse", "PIP_NO_INDEX": "0"}, True),
+        ({"PIP_EXTRA_INDEX_URL": "https://in-house.invalid/simple"}, True),
     ],
     ids=str,
 )
@@ -53,3 +56,16 @@ def test_torch_is_the_cpu_build_unless_pip_has_a_mirror(settings, from_pytorch):
     *first, last = commands_in(subprocess.check_output([sys.executable, "-c", program], env=env, text=True))
     assert [Requirement(each).name for each in last[4:]] == ["torch"]
     assert first == ([[*last, "--no-deps", "--index-url", TORCH_CPU_INDEX]] if from_pytorch else [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a CUDA build by default")
+def test_a_cpu_build_in_pips_own_sources_is_taken_first(tmp_path):
+    with zipfile.ZipFile(tmp_path / "torch-0.1+cpu-py3-none-any.whl", "w") as wheel:
+        about = "torch-0.1+cpu.dist-info"
+        wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: torch\nVersion: 0.1+cpu\n")
+        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{about}/RECORD", "")
+    env = os.environ | {"PIP_FIND_LINKS": str(tmp_path), "PIP_TARGET": str(tmp_path / "installed")}
+    command = [sys.executable, "-P", ROOT / "shared" / "sitefit" / "installing.py", "torch==0.1"]
+    said = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
+    assert (tmp_path / "installed" / about).exists() and "PyTorch's index" not in said
