@@ -112,7 +112,7 @@ def simulate(hospital: Hospital, seed: int = 0, *, most_patients: int | None = N
     return pd.DataFrame(
         {
             PATIENT: [f"{hospital.name}-{number:06d}" for number in range(size)],
-            "date": np.datetime64("2024-01-01") + rng.integers(366, size=size),
+            "date": np.datetime64("2024-01-01") + rng.integers(366, size=size).astype("timedelta64[D]"),
             "age": age.astype(int),
             "sex": rng.choice(["female", "male"], size),
             "ethnicity": rng.choice(list(_ETHNICITIES), size, p=list(_ETHNICITIES.values())),
