@@ -2,10 +2,11 @@
 
 import os
 import re
+import sys
 import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from sitefit.domain.schema import NAME_PATTERN
 from sitefit.errors import BadInput, SitefitError
+from sitefit.permissions import how_to_close, is_open_to_others, make_private
 
 MAX_TOML_BYTES = 1 << 20
 MAX_KEY_PARTS = 16
@@ -25,6 +27,11 @@ _TEXT_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 _DEEP_KEY = re.compile(rf"(?:\.[^.=,\n]*+){{{MAX_KEY_PARTS}}}")
+# Most such paths are not TOML at all, but in "D:\feeds\trauma.csv" each backslash makes a control character.
+_BACKSLASH_IN_PATH = re.compile(
+    r'^[ \t]*+(?:path|url|(?:query_|ca_)?file)[ \t]*=[ \t]*"(?:[^"\\\n]|\\[\\"]|\\u[0-9a-fA-F]{4})*+\\',
+    re.MULTILINE,
+)
 
 _PATTERNS = {
     f"^{NAME_PATTERN}": "use up to 80 letters, digits, dots, hyphens or underscores, with no spaces.",
@@ -61,6 +68,12 @@ def read_toml(path: Path | str, schema: type[Schema]) -> Schema:
 
 def parse_toml(text: str, schema: type[Schema], *, source: str) -> Schema:
     _check_structure(text, source)
+    if path := _BACKSLASH_IN_PATH.search(text):
+        line = text.count("\n", 0, path.start()) + 1
+        raise BadInput(
+            f"{source}, line {line}: between double quotes, a backslash is not read as itself. Put the path "
+            "between single quotes, or write / for each \\."
+        )
     try:
         fields = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -115,12 +128,33 @@ def describe(fault: Mapping[str, Any]) -> str:
     return f"{where}: {message}" if where else message
 
 
+def make_private_folder(path: Path) -> None:
+    """A folder with other files in it may be shared, and is left so.
+
+    Each file in it is private anyway, except on Windows, where a database's files are as open as the folder.
+    """
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(path.iterdir()):
+            make_private(path)
+    except OSError as error:
+        raise BadInput(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
+    if sys.platform == "win32" and is_open_to_others(path):
+        raise BadInput(
+            f"Other users can open {path}. Choose a new folder on an NTFS disk, or close this one if no one "
+            f"else needs it. {how_to_close(path)}"
+        )
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that only this user can read, and that replaces `path` only once it is whole and on disk."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
+            # A memory stick or a share may keep no permissions.
+            with suppress(OSError):
+                make_private(Path(name))
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -134,6 +168,7 @@ def write_atomically(path: Path | str, content: bytes) -> None:
         with whole_file(Path(path)) as file:
             file.write(content)
     except OSError as error:
-        raise SitefitError(
-            f"Cannot write {path}: {error.strerror}. Check that its folder exists, is writable and has room."
-        ) from None
+        advice = "Check that its folder exists, is writable and has room."
+        if sys.platform == "win32" and isinstance(error, PermissionError):
+            advice = "Close any program that has it open, and check that its folder is writable."
+        raise SitefitError(f"Cannot write {path}: {error.strerror}. {advice}") from None

@@ -13,13 +13,16 @@ from pydantic import Field
 from sitefit.domain.schema import Closed
 from sitefit.errors import BadInput
 
+_EXPIRED = "Check this machine's clock. If it is right, ask the coordinator's operator for a renewal."
 _WRONG_NAME = "The certificate is for another name. Ask the coordinator's operator to check --public-url."
-# By OpenSSL's number for the fault.
+# By OpenSSL's number for the fault, then by Windows', which has one for too early and too late.
 _CERTIFICATE_ADVICE = {
     9: "Check this machine's clock, by which the certificate is not valid yet.",
-    10: "Check this machine's clock. If it is right, ask the coordinator's operator for a renewal.",
+    10: _EXPIRED,
     62: _WRONG_NAME,
     64: _WRONG_NAME,
+    0x800B0101: _EXPIRED,
+    0x800B010F: _WRONG_NAME,
 }
 _UNTRUSTED = (
     "If a proxy inspects TLS here, ask IT for its authority's certificate, and add that to this machine's "

@@ -2,9 +2,10 @@ from contextlib import closing
 
 import pytest
 
+from sitefit.files import make_private_folder
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.store import audit
-from sitefit_agent.store.home import Home, make_private_folder
+from sitefit_agent.store.home import Home
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.state import AgentState
 from tests.agent import scene

@@ -111,10 +111,10 @@ def add_dataset(
     name: NameOption = None,
 ) -> None:
     """Add a dataset that a plan can name, beside the main one."""
+    from sitefit.files import make_private_folder
     from sitefit_agent.consent import approvals
     from sitefit_agent.data.joining import first_dataset
     from sitefit_agent.store import audit
-    from sitefit_agent.store.home import make_private_folder
     from sitefit_agent.store.site import open_site
 
     with open_site(home) as site:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sitefit.cli.output import JsonFlag, print_json, tell
+from sitefit.cli.output import JsonFlag, print_file, print_json, tell
 from sitefit_agent.cli.data_options import DataFile, MappingOption, PatientIdOption
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _print_csv(table: "pa.Table") -> None:
         texts = [spreadsheet_safe(text) or None for text in column.dictionary.to_pylist()]
         return pa.array(texts, pa.string()).take(column.indices)
 
-    print(",".join(table.column_names), flush=True)
+    print_file(",".join(table.column_names) + "\n")
     for batch in table.to_batches(1 << 20):
         cells = pa.table([safe(column) for column in batch.columns], names=table.column_names)
         csv.write_csv(cells, sys.stdout.buffer, csv.WriteOptions(include_header=False))

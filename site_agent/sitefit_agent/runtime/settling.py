@@ -88,7 +88,21 @@ def _is_being_written(path: Path) -> bool:
 
 
 def _is_open_to_write(path: Path) -> bool:
-    """Linux refuses a read lease on such a file. It answers only the file's owner, and for its own disks."""
+    """Windows will not open such a file for a reader who shares it with no writer.
+
+    Linux refuses a read lease on it, but answers only the file's owner, and for its own disks.
+    """
+    if sys.platform == "win32":
+        import win32file
+        from winerror import ERROR_SHARING_VIOLATION
+
+        shared = win32file.FILE_SHARE_READ | win32file.FILE_SHARE_DELETE
+        try:
+            win32file.CreateFile(
+                str(path), win32file.GENERIC_READ, shared, None, win32file.OPEN_EXISTING, 0, None
+            ).Close()
+        except win32file.error as error:
+            return error.winerror == ERROR_SHARING_VIOLATION
     if sys.platform != "linux":
         return False
     import fcntl

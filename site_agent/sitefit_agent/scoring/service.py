@@ -10,6 +10,7 @@ import numpy as np
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput, SitefitError
+from sitefit.files import make_private_folder
 from sitefit.models.model import Model
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.dataset import Dataset
@@ -107,10 +108,7 @@ class Service:
         self._path, self._horizon = model, horizon
         self._version = _version(model)
         parts = self._prepared()
-        try:
-            home.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise BadInput(f"{home} cannot be made: {error.strerror}. Choose another --home.") from None
+        make_private_folder(home)
         self.log = PredictionLog(home, keep_days)
         self.loaded = Loaded(*parts, self.log.layout(parts[1].headings))
         if not (home / DATASET_FILE).exists():

@@ -10,8 +10,6 @@ from typing import NamedTuple
 from sitefit.domain.schema import NAME_PATTERN
 from sitefit.errors import BadInput
 
-PRIVATE_FOLDER = 0o700
-
 
 @dataclass(frozen=True)
 class Home:
@@ -62,16 +60,6 @@ class Home:
                 return False
         except BadInput:
             return True
-
-
-def make_private_folder(path: Path) -> None:
-    """A folder with other files in it may be shared, and is left so. Each file is private anyway."""
-    try:
-        path.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
-        if not any(path.iterdir()):
-            path.chmod(PRIVATE_FOLDER)
-    except OSError as error:
-        raise BadInput(f"Cannot make {path}: {error.strerror}. Choose a folder of your own.") from None
 
 
 class FileFingerprint(NamedTuple):

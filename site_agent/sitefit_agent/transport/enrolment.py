@@ -9,13 +9,13 @@ from pathlib import Path
 from sitefit.client import Rejected, SiteClient, Unreachable, trusting
 from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
-from sitefit.files import write_atomically
+from sitefit.files import make_private_folder, write_atomically
 from sitefit.protocol.task import Invitation
 from sitefit.route import Route
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.store import audit, network
-from sitefit_agent.store.home import Home, make_private_folder
+from sitefit_agent.store.home import Home
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.state import AgentState
 from sitefit_agent.transport.downloads import poll_request
