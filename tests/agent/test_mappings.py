@@ -1,6 +1,7 @@
 """A mapping that is changed through the console's boxes: the file, the effect, and what is refused."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -117,13 +118,17 @@ def test_only_an_effect_that_was_shown_is_confirmed(site, extract, analyst):
     assert site.home.dataset_path().read_text() == written
 
 
-def test_the_data_page_has_doctors_findings_and_names_no_command_that_it_can_do(site, analyst):
-    site.state.set(paused="yes")
-    page = Console(site).read("/data")
+def test_the_data_page_has_doctors_findings_though_the_coordinator_hangs(site, analyst):
+    scene.hand_over(site, "other")
+    site.state.run("DELETE FROM models WHERE digest = ?", scene.model().digest)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        site.state.set(paused="yes", url=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        page = Console(site).read("/data")
+    assert "has not answered within" in page and "The models of other have not come" in page
     assert "6 problems to mend" in page
     assert "could be in the model's mg/L, or in mg/dL" in page and "Choose columns, units and codes" in page
     assert "Carry on with the button “Resume”" in page
-    assert not any(each in page for each in ("`", "agent map", "under [columns"))
+    assert not any(each in page for each in ("`", "agent map", "--outcome", "under [columns"))
 
 
 def test_the_console_loads_no_library_that_reads_rows():

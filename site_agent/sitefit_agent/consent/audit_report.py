@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 
 from pydantic_core import to_json
 
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.reporting.document import Callout, Document, Table
 from sitefit.reporting.formats import Format, rendered
-from sitefit.wording import as_csv
+from sitefit.wording import as_csv, when
 from sitefit_agent.consent.audit_words import EVENTS, details, digest_name
 from sitefit_agent.store import audit
 from sitefit_agent.store.site import Site
@@ -83,7 +83,7 @@ def saved(site: Site, wanted: LogFilter, format: Format) -> bytes:
         return as_csv([(*HEADER, "Hash"), *rows]).encode("utf-8-sig")
     document = Document(
         title=f"Audit log of {site.name}",
-        subtitle=f"Saved at {audit.now()}",
+        subtitle=f"Saved on {when(datetime.now(UTC))}",
         opening=(*_standing(verified, entries, wanted), Table("Entries", HEADER, tuple(map(row, entries)))),
     )
     return rendered(document, format)

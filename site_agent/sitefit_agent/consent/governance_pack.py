@@ -5,6 +5,7 @@ The fields and settings are read from the schemas and files in force, so the pac
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ from sitefit.protocol.release import Release
 from sitefit.protocol.task import Credential, LeaseRequest, Poll, Status
 from sitefit.reporting.document import Block, Bullets, Document, Section, Table
 from sitefit.version import __version__
+from sitefit.wording import when
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.store import audit
 from sitefit_agent.store.site import Site
@@ -63,7 +65,7 @@ def governance_pack(site: Site) -> Document:
     )
     return Document(
         title=f"What can leave {site.name}",
-        subtitle=f"Governance pack, made by sitefit {__version__} at {audit.now()}",
+        subtitle=f"Governance pack, made by sitefit {__version__} on {when(datetime.now(UTC))}",
         opening=(*_promise(site), marked),
         sections=sections,
     )
@@ -183,8 +185,8 @@ def _routine(site: Site) -> Iterator[Row]:
         "With every call",
         "A task's random number, or a model's or a release's fingerprint.",
     )
-    for schema, when in _MESSAGES.items():
-        yield from ((name, when, field.description or "") for name, field in schema.model_fields.items())
+    for schema, sent in _MESSAGES.items():
+        yield from ((name, sent, field.description or "") for name, field in schema.model_fields.items())
 
 
 def _fields(site: Site) -> Section:

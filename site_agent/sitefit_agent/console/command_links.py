@@ -20,6 +20,7 @@ _PLACES = {
 _COMMAND = re.compile(
     r"(?P<verb>\b[Rr]un )?<code>sitefit agent (?P<name>[a-z-]+)(?: (?P<study>\w[\w.-]*))?[^<]*</code>"
 )
+_NAMING_A_COLUMN = re.compile(r"Name its column(?: with --outcome|; <code>sitefit agent map)[^.]*\.")
 
 
 def with_links(escaped: Markup, root: str) -> Markup:
@@ -32,4 +33,5 @@ def with_links(escaped: Markup, root: str) -> Markup:
         verb = {"Run ": "Use ", "run ": "use "}.get(found["verb"], "")
         return f'{verb}<a href="{root}{path}">{words}</a>'
 
-    return Markup(_COMMAND.sub(link, escaped))
+    choose = f'Choose its column, from <a href="{root}/data">the Data page</a>.'
+    return Markup(_COMMAND.sub(link, _NAMING_A_COLUMN.sub(choose, escaped)))

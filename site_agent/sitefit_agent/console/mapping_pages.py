@@ -12,11 +12,13 @@ from sitefit.reporting.document import Table
 from sitefit_agent.console.actions import Signed
 from sitefit_agent.console.forms import FormRoute, form_of
 from sitefit_agent.console.page_request import Actor, ConsoleRequest, Reader
+from sitefit_agent.console.pages import PATIENCE_SECONDS
 from sitefit_agent.runtime.inspection import Answer, Question, inspect
 from sitefit_agent.store import history, mappings, tasks
 from sitefit_agent.store.home import fingerprint, jointly
 from sitefit_agent.store.mappings import Sections
 from sitefit_agent.store.site import Site
+from sitefit_agent.transport import upload
 
 router = APIRouter(route_class=FormRoute)
 
@@ -77,7 +79,7 @@ Posted = Annotated[dict[str, str], Depends(_posted)]
 @router.get("/data")
 def findings(request: Reader) -> Response:
     with request.open_site() as site:
-        topics = inspect(site.home.path, Question()).topics
+        topics = _inspect(site, Question()).topics
         tables = {each.title: Table.of("How each input is read", each.columns) for each in topics}
         return request.page(site, "data.html", topics=topics, tables=tables)
 
@@ -110,6 +112,11 @@ def confirm(request: Actor, study: str, form: Posted, signed: Signed) -> Respons
     return request.go_to(f"/studies/{study}/mapping", f"The mapping is saved.{again}")
 
 
+def _inspect(site: Site, question: Question) -> Answer:
+    upload.fetch_pending_models(site, seconds=PATIENCE_SECONDS)
+    return inspect(site.home.path, question)
+
+
 def _read(site: Site, study: str) -> tuple[tasks.LocalTask, str, Grounds]:
     if not (task := tasks.current(site, study)).plan:
         raise BadInput(f"Study {task.study} is {tasks.in_words(task)}")
@@ -127,7 +134,7 @@ def _page(
         task, text, grounds = _read(site, study)
         changes += grounds.changes_since(last.grounds, site) if last else ()
         question = Question(study=study, edits=last and last.edits, typed=typed, advice=_advice(form))
-        answer = inspect(site.home.path, question)
+        answer = _inspect(site, question)
     except BadInput as fault:
         kept = [(name, text) for name, text in form.items() if name in ("draft", *typed)]
         return request.page(site, "mapping.html", study=study, fault=str(fault), kept=kept)

@@ -1,8 +1,7 @@
 """Finds what would stop a study at this site, before it does. Its findings may quote cells, and stay here."""
 
-import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -16,6 +15,7 @@ from sitefit.domain.method import METHODS
 from sitefit.errors import SitefitError
 from sitefit.installing import how_to_install
 from sitefit.models.model import Model
+from sitefit.permissions import how_to_close, is_open_to_others
 from sitefit.protocol.plan import PinnedPlan
 from sitefit.protocol.task import State
 from sitefit.version import __version__
@@ -30,6 +30,8 @@ from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import LocalTask
 from sitefit_agent.transport import by_file, downloads, enrolment
 from sitefit_agent.transport.connection import connect
+
+ModelSource = Callable[[Site, PinnedPlan], dict[str, Model]]
 
 LOW_DISK_BYTES, FULL_DISK_BYTES = 1 << 30, 50 << 20
 EXPIRY_WARNING = timedelta(days=14)
@@ -54,11 +56,11 @@ def connection(site: Site) -> Check:
 
 def checks(site: Site) -> Iterator[Check]:
     yield connection(site)
-    yield from local_checks(site)
+    yield from local_checks(site, downloads.obtain)
 
 
-def local_checks(site: Site) -> Iterator[Check]:
-    """All but the connection. The coordinator is called only for a model that the site lacks."""
+def local_checks(site: Site, obtain: ModelSource) -> Iterator[Check]:
+    """All but the connection."""
     yield Check("This machine", [*_machine(site), *_records(site)])
 
     @cache
@@ -83,7 +85,7 @@ def local_checks(site: Site) -> Iterator[Check]:
         ]
         yield Check(topic, [*found, *_events(snapshot)])
         yield from (
-            study_check(site, task, snapshot)
+            study_check(site, task, snapshot, obtain)
             for task in pending
             if task.plan and task.pinned.plan.dataset == name
         )
@@ -150,8 +152,8 @@ def _machine(site: Site) -> Iterator[DataFinding]:
         yield DataFinding("problem" if free < FULL_DISK_BYTES else "warning", words)
     else:
         yield DataFinding("note", f"The disk has {free >> 30} GiB free.")
-    if os.name == "posix" and home.stat().st_mode & 0o077:
-        yield DataFinding("warning", f"Other users can open {home}. Run `chmod 700` on it.")
+    if is_open_to_others(home):
+        yield DataFinding("warning", f"Other users can open {home}. {how_to_close(home)}")
 
 
 def _records(site: Site) -> Iterator[DataFinding]:
@@ -171,13 +173,13 @@ def _records(site: Site) -> Iterator[DataFinding]:
         yield DataFinding("note", f"The audit log is intact, with {verified.entries:,} entries.")
 
 
-def study_check(site: Site, task: LocalTask, snapshot: Snapshot) -> Check:
+def study_check(site: Site, task: LocalTask, snapshot: Snapshot, obtain: ModelSource) -> Check:
     pinned, plan = task.pinned, task.pinned.plan
     check = Check(f"Study {task.study}", list(last_failure(task)))
     try:
         policy = site.policy()
         policy.check_cost(pinned)
-        loaded = list(downloads.obtain(site, pinned).values())
+        loaded = list(obtain(site, pinned).values())
     except SitefitError as error:
         check.findings.append(_problem(error))
         return check

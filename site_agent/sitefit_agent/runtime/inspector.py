@@ -22,16 +22,17 @@ from sitefit_agent.runtime.mapping_form import MappingForm, Subject, subjects_of
 from sitefit_agent.store import mappings, tasks
 from sitefit_agent.store.mappings import Sections
 from sitefit_agent.store.site import Site, open_site
-from sitefit_agent.transport import downloads
+from sitefit_agent.transport.downloads import at_hand
 
 _PATIENCE_SECONDS = 3
+_LEVELS = ("problem", "warning", "note")
 
 
 def answer(site: Site, question: Question) -> Answer:
     try:
         if question.study:
             return _try_mapping(site, tasks.current(site, question.study), question)
-        checks = [_connection(site), *doctor.local_checks(site)]
+        checks = [_connection(site), *doctor.local_checks(site, at_hand)]
         studies = {f"Study {task.study}": task.study for task in tasks.pending(site) if task.plan}
         return Answer(topics=[_topic(each, studies.get(each.topic, "")) for each in checks])
     except SitefitError as error:
@@ -60,7 +61,7 @@ def _topic(check: Check, study: str = "") -> Topic:
 
     findings = [
         Finding(level=each.level, words="\n".join(filterfalse(is_for_an_input, each.message.splitlines())))
-        for each in check.findings
+        for each in sorted(check.findings, key=lambda each: _LEVELS.index(each.level))
     ]
     rows = DataReport(columns=check.columns).rows()
     columns = [dict(zip(DataReport.header, row, strict=True)) for row in rows]
@@ -71,7 +72,7 @@ def _try_mapping(site: Site, task: tasks.LocalTask, question: Question) -> Answe
     pinned = task.pinned
     snapshot = Snapshot.read(site.dataset(pinned.plan.dataset))
     written = mappings.text_of(site.home.dataset_path(pinned.plan.dataset))
-    features = doctor.features_of(pinned, list(downloads.obtain(site, pinned).values()))
+    features = doctor.features_of(pinned, list(at_hand(site, pinned).values()))
     subjects, saved = subjects_of(pinned, features), mappings.sections_of(written)
     if (edits := question.edits) is None:
         # With no statement, since that is the officer's to confirm.
@@ -87,8 +88,8 @@ def _try_mapping(site: Site, task: tasks.LocalTask, question: Question) -> Answe
     edits = mappings.edits_between(saved, mappings.sections_of(draft))
 
     as_saved, snapshot = snapshot, under(snapshot, draft)
-    before = doctor.study_check(site, task, as_saved)
-    after = doctor.study_check(site, task, snapshot) if edits else before
+    before = doctor.study_check(site, task, as_saved, at_hand)
+    after = doctor.study_check(site, task, snapshot, at_hand) if edits else before
     form = MappingForm(snapshot, subjects, pinned)
     # How the last run ended is on the study's page, and says nothing of this mapping.
     found = [each for each in after.findings if each not in list(doctor.last_failure(task))]

@@ -55,6 +55,15 @@ def wanted(site: Site, dataset: str | None) -> list[tuple[PinnedPlan, dict[str, 
     return [(pinned, obtain(site, pinned)) for pinned in plans if pinned.plan.dataset == dataset]
 
 
+def at_hand(site: Site, pinned: PinnedPlan) -> dict[str, "Model"]:
+    """As `obtain`, for a page, which cannot wait for the coordinator."""
+    if any(models.size_of(site, digest) is None for digest in models.digests(site, pinned)):
+        raise BadInput(
+            f"The models of {pinned.plan.name} have not come from the coordinator yet. Try again soon."
+        )
+    return models.load(site, pinned)
+
+
 def obtain(site: Site, pinned: PinnedPlan) -> dict[str, "Model"]:
     """As `models.load`, after fetching what the site lacks. A study file has already brought its models."""
     if not site.by_file:

@@ -48,6 +48,18 @@ def refresh(site: Site, study: str | None = None, *, seconds: float | None) -> s
     return _call(site, fetch, seconds)
 
 
+def fetch_pending_models(site: Site, *, seconds: float) -> None:
+    """For every pending study. No call is made if the site has them all."""
+
+    def fetch(site: Site, client: SiteClient) -> None:
+        for pinned in (task.pinned for task in tasks.pending(site) if task.plan):
+            with suppress(SitefitError):
+                site.policy().check_cost(pinned)
+                fetch_models(site, client, pinned)
+
+    _call(site, fetch, seconds)
+
+
 def pass_on(site: Site, study: str, *, seconds: float) -> str:
     """Deliver a person's decision now, without waiting for a running agent, and say how far it has got."""
 
