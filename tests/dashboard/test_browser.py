@@ -134,23 +134,24 @@ def hospitals(served):
     return plan["name"]
 
 
-def test_the_finding_and_verdicts_on_two_models_are_on_the_first_screen(served, admin, page):
+def test_the_finding_and_verdicts_at_40_sites_are_on_the_first_screen(served, admin, page):
     admin.publish(logistic("simpler", x=1.0))
-    sites = {
-        name: served.enrol(name)
-        for name in (f"{town} Infirmary" for town in ["Ash", "Bay", "Cove", "Dale", "Elm", "Fen"])
-    }
+    sites = {name: served.enrol(name) for name in (f"Infirmary of District {at}" for at in range(40))}
     plan = {"name": "two-models", "models": ["m", "simpler"], "sites": list(sites)}
-    admin.submit(plan | {"methods": ["as_is", "recalibrate"], "clinical_thresholds": [0.3]})
-    for seed, (name, client) in enumerate(sites.items()):
-        frame = patients(1500 if seed else 50, seed=seed, intercept=-1 + seed % 2 / 2)
-        answer(client, name, plan["name"], frame)
+    admin.submit(plan | {"methods": ["as_is"], "clinical_thresholds": [0.3]})
+    for seed, (name, client) in enumerate(list(sites.items())[:-3]):
+        frame = patients(600 if seed else 50, seed=seed, intercept=-1 + seed % 2, slope=seed != 2)
+        answer(client, name, plan["name"], frame, mapping=Dataset(simulated=True))
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(admin.sign_in_link("/studies/two-models"))
     press(page, "Sign in")
-    expect(page.locator(".finding")).to_contain_text("m@1 is the better model")
-    expect(page.locator(".finding .groups a")).to_have_count(6)
-    expect(page.locator(".finding")).to_be_in_viewport(ratio=1)
+    finding = page.locator(".finding")
+    for words in ("m@1 is the better model", "Pooled AUROC", "A site under the floor"):
+        expect(finding).to_contain_text(words)
+    counts = [int(each.split()[0]) for each in finding.locator(".groups td:nth-child(2)").all_inner_texts()]
+    assert sum(counts) == 37 and len(counts) >= 4
+    expect(finding).to_be_in_viewport(ratio=1)
+    expect(page.locator("#verdicts tbody th a")).to_have_count(37)
     expect(page.locator("#matrix")).to_contain_text("Models compared on the same patients, pooled over sites")
 
 
@@ -178,6 +179,17 @@ def test_a_study_of_simulated_hospitals_is_read_by_keyboard(hospitals, admin, pa
     expect(page.locator("[data-show=stop]")).to_have_text(f"{third:g}")
     expect(page.locator("[data-show=missed]")).to_have_text(f"{min(missed)} to {max(missed)}")
     expect(page.locator("#thresholds tbody tr:visible")).to_have_count(len(missed))
+
+    page.get_by_label("Metric").select_option("brier")
+    press(page, "Show")
+    expect(page).to_have_url(re.compile("metric=brier"))
+    expect(page.locator("[data-show=stop]")).to_have_text(f"{third:g}")
+    site = page.locator("#thresholds tbody tr:visible a").first
+    name = site.inner_text()
+    site.click()
+    expect(page.locator("h1")).to_have_text(name)
+    expect(page.locator("[data-show=stop]")).to_have_text(f"{third:g}")
+    inspect()
 
 
 def test_every_other_page_is_accessible(hospitals, served, admin, page, inspect):

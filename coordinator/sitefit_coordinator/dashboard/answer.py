@@ -56,7 +56,7 @@ def _render(request: PageRequest, study: StudyRow, view: View, chosen: Mapping[s
 
     @cache
     def link(site: str) -> str:
-        return request.url(here, **{**chosen, "site": site})
+        return "" if site == view.site else request.url(here, **{**chosen, "site": site})
 
     page = results_page(view, study.plans[(chosen["plan"] or 0) - 1].pinned)
     return request.render(

@@ -80,7 +80,8 @@ def warnings(results: Results) -> tuple[Callout, ...]:
 
 
 def _latest_alert(results: Results) -> str:
-    return max(results.alerts, key=lambda each: each.end).sentence if results.alerts else ""
+    latest = max(results.alerts, key=lambda each: each.end, default=None)
+    return Naming.of(latest.sentence, latest.site) if latest else ""
 
 
 def _grouped(verdicts: Sequence[Verdict]) -> str:

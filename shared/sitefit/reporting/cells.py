@@ -153,11 +153,10 @@ def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Tabl
     return replace(found, note=" ".join([note, *key]).strip())
 
 
-def table_of_differences(title: str, rows: Iterable[Mapping[str, str]]) -> Table:
+def table_of_differences(title: str, rows: Iterable[Mapping[str, str]], threshold: float | None) -> Table:
     found = table(
         title, rows, "A lower Brier score is better, so a negative difference there favours the first."
     )
-    benefit = " Net benefit is at the first clinical threshold." * (
-        METRICS["net_benefit"].label in found.header
-    )
-    return replace(found, note=found.note + benefit)
+    if threshold and METRICS["net_benefit"].label in found.header:
+        return replace(found, note=f"{found.note} Net benefit is at a threshold of {threshold:g}.")
+    return found

@@ -7,8 +7,17 @@ from sitefit.domain.estimate import Estimate, Pooled
 from sitefit.domain.grouping import grouped_by
 from sitefit.domain.metric import METRICS
 from sitefit.protocol.plan import PinnedPlan
-from sitefit.reporting.answer import in_order, warnings
-from sitefit.reporting.cells import UNDER_FLOOR, VERDICTS, badge, cells, prediction, site_cell, table
+from sitefit.reporting.answer import warnings
+from sitefit.reporting.cells import (
+    NOT_GIVEN,
+    UNDER_FLOOR,
+    VERDICTS,
+    badge,
+    cells,
+    prediction,
+    site_cell,
+    table,
+)
 from sitefit.reporting.document import Badge, Block, Bullets, Document, Naming, Section, Table, Withheld
 from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
@@ -58,7 +67,8 @@ def _in_study(view: View, developer: str | None) -> Iterator[Section]:
         " ".join(said[cut : cut + 1]),
         _tiles(tiles),
         _by_verdict(view),
-        *in_order(view.results, " ".join(view.results.overall_finding), [" ".join(said[cut + 1 :])]),
+        " ".join(said[cut + 1 :]),
+        " ".join(view.results.overall_finding),
         key="finding",
     )
     if view.verdicts:
@@ -111,7 +121,7 @@ def _basis(view: View, rows: Sequence[Performance]) -> str:
     """Whose figures these are, and what became of them."""
     as_is = next((row for row in rows if row.method == "as_is"), None)
     if any(row.is_under_floor for row in rows) and all(row.no_figures for row in rows):
-        return f"{view.site} is too small for figures or curves of its own. {UNDER_FLOOR}"
+        return f"{view.site} is too small for figures or curves of its own, and sent only rounded totals."
     if not as_is or as_is.no_figures:
         return ""
     size = listed([f"{count} {name.lower()}" for name, count in view.sizes(as_is).items()])
@@ -185,4 +195,4 @@ def _standing(view: View, verdicts: Sequence[Verdict]) -> Table:
 
     rows = [row(each) for each in verdicts]
     title = f"Verdicts, and the figures of {view.unchanged}, with 95% intervals"
-    return replace(table(title, rows) or Table.of(title, rows), look="stacked")
+    return replace(table(title, rows) or Table.of(title, rows, blank=("–", NOT_GIVEN)), look="stacked")

@@ -9,10 +9,11 @@ from itertools import starmap, zip_longest
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from sitefit.reporting.cells import Estimated
 from sitefit.reporting.document import SIMULATED, SUPPLEMENT, Badge, Document, Naming, Withheld
 from sitefit.version import __version__
 
-# Gives the address of a site's page.
+# Gives the address of a site's page, or nothing on that page itself.
 Link = Callable[[str], str] | None
 
 _LONGEST_UNBROKEN = 28
@@ -57,11 +58,14 @@ def _cells(row: Iterable[str], link: Link = None, headings: Iterable[str] = ()) 
     """On a phone, a table that is stacked puts its `headings` in its cells."""
 
     def cell(words: str, heading: str | None) -> str:
-        style = "long" if len(words) > _LONGEST_UNBROKEN and not isinstance(words, Badge) else "nowrap"
+        style, content = "nowrap", str(_text(words, link))
+        if isinstance(words, Estimated) and " (" in words:
+            # Where room is short, an interval goes under its value.
+            style, content = "estimate", content.replace(" (", ' <span class="nowrap">(', 1) + "</span>"
+        elif len(words) > _LONGEST_UNBROKEN and not isinstance(words, Badge):
+            style = "long"
         label = f' data-label="{escape(heading)}"' if heading and not isinstance(words, Badge) else ""
-        return (
-            f'<td class="{style}{" withheld" * isinstance(words, Withheld)}"{label}>{_text(words, link)}</td>'
-        )
+        return f'<td class="{style}{" withheld" * isinstance(words, Withheld)}"{label}>{content}</td>'
 
     return Markup("".join(starmap(cell, zip_longest(row, headings))))
 
@@ -78,7 +82,7 @@ def _text(words: str, link: Link = None) -> Markup:
     names = "|".join(map(re.escape, sorted(words.sites, key=len, reverse=True)))
     parts = ["", words] if words in words.sites else re.split(rf"(?<![\w@-])({names})(?![\w@-])", words)
     return Markup().join(
-        Markup('<a href="{}">{}</a>').format(link(part), part) if at % 2 else part
+        Markup('<a href="{}">{}</a>').format(link(part), part) if at % 2 and link(part) else part
         for at, part in enumerate(parts)
     )
 

@@ -143,7 +143,7 @@ class View:
     def label(self, row: Subject) -> dict[str, str]:
         """The cells that say whose a row of a table is."""
         developed = isinstance(row, Performance) and row.development_site
-        return site_cell(row.site, developed=developed) | self.method_cell(row.method)
+        return site_cell(None if self.site else row.site, developed=developed) | self.method_cell(row.method)
 
     @cached_property
     def has_visits(self) -> bool:

@@ -18,7 +18,7 @@ from sitefit.results.schema import Count, Flow, Results, SensitivityAnalysis
 from sitefit.results.source_means import source_means
 from sitefit.results.verdicts import worded_verdicts
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 
 
 def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySites | None = None) -> Results:
@@ -59,6 +59,7 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         simulated=any(each.simulated for each in latest),
         warnings=(*_horizon(latest), *_by_episode(analysis), *_latest_period(latest)),
         adapted_in=plan.adapted_in if plan else None,
+        benefit_threshold=next(iter(analysis.clinical_thresholds), None),
         rules_version=RULES_VERSION,
     )
     if network:

@@ -64,7 +64,7 @@ def better_model(results: Results) -> str:
         return _too_few_sites(results, models)
     under = "" if method == "as_is" else f" under {method}"
     said = (
-        _of_two(contests[0], under, where)
+        _of_two(contests[0], under, where, results.benefit_threshold)
         if len(models) == 2
         else _of_many(contests, leading_models(results), where + under)
     )
@@ -129,10 +129,12 @@ def _at_external_sites(results: Results) -> list[Comparison]:
     ]
 
 
-def _of_two(contest: _Contest, under: str, where: str) -> str:
+def _of_two(contest: _Contest, under: str, where: str, threshold: float | None) -> str:
     contest = contest.seen_from(contest.winner or contest.second)
     first, second = contest.first, contest.second
-    figures = listed([f"{_NAMES[key]} by {_change(key, each)}" for key, each in contest.differences.items()])
+    figures = listed(
+        [f"{_measure(key, threshold)} by {_change(key, each)}" for key, each in contest.differences.items()]
+    )
     ours, theirs = (listed([_NAMES[key] for key in contest.won_by(model)]) for model in (first, second))
     if contest.winner:
         said = f"{first} is the better model{under}, on {ours}"
@@ -174,16 +176,21 @@ def _too_few_sites(results: Results, models: Sequence[str]) -> str:
         f"{FEWEST_FOR_A_HEADLINE} sites where neither was developed."
     )
     pairs = [each for each in _at_external_sites(results) if len(models) == 2 and each.method == "as_is"]
+    at = results.benefit_threshold
     local = [
-        f"{winner} is better on {listed([_NAMES[key] for key in contest.won_by(winner)])} at {each.site}"
+        f"{winner} is better on {listed([_measure(key, at) for key in found.won_by(winner)])} at {each.site}"
         for each in pairs
-        if (winner := (contest := _Contest.of(each)).winner)
+        if (winner := (found := _Contest.of(each)).winner)
     ]
     return f"{said} So far, {listed(local)}." if local else said
 
 
 def _named(models: Sequence[str]) -> str:
     return listed(models) if len(models) <= _MOST_NAMED else f"{len(models)} of them"
+
+
+def _measure(key: str, threshold: float | None) -> str:
+    return _NAMES[key] + (f" at a threshold of {threshold:g}" if key == "net_benefit" and threshold else "")
 
 
 def _change(key: str, difference: Estimate) -> str:

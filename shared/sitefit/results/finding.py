@@ -182,7 +182,8 @@ def _expected(pooled: Pooled) -> str:
 
 def _missing_values(results: Results) -> str:
     """The inputs that are most often missing, each at the site that lacks it most."""
-    labels = {each.name: each.label for each in results.cohort_table}
+    labels = {name: label for each in results.verdicts for name, label in each.labels.items()}
+    labels |= {each.name: each.label for each in results.cohort_table if each.label}
     # A local run has a cohort table only if asked, and its verdicts always have these shares.
     shares = [(each.missing_percent or 0, each.name, each.site) for each in results.cohort_table] or [
         (percent, name, each.site)

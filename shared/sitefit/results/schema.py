@@ -1,12 +1,14 @@
 """Results as readers see them. A local run has exact figures, and a study has released ones."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, WrapSerializer
 
 from sitefit.domain.estimate import Difference, Estimate, Pooled
+from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
 from sitefit.domain.method import MethodKey
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
@@ -196,7 +198,7 @@ class Verdict:
 
     In a `close_call`, another split or sample could well have given the `runner_up`. `missing_inputs` names
     the features at fault where too much input is missing, whatever the choice. `missing_percent` has every
-    feature that is known to be missing for some rows.
+    feature that is known to be missing for some rows. Sentences call those features by their `labels`.
     """
 
     site: str | None = None
@@ -208,9 +210,16 @@ class Verdict:
     runner_up: Choice | None = None
     missing_inputs: tuple[str, ...] = ()
     missing_percent: dict[str, float] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
     advice: str = ""
     reason: str = ""
     sentence: str = ""
+
+    def labelled(self, features: Iterable[Feature]) -> Self:
+        named = {*self.missing_inputs, *self.missing_percent}
+        return replace(
+            self, labels={each.name: each.label for each in features if each.label and each.name in named}
+        )
 
     @property
     def lacks_inputs(self) -> bool:
@@ -401,6 +410,7 @@ class Results:
 
     `warnings` must be read before any figure. With `adapted_in`, each site ran the model that it adapted in
     that study, and `validations` are how it did there: the baseline for drift.
+    A paired difference in net benefit is at the `benefit_threshold`, the first clinical one.
     `rules_version` rises whenever the same figures come to give different results.
 
     `notes` say what was imputed, dropped or retyped. Only a site's own exact results have any.
@@ -435,6 +445,7 @@ class Results:
     simulated: bool = False
     warnings: tuple[str, ...] = ()
     adapted_in: str | None = None
+    benefit_threshold: float | None = None
     rules_version: int = 1
 
     @property

@@ -28,7 +28,7 @@ def study_results(
     models: Features = MappingProxyType({}),
     validations: Sequence[Performance] = (),
 ) -> Results:
-    """`sites` are all of the study's, reported or not. `models` gives the cohort table its units and levels.
+    """`sites` are all of the study's, reported or not. `models` has the features' labels, units and levels.
 
     A monitored site has a release for each period, and may have `validations` to compare them with.
     """
@@ -73,7 +73,10 @@ def _released_figures(site: str, release: Release, pinned: PinnedPlan, models: F
     followed = (row for row in rows if row.method in methods_in(pinned))
     return Results(
         results=rows,
-        verdicts=tuple(_verdict(site, each, described, pinned) for each in main.rulings),
+        verdicts=tuple(
+            _verdict(site, each, described, pinned).labelled(models.get(each.model, ()))
+            for each in main.rulings
+        ),
         comparisons=tuple(read_comparison(each, rows) for each in main.pairings),
         subgroups=tuple(
             group

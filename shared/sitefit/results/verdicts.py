@@ -157,7 +157,10 @@ def _causes(verdict: Verdict, rows: Sequence[Performance]) -> Iterator[str]:
 
 def _missing(verdict: Verdict, names: Sequence[str]) -> str:
     percent = verdict.missing_percent
-    named = [f"{name} ({percent[name]:.0f}%)" if name in percent else name for name in names]
+    named = [
+        verdict.labels.get(name, name) + (f" ({percent[name]:.0f}%)" if name in percent else "")
+        for name in names
+    ]
     if len(names) > _MOST_NAMED + 1:
         named[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} other features"]
     return f"{listed(named)} {'is' if len(names) == 1 else 'are'} missing"

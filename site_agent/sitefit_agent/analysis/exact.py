@@ -74,7 +74,7 @@ def _verdict(verdict: ExactVerdict, cohort: Cohort) -> schema.Verdict:
         missing_percent={
             feature.name: 100 * share for feature, share in zip(cohort.features, shares, strict=True) if share
         },
-    )
+    ).labelled(cohort.features)
 
 
 def _rows(section: ExactSection, analysis: Analysis) -> tuple[schema.Performance, ...]:

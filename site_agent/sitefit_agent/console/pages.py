@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Response
 
 from sitefit.reporting.answer import warnings
-from sitefit.reporting.document import Figure
+from sitefit.reporting.document import Figure, Image
 from sitefit.reporting.sections import SECTIONS, figure, sections
 from sitefit.reporting.view import View
 from sitefit_agent.consent import pending
@@ -108,13 +108,10 @@ def results(request: Reader, study: str, choices: Choices) -> Response:
 
 
 @router.get("/studies/{study}/figures/{key}/{suffix}")
-def image(
-    request: Reader, study: str, key: str, suffix: Literal["svg", "narrow.svg", "png"], choices: Choices
-) -> Response:
+def image(request: Reader, study: str, key: str, suffix: Image, choices: Choices) -> Response:
     with request.open_site() as site:
         exact = kept.results(site, study)
     if (found := figure(View.of(exact, **choices), key)) is None:
         raise HTTPException(HTTPStatus.NOT_FOUND, "These results have no such chart.")
-    if suffix == "png":
-        return Response(found.png(), media_type="image/png")
-    return Response(found.svg(narrow=suffix == "narrow.svg"), media_type="image/svg+xml")
+    file = found.file(suffix, f"Study {study}, exact results")
+    return Response(file.content, headers=file.headers, media_type=file.media_type)

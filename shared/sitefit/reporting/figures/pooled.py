@@ -79,14 +79,15 @@ def between_models(view: View) -> Iterator[Table]:
         if len(view.models) == 2
         or (leader in (each.model, each.against_model) and each.method == view.method)
     ]
-    yield _differences("Models compared on the same patients, pooled over sites", first)
+    yield _differences(view, "Models compared on the same patients, pooled over sites", first)
     yield _differences(
-        "Further pairs of models, pooled over sites", (each for each in pairs if each not in first)
+        view, "Further pairs of models, pooled over sites", (each for each in pairs if each not in first)
     )
 
 
 def between_models_with_inputs(view: View) -> Table:
     return _differences(
+        view,
         "Models compared without the sites that lack their inputs",
         (
             each
@@ -100,7 +101,9 @@ def between_methods(view: View) -> Table:
     pairs = (
         each for each in view.of_model(view.results.pooled_comparisons) if each.against_model == view.model
     )
-    return _differences(f"Methods compared on the same patients, pooled over sites: {view.model}", pairs)
+    return _differences(
+        view, f"Methods compared on the same patients, pooled over sites: {view.model}", pairs
+    )
 
 
 def benefit(view: View) -> Table:
@@ -136,7 +139,7 @@ def subgroups(view: View) -> Table:
     return table(f"Subgroups, pooled over sites: {view.subject}", rows, note)
 
 
-def _differences(title: str, pairs: Iterable[PooledComparison]) -> Table:
+def _differences(view: View, title: str, pairs: Iterable[PooledComparison]) -> Table:
     rows = (
         {"Comparison": contrast(each)}
         | changes(each.differences, metric_keys("paired"), 4)
@@ -144,7 +147,7 @@ def _differences(title: str, pairs: Iterable[PooledComparison]) -> Table:
         for each in pairs
         if any(map(is_given, each.differences.values()))
     )
-    return table_of_differences(title, rows)
+    return table_of_differences(title, rows, view.results.benefit_threshold)
 
 
 def _sites(figures: Iterable[Pooled]) -> str:

@@ -84,8 +84,8 @@ def place(view: View) -> Table:
 
 
 def performance(view: View) -> Iterator[Table]:
-    """Each site under the chosen method or, in a local run, each method."""
-    view = _every_method_if_local(view)
+    """Each site under the chosen method or, at one site, each method."""
+    view = _every_method_at_one_site(view)
     rows = [(view.label(each), each) for each in view.of_method(view.results.results)]
     yield table(
         f"Discrimination, with 95% intervals: {view.subject}",
@@ -121,7 +121,7 @@ def performance(view: View) -> Iterator[Table]:
 
 def at_the_horizon(view: View) -> Table:
     """What only a time to an event, or a weighted sample, has."""
-    view, keys = _every_method_if_local(view), metric_keys("timed")
+    view, keys = _every_method_at_one_site(view), metric_keys("timed")
     rows = [
         view.label(each)
         | {"Lost to follow-up": "–" if each.lost is None else counted(each.lost)}
@@ -139,7 +139,7 @@ def at_the_horizon(view: View) -> Table:
 
 def by_episode(view: View) -> Table:
     """What only a repeated score has."""
-    view = _every_method_if_local(view)
+    view = _every_method_at_one_site(view)
     results = view.of_method(view.results.results)
     keys = [key for key in metric_keys("episodic") if any(key in each.metrics for each in results)]
     rows = [
@@ -191,7 +191,11 @@ def comparisons(view: View) -> Table:
         if each.differences
         and (view.model == each.model or (view.model == each.against_model and not view.tabular))
     )
-    return table_of_differences(f"Paired differences on the same patients: {view.model}{view.place}", rows)
+    return table_of_differences(
+        f"Paired differences on the same patients: {view.model}{view.place}",
+        rows,
+        view.results.benefit_threshold,
+    )
 
 
 def source_means(view: View) -> Table:
@@ -208,7 +212,7 @@ def sensitivity_analyses(view: View) -> Iterator[Table]:
     for analysis in view.results.sensitivity_analyses:
         # Multiple imputation repeats as_is alone, whatever method is chosen.
         shown = view if view.of_method(analysis.results) else replace(view, method="as_is")
-        shown = _every_method_if_local(shown)
+        shown = _every_method_at_one_site(shown)
         rows = [
             shown.label(each) | view.sizes(each) | cells(each.metrics, HEADLINE)
             for each in shown.of_method(analysis.results)
@@ -259,8 +263,8 @@ def _place(value: float, others: Sequence[float]) -> str:
     return f"{'equal ' * (value in others)}{words} of {len(others) + 1}"
 
 
-def _every_method_if_local(view: View) -> View:
-    return replace(view, tabular=True) if view.is_local else view
+def _every_method_at_one_site(view: View) -> View:
+    return replace(view, tabular=True) if view.is_local or view.site else view
 
 
 def _pooled_rows(

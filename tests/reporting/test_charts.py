@@ -1,0 +1,213 @@
+"""What holds of every chart: it agrees with its table, never goes unexplained, and names itself."""
+
+import re
+from dataclasses import replace
+from datetime import date
+from xml.etree import ElementTree
+
+import pytest
+
+from sitefit.domain.metric import metric_keys
+from sitefit.reporting import drawing
+from sitefit.reporting.charts.axis import Axis, instant
+from sitefit.reporting.charts.flow import FlowDiagram
+from sitefit.reporting.charts.forest import Forest
+from sitefit.reporting.charts.grid import Grid
+from sitefit.reporting.charts.plot import Plot
+from sitefit.reporting.document import figures_in, leaves
+from sitefit.reporting.downloads import attachment, file_name
+from sitefit.reporting.sections import figure, sections
+from sitefit.reporting.view import View
+from sitefit.results.schema import LearningPoint, PeriodPerformance, SourceMean
+from tests.reporting.studies import HOSTILE, words_in
+
+NUMBER = r"−?\d[\d,]*(?:\.\d+)?"
+
+
+def at_many_sites(results, count):
+    def copies(rows):
+        own = [each for each in rows if each.site in ("north", "south")]
+        return tuple(replace(each, site=f"{each.site} {at}") for at in range(count // 2) for each in own)
+
+    parts = ("results", "curves", "subgroups", "flow", "source_means")
+    return replace(results, **{name: copies(getattr(results, name)) for name in parts})
+
+
+@pytest.fixture(scope="module")
+def everything(results):
+    """With the parts that only other kinds of study have."""
+    rows = [each for each in results.results if each.model == "m@1"]
+    periods = (
+        PeriodPerformance(**vars(each), start=date(2025, month, 1), end=date(2025, month + 1, 1))
+        for month in (1, 2)
+        for each in rows
+    )
+    means = (SourceMean(site=each.site, method=each.method, models=2, metrics=each.metrics) for each in rows)
+    learning = (
+        LearningPoint(site=each.site, model="m@1", method=each.method, events=1000 * at, metrics=each.metrics)
+        for at, each in enumerate(rows, 1)
+    )
+    return replace(results, periods=tuple(periods), source_means=tuple(means), learning_curve=tuple(learning))
+
+
+def items(marks, kind):
+    """The data of each mark of a kind that is placed by an axis."""
+    for group in (each for each in marks if each["type"] == "group"):
+        data = {each["name"]: each["values"] for each in group["data"]}
+        for each in group["marks"]:
+            if each["type"] == kind and "scale" in each["encode"]["enter"].get("x", {}):
+                yield from data[each["from"]["data"]]
+        yield from items(group["marks"], kind)
+
+
+def reads_as(cell, value):
+    """Whether the first number in a cell is this value, to the digits printed."""
+    text = re.match(NUMBER, cell)[0].replace("−", "-").replace(",", "")
+    return abs(float(text) - value) <= 0.51 * 10 ** -len(text.partition(".")[2])
+
+
+def columns(table, *names):
+    return [[row[table.header.index(name)] for name in names if name in table.header] for row in table.rows]
+
+
+def check_forest(chart, table):
+    names = [name for name, _ in chart.legend] or [chart.axis.title]
+    cells = [
+        cell
+        for row, own in zip(table.rows, columns(table, *names), strict=True)
+        for cell in own
+        if re.match(NUMBER, cell) and not row[0].startswith("A new")
+    ]
+    marks = chart.marks(False)
+    points = [
+        each["x"]
+        for each in items(marks, "symbol")
+        if each["shape"] not in ("triangle-left", "triangle-right")
+    ]
+    diamonds = [each["x"] for each in items(marks, "line")][1::4]
+    assert len(points) + len(diamonds) == len(cells)
+    assert all(any(reads_as(cell, x) for cell in cells) for x in {*points, *diamonds})
+    assert all(any(reads_as(cell, x) for x in {*points, *diamonds}) for cell in set(cells))
+
+
+def check_plot(chart, table):
+    def agrees(x, y, point):
+        return reads_as(y, point[1]) and (chart.x.scale == "utc" or reads_as(x, point[0]))
+
+    marks = chart.marks(False)
+    rows = {tuple(each) for each in columns(table, chart.x.title, chart.y.title) if re.match(NUMBER, each[1])}
+    marked = {(each["x"], each["y"]) for each in items(marks, "symbol")}
+    joined = {(each["x"], each["y"]) for each in items(marks, "line") if each["defined"]}
+    assert all(any(agrees(*row, point) for point in marked | joined) for row in rows)
+    assert all(any(agrees(*row, point) for row in rows) for point in marked)
+
+
+def check_words(chart, table):
+    """Each value in the table is written in the chart. A grid of too many rows only shades them."""
+    written = re.findall(r"'text': '([^'*]*)", repr(chart.marks(False)))
+    cells = [
+        cell.partition(" (")[0].rstrip("*")
+        for row in table.rows
+        for cell in row[1:]
+        if re.match(NUMBER, cell)
+    ]
+    assert cells and ("best first" in repr(chart.marks(False)) or set(cells) <= set(written))
+
+
+CHECKS = {Forest: check_forest, Plot: check_plot, Grid: check_words, FlowDiagram: check_words}
+
+
+@pytest.mark.parametrize(
+    ("sites", "choice"),
+    [
+        (0, {}),
+        (0, {"site": "north"}),
+        (0, {"site": "home", "method": "recalibrate", "metric": "calibration_slope"}),
+        (0, {"site": "sharp", "metric": "sensitivity"}),
+        (12, {}),
+        (50, {"site": "south 3"}),
+    ],
+    ids=str,
+)
+def test_every_chart_draws_what_its_table_lists(everything, sites, choice):
+    view = View.of(at_many_sites(everything, sites) if sites else everything, **choice)
+    figures = list(figures_in(sections(view)))
+    for each in figures:
+        CHECKS[type(each.chart)](each.chart, each.table)
+    stems = {"forest", "methods", "matrix", "source", "calibration", "roc", "decision", "subgroups", "flow"}
+    assert {each.key.partition("-")[0] for each in figures} >= stems | (
+        set() if sites else {"trend", "learning"}
+    )
+
+
+def test_a_chosen_site_is_marked_among_the_others_however_many(results):
+    for found, site in ((results, "south"), (at_many_sites(results, 200), "south 7")):
+        chart = figure(View.of(found, site=site), "forest-auroc").chart
+        assert [(row.label, row.role) for row in chart.rows if row.chosen] == [(site, "plain")]
+        assert drawing.CHOSEN in repr(chart.marks(False)) and len(chart.rows) > 4
+
+
+def said(view, key):
+    return " ".join(each for each in leaves(sections(view, [key])) if isinstance(each, str))
+
+
+def test_a_chart_that_cannot_be_drawn_says_why(results):
+    small = View.of(results, site="tiny")
+    assert "“Decision curve” cannot be drawn (too few patients" in said(small, "curves")
+    assert "cannot be drawn (too few patients" in said(small, "methods")
+    assert said(small, "subgroups") == "No subgroups were released for m@1 at tiny, as it is."
+    assert "tiny did not" in figure(View.of(results), "roc").reading
+    as_is = replace(results, curves=tuple(each for each in results.curves if each.method == "as_is"))
+    assert "“Recalibrated” has no curves" in figure(View.of(as_is, method="recalibrate"), "roc").reading
+
+
+def test_the_floor_is_explained_beside_each_figure_that_it_hides(results):
+    floor, view = "20 patients with the outcome and 20 without", View.of(results)
+    [performance] = sections(view, ["performance"])
+    tables = [each for each in performance.blocks if getattr(each, "title", "").startswith("Discrimination")]
+    assert floor in tables[0].note and floor in figure(view, "forest-auroc").reading
+    assert floor not in figure(View.of(at_many_sites(results, 4)), "forest-auroc").reading
+
+
+@pytest.mark.parametrize(("count", "looks"), [(8, 8), (10, 10), (16, 1)])
+def test_sites_curves_are_no_hairlines(results, count, looks):
+    chart = figure(View.of(at_many_sites(results, count)), "calibration").chart
+    lines = {each.look for each in chart.series if "north" in str(each.about) or "south" in str(each.about)}
+    assert len(lines) == looks and all(each.width > 1 and each.opacity > 0.6 for each in lines)
+
+
+@pytest.mark.parametrize("days", [6, 30, 59, 183, 367, 1462])
+def test_no_tick_of_a_trend_is_cut_or_repeated(days):
+    end = instant(date(2024, 1, 1))
+    plot = Plot((), Axis("Period", end - days * 86_400_000, end, "utc"), Axis("AUROC", 0, 1))
+    for narrow in (False, True):
+        ticks = [
+            each for each in words_in(drawing.svg(plot, narrow=narrow, simulated=False)) if " 202" in each
+        ]
+        assert ticks and len(set(ticks)) == len(ticks)
+        assert max(map(drawing.text_width, ticks)) / 2 * 12 / 13 <= plot.x.overhang
+
+
+@pytest.mark.slow
+def test_a_download_says_what_it_shows(results):
+    choices = [{}, {"site": "north"}, {"site": HOSTILE}, {"model": "plain@1"}, {"method": "recalibrate"}]
+    views = [
+        View.of(results, **each) for each in (*choices, *({"metric": key} for key in metric_keys("core")))
+    ]
+    charts = {}
+    for each in (each for view in views for each in figures_in(sections(view))):
+        assert charts.setdefault(file_name(each.title), each.chart) == each.chart, each.title
+    forest = figure(views[2], "forest-oe_ratio")
+    file = forest.file("titled.svg", "Study s, plan 1")
+    root, text = ElementTree.fromstring(file.content), " ".join(words_in(file.content))
+    assert forest.title in text and "Study s, plan 1" in text and forest.reading in text
+    assert int(root.get("height")) > forest.size()[1] and not root.findall(".//{*}b")
+    assert file.name == "study-s-plan-1-oe-at-each-site-with-b-x-b-panic-a-datum-y-marked-m-1-as-it-is.svg"
+    assert forest.file("png").content.startswith(b"\x89PNG") and not forest.file("svg").headers
+
+
+def test_a_files_name_keeps_a_sites_own_letters():
+    assert attachment(file_name("Łódź/..") + ".pdf")["Content-Disposition"].endswith(
+        "''%C5%82%C3%B3d%C5%BA.pdf"
+    )
+    assert len(file_name("北" * 100).encode()) <= 200

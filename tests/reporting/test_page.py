@@ -1,0 +1,141 @@
+"""The page of a whole study, and of one hospital in it."""
+
+from dataclasses import replace
+
+import pytest
+
+from sitefit.models.equation import build
+from sitefit.reporting.cells import Estimated, figure_of
+from sitefit.reporting.document import Figure, Table, leaves
+from sitefit.reporting.page import results_page
+from sitefit.reporting.pages import environment
+from sitefit.reporting.terminal import Terminal
+from sitefit.reporting.view import View
+from sitefit_agent.analysis.exact import exact_results
+from tests.reporting.studies import HOSTILE, report_of
+from tests.support.releases import Site, followed, hazards, logistic, patients, pin, run_study
+
+
+def page(results, **choice):
+    return results_page(View.of(results, **choice), pin(logistic()))
+
+
+def words(document):
+    return " ".join(Terminal(10_000).text(document).split())
+
+
+def tables(document):
+    found = (each.table if isinstance(each, Figure) else each for each in leaves(document.blocks))
+    return {each.title: each for each in found if isinstance(each, Table)}
+
+
+def test_a_hospitals_page_has_its_verdict_its_place_and_its_curves(results):
+    own = page(results, site="north")
+    [verdict] = (each for each in results.verdicts if (each.site, each.model) == ("north", "m@1"))
+    assert verdict.sentence in own.sections[0].blocks
+    keys = [each.key for each in own.sections]
+    assert keys[:5] == ["finding", "verdicts", "place", "curves", "inputs"]
+    assert {"thresholds", "subgroups", "cohort"} <= set(keys)
+    areas = {
+        each.site: each.metrics["auroc"]
+        for each in results.results
+        if (each.model, each.method) == ("m@1", "as_is") and each.site not in ("home", "tiny")
+    }
+    ranked = sorted(areas, key=lambda site: -areas[site].value)
+    places = dict(zip(ranked, ("highest", "2nd highest", "3rd highest", "lowest"), strict=True))
+    for site, place in places.items():
+        row = tables(page(results, site=site))[f"Beside the other sites: m@1 at {site}, as it is"].rows[0]
+        assert row[:3] == ("AUROC", figure_of(areas[site], 3), f"{place} of 4")
+
+
+def test_choosing_a_site_narrows_or_marks_every_table_and_chart(results):
+    own, whole = tables(page(results, site="north")), tables(page(results))
+    assert len(own) > 20 and not set(own.values()) & set(whole.values())
+    for title, table in own.items():
+        assert "with north marked" in title or not any("south" in cell for row in table.rows for cell in row)
+
+
+def test_a_hospitals_figures_are_the_reports(results):
+    def estimates(document):
+        # A report has subgroups' gaps only pooled, and curves only of the model as it is.
+        found = (each for title, each in tables(document).items() if "Gaps" not in title)
+        rows = (row for each in found for row in each.rows if "Recalibrated" not in row)
+        return {cell for row in rows for cell in row if isinstance(cell, Estimated)}
+
+    report = report_of(results)
+    shown = estimates(report.about_site(View.of(results, site="north")))
+    assert len(shown) > 50 and shown <= estimates(report.document())
+
+
+def test_a_small_site_and_a_development_site_are_told_what_they_are(results):
+    assert "tiny is too small for figures or curves of its own" in words(page(results, site="tiny"))
+    assert all(
+        "not given" not in each.rows[0]
+        for title, each in tables(page(results, site="tiny")).items()
+        if "marked" not in title
+    )
+    home = page(results, site="home")
+    assert "developed here, so they are not pooled" in words(home)
+    assert "Place" not in tables(home)["Beside the other sites: m@1 at home, as it is"].header
+    assert "A site under the floor" in tables(page(results))["The sites with each verdict"].note
+
+
+def test_missing_inputs_and_verdicts_name_features_by_their_labels(tmp_path):
+    (path := tmp_path / "m.toml").write_text(
+        'name = "m"\noutcome = "y"\nthreshold = 0.2\nintercept = -1\n'
+        'features.x = { label = "Lactate", coefficient = 1 }\nfeatures.z.coefficient = 0.5'
+    )
+    model, frame = build(path), patients(1000)
+    results = run_study(
+        {"gappy": frame.assign(x=frame.x.mask(frame.index < 800)), "whole": patients(seed=1)}, model
+    )
+    assert "Lactate (80%) is missing" in results.verdicts[0].sentence
+    assert results.verdicts[0].missing_inputs == ("x",)
+    (site := Site()).submit(frame.assign(x=frame.x.mask(frame.index < 800)), model)
+    assert "Lactate (80%)" in exact_results(site.local, site.pinned.plan).verdicts[0].sentence
+    assert tables(page(results, site="gappy"))["The study's inputs that are missing at gappy"].rows == (
+        ("Lactate", "800", "80%", "7 patients or fewer", "Too many for a fair test"),
+    )
+    assert "No input is missing for more than 7 patients at whole." in words(page(results, site="whole"))
+
+
+def test_a_difference_in_net_benefit_names_its_threshold():
+    sites = {f"site{seed}": patients(1500, seed=seed) for seed in range(3)}
+    results = run_study(sites, logistic(), logistic("weak", z=0.5), clinical_thresholds=[0.3, 0.4])
+    assert "net benefit at a threshold of 0.3 by +" in results.overall_finding[0]
+    compared = tables(page(results))["Models compared on the same patients, pooled over sites"]
+    assert compared.note.endswith("Net benefit is at a threshold of 0.3.")
+
+
+def test_a_hospitals_page_has_its_time_to_an_event():
+    results = run_study({"north": followed(), "south": followed(seed=1)}, hazards())
+    own = tables(page(results, site="south"))
+    assert "Observed risk" in own["By 5 years: m@1 at south"].header
+    assert "Harrell's C" in [row[0] for row in own["Beside the other sites: m@1 at south, as it is"].rows]
+
+
+@pytest.mark.parametrize(
+    ("asked", "model", "unmet"),
+    [
+        ("plain", "plain@10", False),
+        ("plain@2", "plain@2", False),
+        ("plain@3", "m@1", True),
+        ("pla", "m@1", True),
+    ],
+)
+def test_a_model_with_no_version_is_its_latest_and_no_other_passes_for_it(results, asked, model, unmet):
+    rows = [each for each in results.results if each.model == "m@1"]
+    rows += [replace(each, model=f"plain@{version}") for version in (10, 2) for each in rows]
+    view = View.of(replace(results, results=tuple(rows)), asked)
+    assert view.model == model
+    assert (
+        list(view.unmet(asked, "", "")) == [f"These results have no model “{asked}”, so this is m@1."] * unmet
+    )
+
+
+def test_every_table_links_the_sites_that_it_names(results):
+    macros = environment().get_template("sitefit/macros.html").module
+    for table in tables(page(results)).values():
+        markup = macros.table(table, link=lambda site: f"?site={len(site)}")
+        named = sum("north" in cell for row in (table.header, *table.rows) for cell in row)
+        assert markup.count('<a href="?site=5">north</a>') == named and HOSTILE not in markup, table.title
