@@ -78,15 +78,8 @@ class Combinations:
         self._patient = roll.patient[np.flatnonzero(in_use) // STATES]
         self._repeats = np.bincount(self._patient)[self._patient] > 1
         self._group: Indices = np.unique(signature[in_use], return_inverse=True)[1]
-
-        sizes, matrix = self._sizes(self._group), self._matrix(columns)
-        self._spans = [(columns, Span.of(matrix, sizes))]
-        if self._spans[0][1].leverage.max() > 1 / limit + ROUNDING_ERROR:
-            # A sign-off covers the figures that were sent, and no other model's or method's.
-            scored = {tuple(i for i, each in enumerate(columns) if use in each.uses) for use in whole.uses}
-            for chosen in sorted(scored - {tuple(range(len(columns)))}):
-                span = Span.of(matrix[:, np.array(chosen, np.intp)], sizes)
-                self._spans.append(([columns[index] for index in chosen], span))
+        self._columns = columns
+        self._spans: list[tuple[list[LedgerPopulation], Span]] = []
 
     def trial(self, new: Sequence[LedgerPopulation]) -> TentativeAddition:
         group, origin, columns = self._divided(new)
@@ -94,15 +87,30 @@ class Combinations:
         # A site's floor may allow a population that is itself under the limit.
         bound = 1 / min(self._limit, *(each.size for each in new)) + ROUNDING_ERROR
         spans, clashes = [], []
-        for populations, span in self._spans:
-            before = span.divided(origin, sizes)
-            spans.append(([*populations, *new], after := before.extended(columns)))
-            clashes += exposure(new[0], populations, before, after, bound=bound)
+        # Patients of one group are in the same populations, so none has more leverage than 1 over its size.
+        if sizes.min() < self._limit:
+            self._spans = self._spans or self._first_spans()
+            for populations, span in self._spans:
+                before = span.divided(origin, sizes)
+                spans.append(([*populations, *new], after := before.extended(columns)))
+                clashes += exposure(new[0], populations, before, after, bound=bound)
 
         def accept() -> None:
-            self._group, self._spans = group, spans
+            self._group, self._spans, self._columns = group, spans, [*self._columns, *new]
 
         return TentativeAddition(clashes[:1], accept)
+
+    def _first_spans(self) -> list[tuple[list[LedgerPopulation], Span]]:
+        columns, sizes, matrix = self._columns, self._sizes(self._group), self._matrix(self._columns)
+        spans = [(columns, Span.of(matrix, sizes))]
+        if spans[0][1].leverage.max() > 1 / self._limit + ROUNDING_ERROR:
+            # A sign-off covers the figures that were sent, and no other model's or method's.
+            uses = self._whole.uses
+            scored = {tuple(i for i, each in enumerate(columns) if use in each.uses) for use in uses}
+            for chosen in sorted(scored - {tuple(range(len(columns)))}):
+                span = Span.of(matrix[:, np.array(chosen, np.intp)], sizes)
+                spans.append(([columns[index] for index in chosen], span))
+        return spans
 
     def _divided(self, new: Sequence[LedgerPopulation]) -> tuple[Indices, Indices, np.ndarray]:
         """Each row's group once `new` are added; each group's old one; and the new columns."""

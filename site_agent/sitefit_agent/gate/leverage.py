@@ -10,7 +10,7 @@ import numpy as np
 
 from sitefit_agent.data.arrays import Floats, Indices
 
-# scipy.sparse is slow to load, and a site's first release needs none of it.
+# scipy.sparse is slow to load, and most releases need no span.
 if TYPE_CHECKING:
     from scipy import sparse
 
