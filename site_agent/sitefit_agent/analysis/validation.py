@@ -111,7 +111,7 @@ def _distribution(
     ordered, reached = values[order], np.cumsum(weight[order])
     deciles = ordered[np.searchsorted(reached, DECILES * reached[-1])]
     cuts = like.cuts if like else _cuts(ordered, deciles)
-    shares = tuple(_share(values < cut, weight) for cut in cuts)
+    shares = tuple((np.append(0, reached)[np.searchsorted(ordered, cuts)] / reached[-1]).tolist())
     return Distribution(size=size, missing=missing, median=deciles[4], cuts=cuts, shares=shares)
 
 

@@ -1,15 +1,18 @@
 """Reads a task's data in the worker: a complete extract, or the reason why the task must wait."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
 
 from sitefit.domain.codes import Code
+from sitefit.domain.feature import Feature
+from sitefit.domain.horizon import Horizon
 from sitefit.errors import BadInput, SitefitError
+from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.runtime import lost_rows
@@ -29,6 +32,26 @@ def version_of(dataset: Dataset) -> FileFingerprint | None:
     return jointly(map(fingerprint, dataset.data_files))
 
 
+@dataclass(frozen=True, eq=False)
+class _WarmSnapshot(Snapshot):
+    """Keeps its last cohort, since the next period or study usually asks for the same features."""
+
+    _last: dict[Hashable, Cohort] = field(default_factory=dict, init=False)
+
+    def cohort(
+        self,
+        features: Sequence[Feature],
+        outcome: str,
+        *,
+        dated: bool = False,
+        horizon: Horizon | None = None,
+    ) -> Cohort:
+        if (asked := (tuple(features), outcome, dated, horizon)) not in self._last:
+            self._last.clear()
+            self._last[asked] = super().cohort(features, outcome, dated=dated, horizon=horizon)
+        return self._last[asked]
+
+
 class LastSnapshot:
     """Spares a warm worker from reading a file that has not changed.
 
@@ -45,7 +68,7 @@ class LastSnapshot:
             return self._kept[1]
         self._kept = None
         is_settled = version and self._clock() - version.changed_ns / 1e9 > REPLACED_SECONDS
-        snapshot = Snapshot.read(dataset)
+        snapshot = _WarmSnapshot.read(dataset)
         if is_settled and not snapshot.table.is_large:
             self._kept = (dataset, version), snapshot
         return snapshot

@@ -1,0 +1,31 @@
+"""What a worker keeps from one task to the next, and what it never loads."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+
+from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.runtime.extracts import LastSnapshot
+from tests.agent import scene
+
+
+def test_a_cohort_is_coded_again_only_for_other_features_or_other_data(tmp_path):
+    dataset, last = Dataset(file=tmp_path / "rows.csv", patient_id="id"), LastSnapshot(lambda: math.inf)
+
+    def cohort(features=scene.FEATURES):
+        return last.read(dataset).cohort(features, "death")
+
+    scene.write_rows(dataset.file, scene.patients(100))
+    first = cohort()
+    assert cohort() is first
+    assert np.array_equal(cohort(scene.FEATURES[::-1]).values, first.values[:, ::-1])
+    scene.write_rows(dataset.file, scene.patients(120))
+    assert len(cohort()) == 120
+
+
+def test_a_worker_starts_without_the_libraries_that_few_tasks_need():
+    program = "import sys, sitefit_agent.runtime.worker; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    assert "numpy" in loaded and not {"scipy", "pandas", "torch", "duckdb", "httpx"} & set(loaded)
