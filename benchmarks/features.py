@@ -53,7 +53,7 @@ def local(rows):
 
 
 def served():
-    print(f"demo --exit: {seconds(lambda: sitefit('demo', '--exit', '--dir', 'demo'))} s")
+    sitefit("demo", "--exit", "--dir", "demo")
     with Coordinator(Path("demo/coordinator").absolute()) as coordinator:
         http = httpx.Client(
             base_url=coordinator.url, headers={"Authorization": f"Bearer {coordinator.token}"}

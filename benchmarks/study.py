@@ -33,7 +33,7 @@ PLANS = {
     "adapt": 'methods = ["as_is", "rethreshold", "fine_tune"]\nprotocol = "holdout"\n'
     "fine_tune = { epochs = 20, batch_size = 128 }",
 }
-TARGETS = {"as_is": (0.5, 1.2), "adapt": (0.65, 1.5)}
+TARGETS = {"as_is": (0.5, 1.2), "adapt": (0.65, 0.5)}
 
 
 class Bench:
@@ -138,6 +138,13 @@ def compare(bench, job):
     for state, times, target in zip(("warm", "cold"), (warm, cold), TARGETS[job], strict=True):
         report(f"Study, {job}, {state}", statistics.median(times), baseline, within=target)
     print(f"  largest worker: {max(process.memory_info().rss for process in bench.processes()) >> 20} MiB")
+    return baseline
+
+
+def demo(baseline):
+    """Far more work than the script's: four networks are developed, and each is tried in five ways."""
+    run = timed(lambda: sitefit("demo", "--exit"))
+    report("sitefit demo --exit, against the as_is script", run.seconds, baseline, within=3.5)
 
 
 def idle(bench, seconds=20):
@@ -159,7 +166,7 @@ def start_up(bench):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         bench = Bench(Path(folder), stack)
-        for job in PLANS:
-            compare(bench, job)
+        baselines = {job: compare(bench, job) for job in PLANS}
         idle(bench)
         start_up(bench)
+    demo(baselines["as_is"])
