@@ -4,10 +4,12 @@ import json
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
 from sitefit.errors import BadInput
+from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.runtime.inspection import Question
 from sitefit_agent.runtime.inspector import answer
 from sitefit_agent.store import audit, mappings
@@ -105,6 +107,29 @@ def test_numbers_take_a_factor_codes_and_missing_values(analyst):
     analyst.type("crp", {"Factor": " 10 ", "Values that mean": '7, "n/a, lost"', "Codes that": "1 = 0.5"})
     assert analyst["crp"].effect == "5 to 60, median 30; 14.2% missing"
     assert analyst.box("crp", "Values that mean").value == '7, "n/a, lost"'
+
+
+def test_a_rule_for_events_is_shown_and_can_give_way_to_a_column(site, extract, tmp_path):
+    ward.ask(site, extract)
+    events = [
+        {"id": row["id"], "at": row["date"] - timedelta(days=1), "code": "CFS", "value": 3}
+        for row in scene.patients()
+    ]
+    source = {"file": scene.write_rows(tmp_path / "events.csv", events), "patient_id": "id", "time": "at"}
+    rule = {"from": "chart", "codes": ["CFS"], "take": "last", "window": ["-2d", "0d"]}
+    Dataset(
+        file=extract,
+        patient_id="id",
+        date="date",
+        events={"chart": source | {"code": "code", "value": "value"}},
+        columns={"frailty": rule},
+    ).save(site.home.dataset_path())
+    analyst = Analyst(site)
+    box = analyst.box("frailty", "Column")
+    assert box.options[box.value] == "From the events of chart" and "frailty" not in box.options.values()
+    assert analyst["frailty"].effect.startswith("3 to 3") and "CFS" in analyst["frailty"].about
+    assert analyst.type("frailty", {"Column": '"Q4"'}) == dict.fromkeys(rule) | {"column": "Q4"}
+    assert analyst["frailty"].effect.startswith("1 to 2")
 
 
 def test_only_an_effect_that_was_shown_is_confirmed(site, extract, analyst):

@@ -20,7 +20,9 @@ _PLACES = {
 _COMMAND = re.compile(
     r"(?P<verb>\b[Rr]un )?<code>sitefit agent (?P<name>[a-z-]+)(?: (?P<study>\w[\w.-]*))?[^<]*</code>"
 )
-_NAMING_A_COLUMN = re.compile(r"Name its column(?: with --outcome|; <code>sitefit agent map)[^.]*\.")
+_NAMING_A_COLUMN = re.compile(
+    r"Name its column(?: with --(?:outcome|time)|; <code>sitefit agent map).*?\.(?!\S)"
+)
 
 
 def with_links(escaped: Markup, root: str) -> Markup:
@@ -33,5 +35,5 @@ def with_links(escaped: Markup, root: str) -> Markup:
         verb = {"Run ": "Use ", "run ": "use "}.get(found["verb"], "")
         return f'{verb}<a href="{root}{path}">{words}</a>'
 
-    choose = f'Choose its column, from <a href="{root}/data">the Data page</a>.'
+    choose = f'Choose its column in the study’s mapping, under <a href="{root}/data">Data</a>.'
     return Markup(_COMMAND.sub(link, _NAMING_A_COLUMN.sub(choose, escaped)))

@@ -142,7 +142,8 @@ def _effect(subject: Subject, check: Check, snapshot: Snapshot) -> str:
         with suppress(SitefitError):
             events, others = ((snapshot.outcomes(subject.name) == each).sum() for each in (1, 0))
             unknown = len(snapshot) - events - others
-            return f"{events:,} rows with the event, {others:,} without, {unknown:,} not known"
+            ever = " at any time" * snapshot.dataset.outcome(subject.name).is_timed
+            return f"{events:,} rows with the event{ever}, {others:,} without, {unknown:,} not known"
         return ""
     read = (each for each in check.columns if each.feature == subject.name)
     return next((f"{each.values or 'No values'}; {each.missing:.1%} missing" for each in read), "")

@@ -29,8 +29,9 @@ Settings = dict[str, Any]
 
 # What is said of one column's cells is not carried over to another.
 _OF_A_COLUMN = ("values", "missing", "unit", "scale", "real", "unreadable", "impossible", "impute")
+_OF_ANOTHER_ORIGIN = ("from", "codes", "take", "window", "competing_codes", "constant", "age_at")
 # The options of a choice are JSON, so that no heading or level can be taken for these.
-_IMPUTE, _NO_VALUE = "impute", "null"
+_IMPUTE, _OTHER_ORIGIN, _NO_VALUE = "impute", "other", "null"
 _IF_UNCLEAR = {"": "Stop, if there are many", "missing": "Count them as missing"}
 
 
@@ -96,10 +97,8 @@ class MappingForm:
         else:
             said = f"The study expects {' or '.join(feature.levels or ('yes', 'no'))}."
         label = f"{feature.label}. " if feature and feature.label else ""
-        origin = self._other_origin(subject)
-        return (
-            label + said + (f" It is {origin}, which only the mapping's file can change." if origin else "")
-        )
+        rule = self._mapping(subject).definition
+        return f"{label}{said} Its rule: {rule.rstrip('.')}." if rule else label + said
 
     def lacks_column(self, subject: Subject) -> bool:
         return not self._other_origin(subject) and self._heading(subject) is None
@@ -132,11 +131,11 @@ class MappingForm:
     def _other_origin(self, subject: Subject) -> str:
         mapping = self._mapping(subject)
         if mapping.from_:
-            return f"drawn from the events of {mapping.from_}"
+            return f"From the events of {mapping.from_}"
         if isinstance(mapping, ColumnMapping) and mapping.constant is not None:
             return f"{mapping.constant} for every patient"
         if isinstance(mapping, ColumnMapping) and mapping.age_at:
-            return f"the age on the date in {mapping.age_at}"
+            return f"The age on the date in {mapping.age_at}"
         return ""
 
     def _heading(self, subject: Subject) -> str | None:
@@ -148,9 +147,8 @@ class MappingForm:
 
     def _controls(self, subject: Subject) -> Iterator[_Control]:
         mapping = self._mapping(subject)
-        if not (origin := self._other_origin(subject)):
-            yield self._column(subject)
-        elif not mapping.from_:
+        yield self._column(subject)
+        if (origin := self._other_origin(subject)) and not mapping.from_:
             return
         if isinstance(mapping, OutcomeMapping) and self.pinned.horizon and not (origin or mapping.end_date):
             yield from self._times(subject, mapping)
@@ -161,19 +159,24 @@ class MappingForm:
                 yield from self._codes(subject)
 
     def _headings(self) -> dict[str, str]:
-        return {"": "Not chosen"} | {json.dumps(name): name for name in self.snapshot.table.names}
+        own = (name for name in self.snapshot.table.names if not self.snapshot.drawn(name))
+        return {"": "Not chosen"} | {json.dumps(name): name for name in own}
 
     def _column(self, subject: Subject) -> _Control:
         heading, options = self._heading(subject), self._headings()
         # A column of the input's own name would be read in any case.
-        if subject.feature and not self.snapshot.table.matching(subject.name):
+        if subject.feature and json.dumps(self._matched(subject.name)) not in options:
             options[_IMPUTE] = "Not recorded here: impute it"
         is_imputed = getattr(self._mapping(subject), "impute", False)
         value = json.dumps(heading) if heading else _IMPUTE if is_imputed else ""
+        if origin := self._other_origin(subject):
+            options[value := _OTHER_ORIGIN] = origin
 
         def read(text: str) -> Settings:
+            if text == _OTHER_ORIGIN:
+                return {}
             chosen = {"impute": True} if text == _IMPUTE else {"column": text and json.loads(text)}
-            return dict.fromkeys(("column", *_OF_A_COLUMN)) | chosen
+            return dict.fromkeys(("column", *_OF_A_COLUMN, *_OF_ANOTHER_ORIGIN)) | chosen
 
         return _Control(Box(id=subject.box("column"), label="Column", value=value, options=options), read)
 

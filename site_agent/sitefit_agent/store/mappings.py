@@ -138,4 +138,6 @@ def _spelt(value: Any) -> str:
         return ", ".join(map(_spelt, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"“{value}”" if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+    if isinstance(value, str):
+        return f"“{value}”" if value else "a blank"
+    return json.dumps(value).removesuffix(".0")
