@@ -4,7 +4,18 @@ import os
 import subprocess
 import sys
 
-TIMED = ("study", "bootstrap", "grid_search", "metrics", "reading", "serving", "scoring", "features")
+TIMED = (
+    "study",
+    "bootstrap",
+    "grid_search",
+    "metrics",
+    "reading",
+    "serving",
+    "scoring",
+    "trees",
+    "report",
+    "features",
+)
 
 
 def run(name):

@@ -9,7 +9,7 @@ from sitefit.rest.registry import ModelSummary
 from sitefit.rest.study import PlanVersion, Revision, StoredRelease, Study
 from tests.support.releases import logistic, pin
 
-# Each part would act as markup or code in one of HTML, Typst, Vega and a spreadsheet.
+# Each part would act as markup or code in one of HTML, Typst, SVG and a spreadsheet.
 HOSTILE = '=<b>"x"</b> #panic() $a$ datum.y'
 SETTINGS = {
     "methods": ["as_is", "recalibrate"],

@@ -58,7 +58,9 @@ def test_an_estimate_looks_like_what_it_is(estimate, words, withheld):
 @pytest.mark.slow
 def test_points_lie_where_the_axis_says(results):
     svg = drawn(results, "forest-auroc").svg()
-    (left, low), *_, (right, high) = places(svg, "role-axis-label")
+    (left, low), *_, (right, high) = [
+        each for each in places(svg, "mark-text") if re.fullmatch(r"0\.\d+", each[1])
+    ]
     read = [
         float(low) + (x - left) / (right - left) * (float(high) - float(low))
         for x, _ in places(svg, "mark-symbol")

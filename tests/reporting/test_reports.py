@@ -71,14 +71,9 @@ def test_a_locked_study_gives_the_same_report_from_its_archive(tmp_path):
         assert "Locked by admin" in pdf_pages(client.report("study", "pdf"))[0]
     sitefit("study", "report", tmp_path / "study.zip", "--out", tmp_path / "archived.html")
     html = (tmp_path / "archived.html").read_text(encoding="utf-8")
-    assert without_images(html) == without_images((tmp_path / "served.html").read_text(encoding="utf-8"))
+    assert html == (tmp_path / "served.html").read_text(encoding="utf-8")
     assert study.pinned.digest in html and study.revisions[0].releases[0].digest in html
     assert f"{json.loads(served)['results'][0]['metrics']['auroc']['value']:.3f}" in html
-
-
-def without_images(html):
-    """Vega numbers its clipping paths by how many it has drawn before."""
-    return [line for line in html.splitlines() if "data:image" not in line]
 
 
 def test_local_commands_write_reports(tmp_path):

@@ -1,6 +1,6 @@
 """Draws charts and reports in other processes.
 
-Vega holds the interpreter's lock while it draws, which here would stall every agent's call.
+Drawing holds the interpreter's lock, which here would stall every agent's call.
 """
 
 import multiprocessing

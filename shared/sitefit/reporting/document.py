@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from sitefit.reporting import drawing
 from sitefit.reporting.downloads import attachment, file_name
+from sitefit.reporting.svg import text_width
 
 SIMULATED = "These are not real patients. Nothing here is evidence about any model or hospital."
 SUPPLEMENT = "Supplement"
@@ -79,7 +80,7 @@ class Table:
     def widths(self) -> list[float]:
         """Of its columns on paper. Figures get the room that they need, and prose wraps in the rest."""
         columns = zip(self.header, *self.rows, strict=True)
-        needed = [_GUTTER + max(map(drawing.text_width, {*name.split(), *cells})) for name, *cells in columns]
+        needed = [_GUTTER + max(map(text_width, {*name.split(), *cells})) for name, *cells in columns]
         prose = sum(width for width in needed if width > _LONGEST_FIGURE)
         left = PRINTED_WIDTH - (sum(needed) - prose)
         return [

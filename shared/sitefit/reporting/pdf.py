@@ -22,8 +22,11 @@ from sitefit.reporting.document import (
     Withheld,
     figures_in,
 )
+from sitefit.reporting.svg import text_width
 
-_SMALLEST_TYPE = 0.8
+_SMALLEST_TYPE, _BOLD = 0.8, 1.15
+# The report's type is not the one that `text_width` knows. Each letter or sign may be this much wider.
+_LEEWAY = 1.7
 
 
 def to_pdf(document: Document) -> bytes:
@@ -91,13 +94,25 @@ def _file(figure: Figure) -> str:
 
 def _table(table: Table) -> dict[str, Any]:
     widths = table.widths()
+    stretch = PRINTED_WIDTH / sum(widths)
+    scale = min(max(stretch, _SMALLEST_TYPE), 1)
+    rooms = [width * stretch / scale for width in widths]
     return {
         "title": table.title,
         "header": table.header,
         "rows": [
-            [{"text": cell, "withheld": isinstance(cell, Withheld)} for cell in row] for row in table.rows
+            [{"withheld": cell} if isinstance(cell, Withheld) else cell for cell in row] for row in table.rows
+        ],
+        "one_line": [
+            all(map(_fits, table.header, (room / _BOLD for room in rooms))),
+            *(all(map(_fits, row, rooms)) for row in table.rows),
         ],
         "widths": widths,
-        "scale": min(max(PRINTED_WIDTH / sum(widths), _SMALLEST_TYPE), 1),
+        "scale": scale,
         "note": table.note,
     }
+
+
+def _fits(cell: str, room: float) -> bool:
+    signs = len(cell) - sum(map(cell.count, "0123456789 "))
+    return cell.isprintable() and text_width(cell) + _LEEWAY * signs < room

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sitefit.reporting.drawing import MUTED, NARROW, WASH, Spec, mark
+from sitefit.reporting.drawing import MUTED, NARROW, WASH
+from sitefit.reporting.svg import mark
 
 Box = tuple[str, str]
 
@@ -32,7 +33,7 @@ class FlowDiagram:
         for count, words in filter(None, boxes):
             yield {"Who": words[0].upper() + words[1:], "How many": count}
 
-    def marks(self, narrow: bool) -> list[Spec]:
+    def marks(self, narrow: bool) -> list[str]:
         width, _ = self.size(narrow)
         half, middle, last = width / 2 - 20, width / 2, 3 * _STEP + 10
         left, right = 1 + half / 2, width - 1 - half / 2

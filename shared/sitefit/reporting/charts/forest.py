@@ -7,21 +7,10 @@ from typing import Literal
 
 from sitefit.domain.estimate import Estimate
 from sitefit.reporting.cells import NOT_GIVEN
-from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.axis import Axis, Place
 from sitefit.reporting.charts.legend import GUIDE, LOOKS, Legend, Look, legend_height, legend_marks, symbols
-from sitefit.reporting.drawing import (
-    CHOSEN,
-    GRID,
-    INK,
-    MUTED,
-    NARROW,
-    Cells,
-    Spec,
-    group,
-    mark,
-    placed,
-    text_width,
-)
+from sitefit.reporting.drawing import CHOSEN, GRID, MUTED, NARROW, Cells
+from sitefit.reporting.svg import INK, Spec, group, line, mark, text_width
 
 MOST_LABELLED = 48
 
@@ -66,7 +55,7 @@ class Forest:
         width = NARROW if narrow else 720 if self.figures else 480
         return width, legend_height(self.legend, width) + 4 + round(sum(self._heights())) + _AXIS
 
-    def marks(self, narrow: bool) -> list[Spec]:
+    def marks(self, narrow: bool) -> list[str]:
         width, _ = self.size(narrow)
         top, heights = legend_height(self.legend, width) + 4, self._heights()
         middles = [end - height / 2 for end, height in zip(accumulate(heights), heights, strict=True)]
@@ -81,12 +70,9 @@ class Forest:
         printed = [(row, y) for row, y, _ in named if self.figures and row.is_drawn and not narrow]
         right = self.axis.overhang + max((_width(row, self.text(row)) for row, _ in printed), default=0)
         length = width - left - right
+        tall, x = sum(heights), self.axis.along(0, length)
         plot = group(
-            [*self._guide(sum(heights)), *self._estimates(rows)],
-            encode=placed(left, top, length, sum(heights)),
-            signals=[{"name": "height", "value": sum(heights)}],
-            scales=[self.axis.vega_scale("x", 0, length)],
-            axes=[self.axis.vega_axis("x", length)],
+            [self.axis.below(length, tall), self._guide(x, tall), *self._estimates(x, rows)], left, top
         )
         chosen = [{"y": y - height / 2, "height": height} for row, y, height in named if row.chosen]
         figures = [{"text": self.text(row), "y": y, "fontWeight": _weight(row)} for row, y in printed]
@@ -126,20 +112,21 @@ class Forest:
             for row in self.rows
         ]
 
-    def _guide(self, height: float) -> list[Spec]:
-        at = [{"x": self.guide}] if self.guide is not None and self.axis.holds(self.guide) else []
-        return [mark("rule", at, scaled="x", y=0, y2=height, **GUIDE.stroke())]
+    def _guide(self, x: Place, height: float) -> str:
+        at = [{"x": x(self.guide)}] if self.guide is not None and self.axis.holds(self.guide) else []
+        return mark("rule", at, y=0, y2=height, **GUIDE.stroke())
 
-    def _estimates(self, rows: list[tuple[Row, float]]) -> Iterator[Spec]:
+    def _estimates(self, place: Place, rows: list[tuple[Row, float]]) -> Iterator[str]:
+        def at(value: float) -> float:
+            return place(self.axis.bounded(value))
+
         lines: list[Spec] = []
         points: dict[bool, list[Spec]] = {False: [], True: []}
-        at = self.axis.bounded
         for row, estimate, look, y in _lanes(rows):
             value, low, high, thin = estimate.value, estimate.low, estimate.high, row.role == "crowd"
             if row.role == "pooled" and value is not None and low is not None and high is not None:
                 corners = ((low, y), (value, y - 7), (high, y), (value, y + 7))
-                outline = [{"x": at(x), "y": height} for x, height in corners]
-                yield mark("line", outline, scaled="x", interpolate="linear-closed", fill=INK, stroke=INK)
+                yield line([(at(x), height) for x, height in corners], closed=True, fill=INK, stroke=INK)
                 continue
             if low is not None and high is not None:
                 lines.append({"x": at(low), "x2": at(high), "y": y, **_stroke(row, estimate, look)})
@@ -148,13 +135,13 @@ class Forest:
                 points[True] += [{"x": at(x), "y": y, **look.symbol(), "shape": tip} for x, tip in beyond]
             if value is not None and self.axis.holds(value):
                 hollow = row.role == "apart" or estimate.by_construction
-                points[thin].append({"x": value, "y": y, **look.symbol(hollow=hollow)})
+                points[thin].append({"x": at(value), "y": y, **look.symbol(hollow=hollow)})
             elif value is not None:
                 tip = "triangle-left" if value < self.axis.low else "triangle-right"
                 points[thin].append({"x": at(value), "y": y, **look.symbol(), "shape": tip})
-        yield mark("rule", lines, scaled="x")
-        yield symbols(points[False], scaled="x")
-        yield symbols(points[True], scaled="x", size=8)
+        yield mark("rule", lines)
+        yield symbols(points[False])
+        yield symbols(points[True], size=8)
 
 
 def _weight(row: Row) -> str:
@@ -180,7 +167,7 @@ def _stroke(row: Row, estimate: Estimate, look: Look) -> Spec:
     return (thin if row.role == "crowd" else Look(look.colour, None, width=1.6)).stroke()
 
 
-def _labels(rows: list[tuple[Row, float, float]], width: int, left: int) -> list[Spec]:
+def _labels(rows: list[tuple[Row, float, float]], width: int, left: int) -> list[str]:
     """A row with nothing to draw says so where its mark would be."""
     labels = [
         {

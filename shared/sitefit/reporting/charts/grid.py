@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import mul
 from typing import NamedTuple
 
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.metric import Metric
 from sitefit.reporting.cells import NOT_GIVEN, figure_of, value_of
 from sitefit.reporting.charts.forest import MOST_LABELLED
-from sitefit.reporting.drawing import CHOSEN, INK, MUTED, NARROW, Spec, group, mark, text_width
+from sitefit.reporting.drawing import CHOSEN, MUTED, NARROW
+from sitefit.reporting.svg import INK, Spec, mark, text_width
 
 _ROW, _TIGHT_ROW, _TALL, _CROWD, _SLANT = 28, 19, 760, 480, 35
 _NOT_RUN = "not run"
-_SHADES = ["#f6fafd", "#c3ddef", "#3c8fc9"]  # the darkest still carries black text
+_SHADES = ((246, 250, 253), (195, 221, 239), (60, 143, 201))  # the darkest still carries black text
 
 
 class Cell(NamedTuple):
@@ -39,7 +41,7 @@ class Grid:
         left, top, across, down = self._layout(narrow)
         return left + across * len(self.columns) + 2, top + round(down * len(self.rows)) + 4
 
-    def marks(self, narrow: bool) -> list[Spec]:
+    def marks(self, narrow: bool) -> list[str]:
         left, top, across, down = self._layout(narrow)
         cells = [
             (left + across * column, top + down * row, cell)
@@ -48,8 +50,9 @@ class Grid:
         ]
         box: Spec = {"width": across - 2, "height": down if self._crowded else down - 2}
         shades = ((x, y, self._shade(cell)) for x, y, cell in cells)
-        shaded = mark("rect", [{"x": x, "y": y, "fill": z} for x, y, z in shades if z is not None], **box)
-        shaded["encode"]["enter"]["fill"] = {"scale": "shade", "field": "fill"}
+        shaded = mark(
+            "rect", [{"x": x, "y": y, "fill": _colour(z)} for x, y, z in shades if z is not None], **box
+        )
         outlined = [
             {
                 "x": x,
@@ -76,16 +79,14 @@ class Grid:
             mark("text", names, x=2, limit=left - 8),
             mark("text", figures, align="center", limit=across - 4),
         ]
-        caption = mark("text", [{"text": [f"{len(self.rows)} rows,", "best first"]}], x=2, y=top + 10)
-        scale = {"name": "shade", "domain": [0, 0.5, 1], "range": _SHADES}
-        marks = [
+        lines = [{"text": f"{len(self.rows)} rows,", "y": top + 10}, {"text": "best first", "y": top + 25}]
+        return [
             mark("rect", band, x=0, width=left, height=down, fill=CHOSEN),
             shaded,
             mark("rect", outlined, **box),
             self._header(narrow),
-            *([caption] if self._crowded else words),
+            *([mark("text", lines, x=2)] if self._crowded else words),
         ]
-        return [group(marks, scales=[scale])]
 
     def listing(self) -> Iterator[dict[str, str]]:
         for name, line in self.rows:
@@ -124,9 +125,15 @@ class Grid:
         down = max(_TIGHT_ROW, min(_ROW, _TALL // len(self.rows)))
         return left, top, across, _CROWD / len(self.rows) if self._crowded else down
 
-    def _header(self, narrow: bool) -> Spec:
+    def _header(self, narrow: bool) -> str:
         left, top, across, _ = self._layout(narrow)
         names = [{"text": name, "x": left + across * (at + 0.5)} for at, name in enumerate(self.columns)]
         if top == 26:
             return mark("text", names, y=top - 12, align="center", fontWeight="bold", limit=across)
         return mark("text", names, y=top - 8, align="right", angle=_SLANT, limit=min(190, left + across / 2))
+
+
+def _colour(shade: float) -> str:
+    weights = (max(1 - 2 * shade, 0), 1 - abs(1 - 2 * shade), max(2 * shade - 1, 0))
+    mixed = (sum(map(mul, weights, channel)) for channel in zip(*_SHADES, strict=True))
+    return "#" + bytes(map(round, mixed)).hex()

@@ -5,7 +5,8 @@ from itertools import cycle
 from typing import NamedTuple
 
 from sitefit.domain.method import METHODS
-from sitefit.reporting.drawing import INK, MUTED, Spec, mark, text_width
+from sitefit.reporting.drawing import MUTED
+from sitefit.reporting.svg import INK, Spec, mark, text_width
 
 _LINE, _SWATCH, _SPACE = 19, 30, 12
 
@@ -47,7 +48,7 @@ _SITE_LOOKS = (
 METHOD_LOOKS = dict(zip(METHODS, cycle(LOOKS)))
 CROWD = Look("#0067a5", None, width=1, opacity=0.35)
 GUIDE = Look(MUTED, None, (4, 3), width=1)
-ALERT = Look("#b3200e", "M-1,-1L1,1M1,-1L-1,1", width=0)
+ALERT = Look("#b3200e", "saltire", width=0)
 
 Legend = tuple[tuple[str, Look], ...]
 
@@ -64,7 +65,7 @@ def legend_height(legend: Legend, width: int) -> int:
     return max((y + _LINE for _, y in _places(legend, width)), default=0)
 
 
-def legend_marks(legend: Legend, width: int, *, dashes: bool = True) -> list[Spec]:
+def legend_marks(legend: Legend, width: int, *, dashes: bool = True) -> list[str]:
     entries = [(x + 2, y + 10, *entry) for (x, y), entry in zip(_places(legend, width), legend, strict=True)]
     solid: Spec = {} if dashes else {"strokeDash": []}
     return [
@@ -79,8 +80,8 @@ def legend_marks(legend: Legend, width: int, *, dashes: bool = True) -> list[Spe
     ]
 
 
-def symbols(items: list[Spec], *, scaled: str = "", size: int = 48) -> Spec:
-    return mark("symbol", items, scaled=scaled, size=size, strokeWidth=1.5)
+def symbols(items: list[Spec], *, size: int = 48) -> str:
+    return mark("symbol", items, size=size, strokeWidth=1.5)
 
 
 def _places(legend: Sequence[tuple[str, Look]], width: int) -> Iterator[tuple[int, int]]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from sitefit.domain.estimate import Estimate
-from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.charts.axis import Axis, Place
 from sitefit.reporting.charts.legend import GUIDE, Legend, Look, legend_height, legend_marks, symbols
-from sitefit.reporting.drawing import NARROW, Cells, Spec, group, mark, placed
+from sitefit.reporting.drawing import NARROW, Cells
+from sitefit.reporting.svg import clipped, group, line, mark
 
 _LEFT, _TOP, _BOTTOM = 60, 10, 46
 
@@ -62,18 +63,13 @@ class Plot:
         width = NARROW if narrow else 480
         return width, legend_height(self.legend, width) + _TOP + (240 if narrow else 310) + _BOTTOM
 
-    def marks(self, narrow: bool) -> list[Spec]:
+    def marks(self, narrow: bool) -> list[str]:
         width, height = self.size(narrow)
         top = legend_height(self.legend, width) + _TOP
         across, up = width - _LEFT - self.x.overhang, height - top - _BOTTOM
-        frame = placed(0, 0, across, up)
-        plot = group(
-            [group(list(self._lines()), encode=frame, clip=True), *self._points()],
-            encode=placed(_LEFT, top, across, up),
-            signals=[{"name": "width", "value": across}, {"name": "height", "value": up}],
-            scales=[self.x.vega_scale("x", 0, across), self.y.vega_scale("y", up, 0)],
-            axes=[self.x.vega_axis("x", across), self.y.vega_axis("y", up * 1.3)],
-        )
+        x, y = self.x.along(0, across), self.y.along(up, 0)
+        axes = self.x.below(across, up), self.y.beside(across, up)
+        plot = group([*axes, clipped(self._lines(x, y), across, up), *self._points(x, y)], _LEFT, top)
         return [*legend_marks(self.legend, width), plot]
 
     def listing(self) -> Iterator[dict[str, str]]:
@@ -82,19 +78,17 @@ class Plot:
                 x, y = self.x.cell(Estimate(point.x)), self.y.cell(point.estimate)
                 yield dict((*each.about, (self.x.title, x), (self.y.title, y), *point.about))
 
-    def _lines(self) -> Iterator[Spec]:
+    def _lines(self, x: Place, y: Place) -> Iterator[str]:
         """Series that look alike are one mark with breaks in it, so 200 sites cost little more than 4."""
-        paths: dict[Look, list[Spec]] = {}
+        paths: dict[Look, list[tuple[float, float] | None]] = {}
         for each in self.series:
             if each.joined and each.points:
-                steps = [
-                    {"x": point.x, "y": point.y, "defined": point.y is not None} for point in each.points
-                ]
-                paths.setdefault(each.look, []).extend([*steps, steps[-1] | {"defined": False}])
+                steps = (None if point.y is None else (x(point.x), y(point.y)) for point in each.points)
+                paths.setdefault(each.look, []).extend([*steps, None])
         for look, path in paths.items():
-            yield mark("line", path, scaled="xy", **look.stroke())
+            yield line(path, **look.stroke())
 
-    def _points(self) -> Iterator[Spec]:
+    def _points(self, x: Place, y: Place) -> Iterator[str]:
         shown = [
             (point, each.look)
             for each in self.series
@@ -102,20 +96,20 @@ class Plot:
             if self.x.holds(point.x) and each.marked
         ]
         bars = [
-            {"x": point.x, "y": self.y.bounded(point.low), "y2": self.y.bounded(point.high)}
+            {"x": x(point.x), "y": y(self.y.bounded(point.low)), "y2": y(self.y.bounded(point.high))}
             | Look(look.colour, None, width=8 if point.y is None else 1, opacity=0.5 * look.opacity).stroke()
             for point, look in shown
             if point.low is not None and point.high is not None
         ]
-        yield mark("rule", bars, scaled="xy")
+        yield mark("rule", bars)
         dots = [
             {
-                "x": point.x,
-                "y": point.y,
+                "x": x(point.x),
+                "y": y(point.y),
                 "size": 36 if look.width else 220,
                 **look.symbol(hollow=point.hollow),
             }
             for point, look in shown
             if look.shape and point.y is not None and self.y.holds(point.y)
         ]
-        yield symbols(dots, scaled="xy")
+        yield symbols(dots)

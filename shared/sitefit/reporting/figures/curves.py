@@ -17,7 +17,7 @@ from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.legend import GUIDE, METHOD_LOOKS, Look, site_looks
 from sitefit.reporting.charts.plot import Plot, Point, Series
 from sitefit.reporting.document import Figure, Table
-from sitefit.reporting.drawing import INK
+from sitefit.reporting.svg import INK
 from sitefit.reporting.view import Row, View
 from sitefit.results.schema import Curves, OperatingPoint
 

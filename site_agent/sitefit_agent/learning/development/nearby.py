@@ -5,13 +5,13 @@ so this leaks nothing. Steps are small, so single precision finds them, to far l
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sitefit.domain.outcome import Outcome
 from sitefit.models.arrays import Floats
-from sitefit.stats.inputs import Indices
 from sitefit.stats.logistic import expit
 from sitefit.stats.newton import flat_directions, newton_step
 from sitefit_agent.learning.logistic import Fits, information
@@ -34,7 +34,9 @@ class Nearby:
     curvature: Floats
 
     @classmethod
-    def of(cls, design: Floats, outcome: Outcome, patient: Indices, coefficients: Floats) -> Self | None:
+    def of(
+        cls, design: Floats, outcome: Outcome, patient: NDArray[np.integer], coefficients: Floats
+    ) -> Self | None:
         """`coefficients` are those of the first columns. None if a few patients could move them far."""
         own = design[:, : len(coefficients)]
         logits = own @ coefficients
@@ -47,14 +49,13 @@ class Nearby:
         leverage = variances * np.vecdot(own @ np.linalg.inv(inner), own)
         if np.bincount(patient, leverage).max() > MOST_LEVERAGE:
             return None
-        single = (each.astype(np.float32) for each in (design.T, logits, fitted - outcome.event))
-        columns, logits, residuals = single
+        columns, logits, residuals = (_single(each) for each in (design.T, logits, fitted - outcome.event))
         padded = np.pad(coefficients, (0, len(columns) - len(coefficients)))
         return cls(outcome, columns, padded, logits, residuals, curvature)
 
     def fit(self, weights: Floats, mixing: Floats, ridge: Floats, start: Floats, tolerance: float) -> Fits:
         """As `fit_logistic`. Any fit that has not `converged` is left for that."""
-        weights = self.outcome.weighted(weights).astype(np.float32)
+        weights = _single(self.outcome.weighted(weights))
         curvature = mixing.mT @ self.curvature @ mixing + ridge[:, None] * np.eye(mixing.shape[2])
         coefficients = start.copy()
 
@@ -70,9 +71,9 @@ class Nearby:
 
         residuals = weights * self.residuals
         step(residuals @ self.columns.T + shift() @ self.curvature)
-        events = self.outcome.event.astype(np.float32)
+        events = _single(self.outcome.event)
         for _ in range(QUICK_STEPS):
-            np.matmul(shift().astype(np.float32), self.columns, out=residuals)
+            np.matmul(_single(shift()), self.columns, out=residuals)
             residuals += self.logits
             expit(residuals, out=residuals)
             residuals -= events
@@ -80,3 +81,7 @@ class Nearby:
             if (settled := step(residuals @ self.columns.T) < tolerance).all():
                 break
         return Fits(coefficients, settled, np.zeros_like(settled), np.zeros_like(settled))
+
+
+def _single(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.float32)

@@ -82,7 +82,7 @@ class Pipeline(ABC):
         patients = [
             list(map(np.count_nonzero, drawn.take(rows, axis=1))) for rows in self._a_row_of_each_patient
         ]
-        enough = np.minimum(*patients) >= self.fewest_patients
+        enough = np.min(patients, axis=0) >= self.fewest_patients
         if enough.all():
             return self._fit(weights, seeds, workers, progress)
         kept = [seed for seed, can in zip(seeds, enough, strict=True) if can]

@@ -1,0 +1,141 @@
+"""The five kinds of mark that charts are made of, as SVG. Every place is in pixels.
+
+People's words enter only as the escaped content of a text element.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from html import escape
+from itertools import accumulate, groupby
+from typing import Any
+from unicodedata import east_asian_width
+
+from sitefit.wording import printable
+
+# A mark's place and look, such as {"x": 4, "strokeWidth": 2}.
+Spec = dict[str, Any]
+
+INK = "#1b2730"
+FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
+
+_TYPE_SIZE = 13
+_ATTRIBUTES = {
+    "fill": "fill",
+    "fontSize": "font-size",
+    "fontStyle": "font-style",
+    "fontWeight": "font-weight",
+    "opacity": "opacity",
+    "stroke": "stroke",
+    "strokeOpacity": "stroke-opacity",
+    "strokeWidth": "stroke-width",
+}
+_ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+# The corners of each symbol, in a square from −1 to 1. None lifts the pen.
+_SHAPES: dict[str, tuple[tuple[float, float] | None, ...]] = {
+    "square": ((-1, -1), (1, -1), (1, 1), (-1, 1)),
+    "diamond": ((-1, 0), (0, -1), (1, 0), (0, 1)),
+    "triangle-up": ((0, -0.87), (-1, 0.87), (1, 0.87)),
+    "triangle-down": ((0, 0.87), (-1, -0.87), (1, -0.87)),
+    "triangle-left": ((-0.87, 0), (0.87, -1), (0.87, 1)),
+    "triangle-right": ((0.87, 0), (-0.87, -1), (-0.87, 1)),
+    "cross": ((-1, -0.3), (1, -0.3), (1, 0.3), (-1, 0.3), None, (-0.3, -1), (0.3, -1), (0.3, 1), (-0.3, 1)),
+    "saltire": ((-1, -1), (1, 1), None, (1, -1), (-1, 1)),
+}
+
+
+def page(content: str, width: int, height: int) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="{FONT}" font-size="{_TYPE_SIZE}" fill="none">'
+        f'<rect width="{width}" height="{height}" fill="white"/>{content}</svg>'
+    )
+
+
+def group(marks: Iterable[str], x: float = 0, y: float = 0) -> str:
+    return f'<g transform="translate({x:.2f},{y:.2f})">{"".join(marks)}</g>'
+
+
+def clipped(marks: Iterable[str], width: float, height: float) -> str:
+    """Whatever lies outside the frame is cut off."""
+    return f'<svg width="{width}" height="{height}">{"".join(marks)}</svg>'
+
+
+def mark(kind: str, items: Iterable[Spec], **shared: Any) -> str:
+    """A `rule`, `rect`, `symbol` or `text` for each item. An item's own keys override the `shared` ones."""
+    drawn = "".join(_KINDS[kind](shared | item) for item in items)
+    return drawn and f'<g class="mark-{kind}">{drawn}</g>'
+
+
+def line(points: Iterable[tuple[float, float] | None], *, closed: bool = False, **look: Any) -> str:
+    """It breaks at each None."""
+    runs = (run for drawn, run in groupby(points, bool) if drawn)
+    path = "".join(
+        "M" + "L".join(f"{x:.2f},{y:.2f}" for x, y in filter(None, run)) + "Z" * closed for run in runs
+    )
+    return f'<path d="{path}"{_look(look)}/>'
+
+
+@lru_cache(maxsize=4096)
+def text_width(text: str) -> int:
+    """In 13-pixel type, to within a few percent."""
+    return round(sum(map(_letter_width, text)))
+
+
+def _letter_width(letter: str) -> float:
+    if letter in " !'(),-./:;I[]fijlrt":
+        return 3.8
+    if letter in "%@MWm" or east_asian_width(letter) in "WF":
+        return 13 if letter > "z" else 11.5
+    return 9.4 if letter.isupper() or letter == "w" else 7.2
+
+
+def _look(item: Spec) -> str:
+    look = "".join(f' {_ATTRIBUTES[name]}="{value}"' for name, value in item.items() if name in _ATTRIBUTES)
+    dashes = ",".join(map(str, item.get("strokeDash", ())))
+    return f'{look} stroke-dasharray="{dashes}"' if dashes else look
+
+
+def _rule(item: Spec) -> str:
+    ends = {"x2": item["x"], "y2": item["y"]} | item
+    return line([(ends["x"], ends["y"]), (ends["x2"], ends["y2"])], **item)
+
+
+def _rect(item: Spec) -> str:
+    box = " ".join(f'{name}="{item[name]:.2f}"' for name in ("x", "y", "width", "height"))
+    return f"<rect {box}{_look(item)}/>"
+
+
+def _symbol(item: Spec) -> str:
+    """Its `size` is the area of the square around it."""
+    return (
+        f'<g transform="translate({item["x"]:.2f},{item["y"]:.2f})"{_look(item)}>'
+        + _shape(item["shape"], item["size"])
+        + "</g>"
+    )
+
+
+@lru_cache
+def _shape(name: str, size: float) -> str:
+    radius = math.sqrt(size) / 2
+    if name == "circle":
+        return f'<circle r="{radius:.2f}"/>'
+    return line((at and (at[0] * radius, at[1] * radius) for at in _SHAPES[name]), closed=True)
+
+
+def _text(item: Spec) -> str:
+    """`y` is its middle. It is cut short at a `limit`, and turned by an `angle`."""
+    size, words = item.get("fontSize", _TYPE_SIZE), printable(item["text"])
+    room = item.get("limit", math.inf) * _TYPE_SIZE / size
+    if text_width(words) > room:
+        fitting = sum(end <= room - _TYPE_SIZE for end in accumulate(map(_letter_width, words)))
+        words = f"{words[:fitting]}…"
+    place = f"translate({item['x']:.2f},{item['y']:.2f})" + (
+        f" rotate({item['angle']})" if "angle" in item else ""
+    )
+    anchor, look = _ANCHORS[item.get("align", "left")], _look({"fill": INK} | item)
+    opening = f'<text transform="{place}" y="{round(0.3 * size)}" text-anchor="{anchor}"{look}>'
+    return f"{opening}{escape(words)}</text>"
+
+
+_KINDS: dict[str, Callable[[Spec], str]] = {"rule": _rule, "rect": _rect, "symbol": _symbol, "text": _text}

@@ -1,0 +1,66 @@
+"""Marks, axes and table rows land where they should."""
+
+import itertools
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from sitefit.reporting import svg
+from sitefit.reporting.charts.axis import Axis
+from sitefit.reporting.document import Document, Table
+from sitefit.reporting.pdf import to_pdf
+from tests.reporting.studies import HOSTILE, words_in
+
+
+def words(content):
+    return words_in(svg.page(content, 400, 300))
+
+
+def test_words_stay_words_and_are_cut_at_their_limit():
+    texts = [
+        {"text": f"{HOSTILE}\0"},
+        {"text": "Saint Bartholomew's", "limit": 60},
+        {"text": "Ely", "limit": 60},
+    ]
+    assert words(svg.mark("text", texts, x=0, y=0)) == [f"{HOSTILE} ", "Saint B…", "Ely"]
+
+
+def test_a_line_breaks_at_a_gap():
+    path = ElementTree.fromstring(svg.line([None, (0, 0), (1, 2), None, None, (3, 4), (5, 6)])).get("d")
+    assert path.replace(".00", "") == "M0,0L1,2M3,4L5,6"
+
+
+@pytest.mark.parametrize(
+    ("axis", "labels"),
+    [
+        (Axis("", -0.31, 0.3), ["−0.3", "−0.2", "−0.1", "0", "0.1", "0.2", "0.3"]),
+        (Axis("", 0, 0.012, format="~%"), ["0%", "0.2%", "0.4%", "0.6%", "0.8%", "1%", "1.2%"]),
+        (Axis("", 400, 6000, "log", ",d"), ["500", "1,000", "2,000", "5,000"]),
+        (Axis("", 1, 1), ["1"]),
+    ],
+)
+def test_ticks_are_round_numbers(axis, labels):
+    assert words(axis.below(400, 100))[:-1] == labels
+
+
+def test_a_log_axis_puts_equal_ratios_equally_far_apart():
+    at = Axis("", 0.25, 4, "log").along(100, 0)
+    assert [at(each) for each in (0.25, 0.5, 1, 4)] == pytest.approx([100, 75, 50, 0])
+
+
+def test_labels_that_would_touch_are_left_out():
+    assert words(Axis("", 0.01, 100, "log").below(120, 100))[:-1] == ["0.01", "0.1", "1", "5", "20"]
+
+
+@pytest.mark.parametrize("word", ["rr", "trust", "HUN", "www", "Щит", "(−0.1)", "+@/", "0.81"])
+def test_no_cell_of_a_pdf_runs_into_the_row_below(word):
+    rows = tuple((" ".join([word] * count), f"row{count}", "x" * 30, "y" * 30) for count in range(1, 30))
+    pdf = to_pdf(Document(opening=(Table("Title", ("A", "B", "C", "D"), rows),)))
+    boxes = subprocess.run(["pdftotext", "-bbox", "-", "-"], input=pdf, capture_output=True).stdout.decode()
+    for page in boxes.split("<page")[1:]:
+        tops = sorted(
+            {round(float(top)) for top in re.findall(rf'yMin="([\d.]+)".*>{re.escape(word)}<', page)}
+        )
+        assert tops and all(below - above > 7 for above, below in itertools.pairwise(tops))
