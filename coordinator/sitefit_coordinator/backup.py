@@ -22,6 +22,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from sitefit.errors import BadInput, SitefitError
 from sitefit.files import whole_file
+from sitefit.progress import counted, stage
 from sitefit.version import __version__
 from sitefit.zips import check_expansion, read_entry
 from sitefit_coordinator.coordinator import OPERATOR, ensure_admin_token, make_home
@@ -63,6 +64,7 @@ class BackupManifest(BaseModel):
         )
 
 
+@stage("Backing up", "tables")
 def back_up(home: Path, given_url: str | None, out: Path) -> BackupManifest:
     """Write `out` whole or not at all. The coordinator may be serving, and is not delayed."""
     if out.exists():
@@ -76,7 +78,7 @@ def back_up(home: Path, given_url: str | None, out: Path) -> BackupManifest:
             raise absent
         with whole_file(out) as draft, ZipFile(draft, "w", ZIP_DEFLATED) as archive:
             connection, made_at = tx.connection(), moment(tx.now)
-            rows = {table.name: _dump(connection, table, archive) for table in _tables(connection)}
+            rows = {table.name: _dump(connection, table, archive) for table in counted(_tables(connection))}
             manifest = BackupManifest(
                 format=FORMAT, revision=revision, version=__version__, made_at=made_at, rows=rows
             )
@@ -84,6 +86,7 @@ def back_up(home: Path, given_url: str | None, out: Path) -> BackupManifest:
     return manifest
 
 
+@stage("Restoring", "tables")
 def restore(file: Path, home: Path, given_url: str | None) -> BackupManifest:
     """Fill an empty database in one transaction."""
     database = Database(database_url(home, given_url))
@@ -140,7 +143,7 @@ def _rows(archive: ZipFile, table: Table) -> Iterator[dict[str, Any]]:
 def _fill(tx: Transaction, archive: ZipFile, manifest: BackupManifest) -> None:
     upgrade.migrate(tx, manifest.revision)
     connection = tx.connection()
-    for table in _tables(connection):
+    for table in counted(_tables(connection)):
         rows = _rows(archive, table)
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             connection.execute(table.insert(), batch)

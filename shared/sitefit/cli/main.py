@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from sitefit.cli.encoding import tolerate_any_encoding
+from sitefit.cli.progress_line import showing_progress
 from sitefit.errors import SitefitError
 
 
@@ -70,7 +71,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     tolerate_any_encoding()
     try:
-        app(prog_name="sitefit")
+        with showing_progress():
+            app(prog_name="sitefit")
     except SitefitError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)

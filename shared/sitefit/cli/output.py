@@ -3,13 +3,13 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sitefit.cli.encoding import as_shown
+from sitefit.progress import stage
 from sitefit.wording import printable
 
 if TYPE_CHECKING:
@@ -26,7 +26,9 @@ def print_json(document: Any) -> None:
     """Print pydantic models, dataclasses and plain values alike."""
     from pydantic_core import to_jsonable_python
 
-    print(json.dumps(to_jsonable_python(document), indent=2, allow_nan=False))
+    with stage("Writing JSON"):
+        text = json.dumps(to_jsonable_python(document), indent=2, allow_nan=False)
+    print(text)
 
 
 def print_file(text: str) -> None:
@@ -75,18 +77,3 @@ def tell(*messages: str) -> None:
     """Say something to the person without disturbing stdout."""
     for message in messages:
         print(message, file=sys.stderr, flush=True)
-
-
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a `(done, total)` callback that draws a bar when stderr is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-        bar = bars.add_task(escape(label), total=None)
-        yield lambda done, total: bars.update(bar, completed=done, total=total)

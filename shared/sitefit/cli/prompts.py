@@ -9,6 +9,7 @@ from sitefit.errors import BadInput, SitefitError
 
 def ask_secret(what: str, *, confirm: bool = False) -> str:
     """Ask at the terminal without showing it, or read one line of a pipe."""
+    sys.stderr.flush()  # clears the line of progress, which the terminal's own prompt would not
     if sys.stdin.isatty():
         return typer.prompt(what, hide_input=True, confirmation_prompt=confirm, err=True)
     if secret := sys.stdin.readline().rstrip("\r\n"):

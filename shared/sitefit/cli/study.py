@@ -11,6 +11,7 @@ from sitefit.cli.arguments import check_outputs, coordinator, flag, option
 from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_table, tell
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
+from sitefit.progress import stage
 from sitefit.wording import when
 
 if TYPE_CHECKING:
@@ -223,7 +224,8 @@ app.command()(study_documents.pack)
 
 def _follow(progress: "Progress", wait: bool, as_json: bool) -> None:
     if wait:
-        progress = coordinator().wait(progress.study, on_change=study_output.ProgressPrinter())
+        with stage(f"Waiting for {progress.study}", "sites done"):
+            progress = coordinator().wait(progress.study, on_change=study_output.ProgressPrinter())
     study_output.print_progress(progress, as_json)
     if wait and progress.failed:
         sys.stdout.flush()

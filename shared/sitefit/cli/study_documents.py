@@ -9,6 +9,7 @@ import sitefit
 from sitefit.cli.arguments import check_outputs, coordinator, option
 from sitefit.cli.output import JsonFlag, print_json, tell
 from sitefit.errors import BadInput
+from sitefit.progress import stage
 
 if TYPE_CHECKING:
     from sitefit.protocol.plan import Plan
@@ -35,7 +36,8 @@ def report(
         check_outputs(out, inputs=[Path(name)])
         content = StudyReport.of_archive(Archive.load(name), plan).file(format)
     else:
-        content = coordinator().report(name, format, plan=plan)
+        with stage("The coordinator is writing the report"):
+            content = coordinator().report(name, format, plan=plan)
     write_atomically(out, content)
     tell(f"Wrote {out}.")
 

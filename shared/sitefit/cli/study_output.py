@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sitefit.cli.output import presence, print_document, print_file, print_json, print_table, tell
 from sitefit.domain.grouping import grouped_by
+from sitefit.progress import advance
 from sitefit.wording import when
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class ProgressPrinter:
         self._told: dict[str, str] = {}
 
     def __call__(self, progress: "Progress") -> None:
+        advance(sum(task.state == "done" for task in progress.tasks), len(progress.tasks))
         for task in progress.tasks:
             line = f"{task.study}, {task.site}: {task.state.replace('_', ' ')}."
             if task.state == "awaiting_approval" or (

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from sitefit.errors import BadInput
 from sitefit.files import write_atomically
+from sitefit.progress import stage
 
 if TYPE_CHECKING:
     from sitefit.reporting.document import Document
@@ -34,6 +35,7 @@ def format_of(path: Path, allowed: Collection[Kind]) -> Kind:
     return found
 
 
+@stage("Writing the report")
 def rendered(document: "Document", format: Format) -> bytes:
     from sitefit.reporting.pages import to_html
     from sitefit.reporting.pdf import to_pdf

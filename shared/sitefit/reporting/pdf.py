@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sitefit.progress import counted, stage
 from sitefit.reporting import drawing
 from sitefit.reporting.document import (
     PRINTED_WIDTH,
@@ -44,12 +45,14 @@ def to_pdf(document: Document) -> bytes:
     }
     with TemporaryDirectory() as name:
         folder = Path(name)
-        for figure in figures_in(document.blocks):
-            (folder / _file(figure)).write_bytes(drawing.pdf(figure.svg()))
+        with stage("Drawing the report's charts"):
+            for figure in counted(list(figures_in(document.blocks))):
+                (folder / _file(figure)).write_bytes(drawing.pdf(figure.svg()))
         (folder / "document.json").write_text(json.dumps(content), encoding="utf-8")
         template = folder / "document.typ"
         template.write_bytes((files("sitefit.reporting") / "templates" / template.name).read_bytes())
-        pdf = typst.compile(template, root=folder, format="pdf")
+        with stage("Setting the report's pages"):
+            pdf = typst.compile(template, root=folder, format="pdf")
     assert isinstance(pdf, bytes), "only images come back as a list of pages"
     return pdf
 

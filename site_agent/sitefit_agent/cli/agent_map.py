@@ -10,7 +10,7 @@ from sitefit.cli.arguments import option
 from sitefit.cli.output import JsonFlag, print_file, print_json, tell
 from sitefit.errors import BadInput
 from sitefit_agent.cli.agent_options import NameOption, YesFlag
-from sitefit_agent.cli.data_options import OutcomeOption, event_progress
+from sitefit_agent.cli.data_options import OutcomeOption
 
 if TYPE_CHECKING:
     from sitefit.domain.feature import Feature
@@ -49,10 +49,10 @@ def map_columns(
 
     if data and model:
         target = out or (data if data.suffix == ".toml" else None)
-        snapshot = Snapshot.of(data, mapping=out if out and out.exists() else None, progress=event_progress())
+        snapshot = Snapshot.of(data, mapping=out if out and out.exists() else None)
     elif home and not data and not out:
         target = Home(home).dataset_path(dataset)
-        snapshot = Snapshot.read(Dataset.load(target), event_progress())
+        snapshot = Snapshot.read(Dataset.load(target))
     else:
         raise BadInput("Give --home for an agent's dataset, or --model and --data for a file of your own.")
     features, outcomes = _of_studies(home, dataset) if home and not model else _of_models(model or [])

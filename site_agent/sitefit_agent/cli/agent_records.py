@@ -9,6 +9,7 @@ import typer
 
 from sitefit.cli.output import JsonFlag, print_document, print_json, print_table, tell
 from sitefit.errors import SitefitError
+from sitefit.progress import stage
 from sitefit.wording import count_of, printable
 from sitefit_agent.cli.agent_decisions import refreshed_site
 from sitefit_agent.cli.agent_options import HomeOption, NameOption, StudyArgument
@@ -29,7 +30,7 @@ def doctor(
     from sitefit_agent.runtime.doctor import checks, connection
     from sitefit_agent.store.site import open_site
 
-    with open_site(home) as site:
+    with open_site(home) as site, stage("Checking the connection, this machine and the data"):
         found = [connection(site)] if connection_only else list(checks(site))
     problems = sum(check.problems for check in found)
     if as_json:

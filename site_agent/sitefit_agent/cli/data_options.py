@@ -1,13 +1,12 @@
 """The options that every local command shares."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sitefit.cli.output import tell
 from sitefit.errors import BadInput
 
 
@@ -31,18 +30,6 @@ def _mapping(context: typer.Context, path: Path | None) -> Path | None:
     if path is None:
         context.with_resource(_naming_the_option(context))
     return path
-
-
-def event_progress(step: int = 2_000_000) -> Callable[[str, int], None]:
-    """Says how far a long read has come. A compressed file or a query does not say how much is left."""
-    told: dict[str, int] = {}
-
-    def progress(source: str, events: int) -> None:
-        if events // step > told.get(source, 0):
-            tell(f"{source}: {events:,} events read so far.")
-        told[source] = events // step
-
-    return progress
 
 
 DataFile = Annotated[

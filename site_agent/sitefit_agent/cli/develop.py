@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
-from sitefit.cli.output import JsonFlag, print_document, print_json, progress, tell
+from sitefit.cli.output import JsonFlag, print_document, print_json, tell
+from sitefit.progress import advance, stage
 from sitefit.wording import items
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -108,7 +109,7 @@ def develop(
         card=read_toml(card, Card) if card else None,
         workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
     )
-    with progress("Developing") as advance:
+    with stage("Developing"):
         developed = development.develop(file, **settings, progress=advance)
     developed.model.save(out)
     digest = developed.model.without_codings().digest  # the report goes with the published model

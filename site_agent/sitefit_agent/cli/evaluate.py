@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sitefit.cli.arguments import check_outputs, flag, given_items, option
-from sitefit.cli.output import FullFlag, JsonFlag, print_document, print_json, progress, tell
+from sitefit.cli.output import FullFlag, JsonFlag, print_document, print_json, tell
 from sitefit.domain.method import DEFAULT_METHODS, METHODS
 from sitefit.errors import BadInput, SitefitError
+from sitefit.progress import advance, stage
 from sitefit.wording import heading_and_rest, items, unquoted
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -134,7 +135,7 @@ def evaluate(
         complete_cases=complete_cases,
         imputations=imputations,
     )
-    with progress("Evaluating") as advance:
+    with stage("Evaluating"):
         assessment = evaluation.evaluate(
             models,
             file,

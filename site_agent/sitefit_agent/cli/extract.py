@@ -8,7 +8,6 @@ import typer
 from sitefit.cli.arguments import option
 from sitefit.cli.output import JsonFlag, print_json, tell
 from sitefit.errors import BadInput
-from sitefit_agent.cli.data_options import event_progress
 
 
 def extract(
@@ -32,7 +31,7 @@ def extract(
     inputs = (path.resolve() for path in (dataset, *described.files, *filter(None, [model])))
     if any(out.resolve().is_relative_to(path) for path in inputs):
         raise BadInput(f"{out} is one of the inputs, or in a folder that is. Choose another place for --out.")
-    table = extracted(Snapshot.read(described, event_progress()), loaded)
+    table = extracted(Snapshot.read(described), loaded)
     write_atomically(out, table.csv)
     tell(*table.notes, f"Wrote {table.rows:,} rows of {len(table.columns):,} columns to {out}.")
     if as_json:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sitefit.cli.output import JsonFlag, print_file, print_json, tell
+from sitefit.progress import stage
 from sitefit_agent.cli.data_options import DataFile, MappingOption, PatientIdOption
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ def predict(
     from sitefit_agent.scoring.scorer import Scorer
 
     scorer = Scorer(Model.load(model), horizon)
-    found = scorer.score(Snapshot.of(file, mapping=mapping, patient_id=patient_id))
+    with stage("Scoring"):
+        found = scorer.score(Snapshot.of(file, mapping=mapping, patient_id=patient_id))
     # Notes come first, so that they are seen even if whatever reads stdout stops early.
     for note in found.notes:
         tell(note)

@@ -11,6 +11,7 @@ from typing import Self
 
 from sitefit.cli.output import print_document, print_json, tell
 from sitefit.errors import BadInput, SitefitError
+from sitefit.progress import stage
 from sitefit.protocol.task import State
 from sitefit.rest.study import TaskProgress
 from sitefit.results.export import to_plain
@@ -43,9 +44,11 @@ def show(prepare: Prepare, folder: Path | None, port: int | None, *, as_json: bo
         scenario = prepare(place.path / "extracts")
         tell(scenario.summary)
         commentary.say(f"Starting a coordinator and {len(scenario.datasets)} agents")
-        network = DemoNetwork.join(processes, place.path, scenario.datasets, port)
-        progress = network.run(scenario.plan, commentary.follow)
-        results = network.client.results(STUDY)
+        with stage("Starting the agents"):
+            network = DemoNetwork.join(processes, place.path, scenario.datasets, port)
+        with stage("Running the study"):
+            progress = network.run(scenario.plan, commentary.follow)
+            results = network.client.results(STUDY)
         if not results.results:
             raise SitefitError("No site sent a result. The reasons are above.")
         place.keep = folder is not None

@@ -15,6 +15,7 @@ from sitefit.models.card import Card
 from sitefit.models.design import Design
 from sitefit.models.manifest import Manifest, Scaling
 from sitefit.models.model import Model
+from sitefit.progress import stage
 from sitefit.results.cohorts import weighting_notes
 from sitefit.results.development import DevelopmentResult, Kind, Penalty, Validation
 from sitefit.stats.censoring import allowing_for_loss
@@ -156,7 +157,10 @@ def _develop(
         pipeline = pipeline_for(cohort, recipe)
         fitted = fit_all_rows(pipeline, seed, workers=workers, progress=progress)
     apparent = apparent_performance(pipeline, fitted)
-    found = run_validation(scheme, Repeater(pipeline, seed, workers, progress), fitted, apparent, clusters)
+    with stage("Validating", "refits"):
+        found = run_validation(
+            scheme, Repeater(pipeline, seed, workers, progress), fitted, apparent, clusters
+        )
     slope_key = "hazard_slope" if recipe.kind == "cox" else "calibration_slope"
     slope = found.metrics[slope_key].value if scheme.method == "bootstrap" else None
     factor = slope if slope and slope > 0 else None

@@ -13,6 +13,7 @@ from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
 from sitefit.installing import how_to_install
 from sitefit.models.design import Design
+from sitefit.progress import stage
 from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.legend import LOOKS
 from sitefit.reporting.charts.plot import Point, Series
@@ -131,14 +132,15 @@ def tsne(
     cases = cases[np.argsort(lots(cohort.patient_key[cases], seed=seed), kind="stable")[:most_cases]]
     inputs = _standardised(Design(cohort.features), cohort.values[cases], where)
     layout = TSNE(perplexity=min(PERPLEXITY, (len(cases) - 1) / 3), random_state=seed % 2**32)
-    return Embedding(
-        points=layout.fit_transform(inputs).astype(float),
-        site=place[cases],
-        rows=cohort.rows[cases].astype(np.intp),
-        sites=_mixing(inputs, place[cases], {name: cases_at[name] for name in names}),
-        simulated=snapshot.dataset.simulated,
-        notes=tuple(notes),
-    )
+    with stage(f"Laying out {len(cases):,} patients by t-SNE"):
+        return Embedding(
+            points=layout.fit_transform(inputs).astype(float),
+            site=place[cases],
+            rows=cohort.rows[cases].astype(np.intp),
+            sites=_mixing(inputs, place[cases], {name: cases_at[name] for name in names}),
+            simulated=snapshot.dataset.simulated,
+            notes=tuple(notes),
+        )
 
 
 def _standardised(design: Design, values: Floats, where: str) -> Floats:

@@ -13,6 +13,7 @@ from sitefit.domain.horizon import Horizon, TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.model import Model
+from sitefit.progress import stage
 from sitefit.protocol.plan import MAX_MODELS, Analysis
 from sitefit.results.schema import LearningPoint, Results
 from sitefit.results.sentences import DECLINED
@@ -61,6 +62,7 @@ class Assessment:
         models = {name: describe(model) for name, model in self._models.items()}
         return evaluation_report(self.results, self._analysis, models, seed=self._seed)
 
+    @stage("Adapting the model to all patients")
     def adapted(self, name: str | None = None) -> Model:
         """The verdict's method, refitted on the whole cohort. With several models, name one."""
         names = list(self._decisions)
@@ -116,16 +118,19 @@ def evaluate(
     del snapshot  # it can be as large as the cohorts, and the statistics need its room
     release_memory()
     examiner = Examiner(analysis=analysis, models=named, seed=seed, workers=workers, progress=progress)
-    sections = examiner.examine(cohorts)
+    with stage("Evaluating", "methods"):
+        sections = examiner.examine(cohorts)
     _require_an_answer(sections[0], source)
     # No ledger sees a local run, so the snapshot's digest is not worked out.
     local = LocalResult(snapshot="", sections=sections, simulated=simulated)
-    results = exact_results(local, analysis, curves=curves)
+    with stage("Working out the metrics"):
+        results = exact_results(local, analysis, curves=curves)
     if by_row:
         note = "Each row is judged on its own. To judge by episode, give --lead-time or --every."
         results = replace(results, notes=(*results.notes, note))
     if learning_curve:
-        results = replace(results, learning_curve=tuple(_learning_curves(examiner, cohorts)))
+        with stage("Fitting the learning curve", "sizes"):
+            results = replace(results, learning_curve=tuple(_learning_curves(examiner, cohorts)))
         if not results.learning_curve:
             note = f"No learning curve: it needs {FEWEST_EVENTS} events, and a method that can run."
             results = replace(results, notes=(*results.notes, note))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sitefit.domain.feature import Feature, match_key
 from sitefit.errors import BadInput
 from sitefit.models.model import Model
+from sitefit.progress import stage
 from sitefit.wording import spreadsheet_safe
 from sitefit_agent.data.arrays import Floats, strings
 from sitefit_agent.data.cohort import tally_notes
@@ -26,6 +27,7 @@ class Extracted:
     notes: list[str]
 
 
+@stage("Building the table")
 def extracted(snapshot: Snapshot, model: Model | None = None) -> Extracted:
     """The identifier comes first, then the cohort's other columns, then those that are mapped."""
     features = {match_key(each.name): each for each in model.features} if model else {}

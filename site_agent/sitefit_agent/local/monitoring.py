@@ -12,6 +12,7 @@ from sitefit.domain.horizon import TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.model import Model
+from sitefit.progress import counted, stage
 from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.release import FLOOR
 from sitefit.results.drift import alerts, vanished_events
@@ -35,6 +36,7 @@ from sitefit_agent.local_result import Predictions
 NEARLY_ALL, FEWEST_KNOWN = 0.9, 0.5
 
 
+@stage("Monitoring", "periods")
 def monitor(
     model: ModelOrPath,
     data: snapshots.Data,
@@ -92,7 +94,7 @@ def monitor(
         else f"The first {every} for inputs, and earlier periods for performance: it holds no validation",
         validation=validation,
         baseline_flag_rate=mix.flagged,
-        periods=tuple(outcomes.period(each, are_in=each in known) for each in spans),
+        periods=tuple(outcomes.period(each, are_in=each in known) for each in counted(spans)),
         alerts=tuple(sorted(found, key=lambda alert: alert.end)),
         notes=tuple(notes),
         simulated=snapshot.dataset.simulated,

@@ -14,6 +14,7 @@ from sitefit.models.export.columns import Column, columns_of, word
 from sitefit.models.model import Model
 from sitefit.models.synthetic import synthetic_values
 from sitefit.models.terms import every_factor
+from sitefit.progress import stage
 from sitefit.wording import as_csv, printable
 
 TOLERANCE = 1e-6
@@ -31,6 +32,7 @@ class Export:
     inputs: dict[str, str]
 
 
+@stage("Exporting the model, and checking its risks")
 def checked_export(model: Model, to: Literal["onnx", "sql"], horizon: float | None = None) -> Export:
     chosen, columns = model.at_horizon(horizon), columns_of(model)
     read = [each for each in columns if each.heading]

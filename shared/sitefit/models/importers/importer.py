@@ -25,8 +25,10 @@ from sitefit.models.model import Model, frozen_fields
 from sitefit.models.network import Network, layer_weights
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.models.terms import NO_LEVEL
+from sitefit.progress import stage
 
 
+@stage("Converting the model")
 def import_model(
     model: Any,
     rows: pd.DataFrame,

@@ -8,6 +8,7 @@ from sitefit.models.importers.original import OriginalModel
 from sitefit.models.importers.probes import Probes
 from sitefit.models.importers.rows import AuthorRows
 from sitefit.models.model import Model
+from sitefit.progress import counted, stage
 
 TOLERANCE = 1e-6
 # What an original may lose to its own arithmetic in float32, or a graph to the runtime's.
@@ -16,6 +17,7 @@ FLOAT32_TOLERANCE = 1e-5
 _CHANGED = "The usual cause is a subclass or an option that changes predictions"
 
 
+@stage("Comparing its risks with the original's", "sets of rows")
 def proved(model: Model, rows: AuthorRows) -> Model:
     probes, kind = Probes(model, rows), model.manifest.kind
     tables = {"your rows": rows.own, "made-up rows": rows.table(probes.mixed())}
@@ -38,7 +40,7 @@ def proved(model: Model, rows: AuthorRows) -> Model:
                 FLOAT32_TOLERANCE,
                 f"{_CHANGED}, or its float32 rounding (try .double()).",
             )
-    for what, table in tables.items():
+    for what, table in counted(tables.items()):
         _compare(model, rows, table.astype(narrow), what, limit, cause)
         if narrow:
             rounding = "The original loses that much by rounding to float32. Refit it on float64 rows."

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sitefit.progress import stage
 from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.delimited import read_delimited
@@ -29,11 +30,13 @@ def read_table(dataset: Dataset, frame: "pd.DataFrame | None" = None) -> SourceT
 
 def _read_source(dataset: Dataset) -> SourceTable:
     if dataset.file:
-        return _read_settled(dataset.file, dataset)
+        with stage(f"Reading {dataset.file.name}"):
+            return _read_settled(dataset.file, dataset)
     if dataset.url or dataset.url_variable:
         from sitefit_agent.data.read.query import read_query
 
-        return read_query(dataset)
+        with stage("Reading from the database"):
+            return read_query(dataset)
     raise unreadable('dataset.toml names no source. Add file = "extract.csv", or a url and a query.')
 
 
