@@ -133,6 +133,10 @@ def test_an_amendment_keeps_the_earlier_results_readable(study, admin, visitor):
     assert "No results yet" in visitor.read(f"/studies/{name}")
     earlier = visitor.read(f"/studies/{name}", plan=1)
     assert "answer an earlier plan" in earlier and "At amended, m@1 ranks" in earlier
+    assert "See its page under plan 1" in visitor.read(f"/studies/{name}", site="amended")
+    assert "The verdict on m@1 at amended" in visitor.read(f"/studies/{name}", site="amended", plan=1)
+    saved = visitor.get(f"/studies/{name}/report.csv", plan=1).headers["Content-Disposition"]
+    assert saved.endswith(f'"{name}-plan-1.csv"')
 
 
 def test_the_form_takes_a_horizon_that_the_model_has(served, admin, visitor):

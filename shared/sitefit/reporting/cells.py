@@ -157,6 +157,6 @@ def table_of_differences(title: str, rows: Iterable[Mapping[str, str]], threshol
     found = table(
         title, rows, "A lower Brier score is better, so a negative difference there favours the first."
     )
-    if threshold and METRICS["net_benefit"].label in found.header:
-        return replace(found, note=f"{found.note} Net benefit is at a threshold of {threshold:g}.")
-    return found
+    has_benefit = threshold and METRICS["net_benefit"].label in found.header
+    benefit = f" Net benefit is at a threshold of {threshold:g}." if has_benefit else ""
+    return replace(found, note=found.note + benefit, look="stacked")

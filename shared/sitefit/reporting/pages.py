@@ -62,9 +62,11 @@ def _cells(row: Iterable[str], link: Link = None, headings: Iterable[str] = ()) 
         if isinstance(words, Estimated) and " (" in words:
             # Where room is short, an interval goes under its value.
             style, content = "estimate", content.replace(" (", ' <span class="nowrap">(', 1) + "</span>"
-        elif len(words) > _LONGEST_UNBROKEN and not isinstance(words, Badge):
+        elif isinstance(words, Badge):
+            style, heading = "verdict", None
+        elif len(words) > _LONGEST_UNBROKEN:
             style = "long"
-        label = f' data-label="{escape(heading)}"' if heading and not isinstance(words, Badge) else ""
+        label = f' data-label="{escape(heading)}"' if heading else ""
         return f'<td class="{style}{" withheld" * isinstance(words, Withheld)}"{label}>{content}</td>'
 
     return Markup("".join(starmap(cell, zip_longest(row, headings))))
@@ -73,18 +75,20 @@ def _cells(row: Iterable[str], link: Link = None, headings: Iterable[str] = ()) 
 def _text(words: str, link: Link = None) -> Markup:
     """Escaped, with a verdict as a tag, and each site that it names as a link."""
     if isinstance(words, Badge):
-        tag = Markup('<span class="tag {}">{}</span>').format(words.tone, words.removesuffix(words.remark))
-        return (
-            tag + Markup('<span class="muted small">{}</span>').format(words.remark) if words.remark else tag
-        )
+        tag = f'<span class="tag {words.tone}">{escape(words.removesuffix(words.remark))}</span>'
+        remark = f' <span class="muted small nowrap">{escape(words.remark.strip())}</span>'
+        return Markup(tag + remark * bool(words.remark))
     if not (link and isinstance(words, Naming) and words.sites):
         return escape(words)
+
+    def linked(site: str) -> str:
+        return f'<a href="{escape(to)}">{escape(site)}</a>' if (to := link(site)) else escape(site)
+
+    if words in words.sites:
+        return Markup(linked(words))
     names = "|".join(map(re.escape, sorted(words.sites, key=len, reverse=True)))
-    parts = ["", words] if words in words.sites else re.split(rf"(?<![\w@-])({names})(?![\w@-])", words)
-    return Markup().join(
-        Markup('<a href="{}">{}</a>').format(link(part), part) if at % 2 and link(part) else part
-        for at, part in enumerate(parts)
-    )
+    parts = re.split(rf"(?<![\w@-])({names})(?![\w@-])", words)
+    return Markup("".join(linked(part) if at % 2 else escape(part) for at, part in enumerate(parts)))
 
 
 def _commands(text: object) -> Markup:

@@ -158,6 +158,10 @@ class View:
         study = self.results.adapted_in
         return f"each site's own adapted model, from the study {study}" if study else "the model as published"
 
+    def is_apart(self, row: Performance) -> bool:
+        """Whether it is left unpooled. A model trained from scratch owes nothing to the original's site."""
+        return row.development_site and not METHODS[row.method].from_scratch
+
     def method_cell(self, method: MethodKey) -> dict[str, str]:
         return {"Method": METHODS[method].label} if self.tabular else {}
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sitefit.domain.feature import match_key
+from sitefit.domain.grouping import grouped_by
 from sitefit.protocol.rounding import HIDDEN, LARGEST_HIDDEN, Count
 from sitefit.reporting.cells import (
     NOT_GIVEN,
@@ -182,25 +183,20 @@ def missing_inputs(view: View) -> Iterator[Table | str]:
         yield f"{view.site} released no counts of missing values."
         return
     at_fault = {match_key(name) for each in view.verdicts for name in each.missing_inputs}
-    elsewhere: dict[str, list[Characteristic]] = {}
-    for each in view.results.cohort_table:
-        if each.site != view.site:
-            elsewhere.setdefault(each.name, []).append(each)
+    elsewhere = grouped_by(
+        (each for each in view.results.cohort_table if each.site != view.site), lambda each: each.name
+    )
 
-    def span(others: Sequence[Characteristic]) -> str:
-        ranked = sorted(others, key=lambda each: each.missing_percent or 0)
-        ends = (
-            _missing(each) if each.missing_percent else "7 patients or fewer"
-            for each in (*ranked[:1], *ranked[-1:])
-        )
-        return " to ".join(dict.fromkeys(ends)) or "–"
+    def most(others: Sequence[Characteristic]) -> str:
+        worst = max(others, key=lambda each: each.missing_percent or 0, default=None)
+        return "–" if worst is None else _missing(worst) if worst.missing_percent else "7 patients or fewer"
 
     lacked = sorted(
         (each for each in own if each.missing_percent), key=lambda each: -(each.missing_percent or 0)
     )
     rows = (
         {"Input": _label(each), "Missing": counted(each.missing), "Share": _missing(each)}
-        | {"At the other sites": span(elsewhere.get(each.name, ()))}
+        | {"Most at another site": most(elsewhere[each.name])}
         | {"For this model": "Too many for a fair test" if match_key(each.name) in at_fault else "–"}
         for each in lacked
     )

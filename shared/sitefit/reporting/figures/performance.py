@@ -25,15 +25,14 @@ def site_forest(view: View, key: str) -> Figure | None:
     """Every site, with the chosen one marked."""
     whole, metric = view.everywhere, METRICS[key]
     results = whole.of_method(view.results.results)
-    if view.is_local or not results:
+    if view.is_local or not view.here(results):
         return None
 
     def row(each: Performance) -> Row:
         about = site_cell(each.site, developed=each in apart) | view.sizes(each)
         return forests.row(str(each.site), _estimate(each, key), about, chosen=each.site == view.site)
 
-    # A model trained from scratch owes nothing to where the original was developed, so every site is pooled.
-    apart = [each for each in results if each.development_site and not METHODS[view.method].from_scratch]
+    apart = [each for each in results if view.is_apart(each)]
     small = [each for each in results if each.is_under_floor and each not in apart]
     rows = forests.members(
         [row(each) for each in results if not (each.is_under_floor or each in apart)], "site"

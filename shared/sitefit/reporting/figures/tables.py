@@ -57,7 +57,7 @@ def place(view: View) -> Table:
     others = [
         each
         for each in view.everywhere.of_method(view.results.results)
-        if each.site != view.site and not each.development_site
+        if each.site != view.site and not view.is_apart(each)
     ]
 
     def row(result: Performance, key: str) -> dict[str, str]:
@@ -65,7 +65,7 @@ def place(view: View) -> Table:
         known = [found for each in others if _is_measured(found := each.metrics.get(key, NO_ESTIMATE))]
         known.sort(key=lambda each: each.value or 0)
         ends = (value_of(each, metric.decimals) for each in (*known[:1], *known[-1:]))
-        is_placed = known and _is_measured(here) and not result.development_site
+        is_placed = known and _is_measured(here) and not view.is_apart(result)
         return {
             "Metric": metric.label,
             "Here": figure_of(here, metric.decimals),
@@ -80,7 +80,7 @@ def place(view: View) -> Table:
         "A place is no league table: intervals overlap, patients differ, and for O/E and the slope the best "
         "value is 1."
     )
-    return table(f"Beside the other sites: {view.subject}", rows, note)
+    return replace(table(f"Beside the other sites: {view.subject}", rows, note), look="stacked")
 
 
 def performance(view: View) -> Iterator[Table]:
@@ -184,7 +184,7 @@ def comparisons(view: View) -> Table:
     """A tabular view is one of a series, so it leaves a comparison of two models to the first of them."""
 
     rows = (
-        site_cell(each.site)
+        site_cell(None if view.site else each.site)
         | {"Comparison": contrast(each)}
         | changes(each.differences, metric_keys("paired"), 4)
         for each in view.here(view.results.comparisons)
