@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sitefit.domain.metric import metric_keys
-from sitefit.reporting import drawing
+from sitefit.reporting import drawing, svg
 from sitefit.reporting.charts.axis import Axis, instant
 from sitefit.reporting.charts.flow import FlowDiagram
 from sitefit.reporting.charts.forest import Forest
@@ -50,20 +50,58 @@ def everything(results):
     return replace(results, periods=tuple(periods), source_means=tuple(means), learning_curve=tuple(learning))
 
 
-def items(marks, kind):
-    """The data of each mark of a kind that is placed by an axis."""
-    for group in (each for each in marks if each["type"] == "group"):
-        data = {each["name"]: each["values"] for each in group["data"]}
-        for each in group["marks"]:
-            if each["type"] == kind and "scale" in each["encode"]["enter"].get("x", {}):
-                yield from data[each["from"]["data"]]
-        yield from items(group["marks"], kind)
+class Frame:
+    """The part of a chart's image that lies on its axes, read back from pixels to values."""
+
+    def __init__(self, chart, *axes):
+        root = ElementTree.fromstring(f"<g>{''.join(chart.marks(False))}</g>")
+        [self.group] = root.findall("g[@transform]")
+        foot = [each for each in self.group.iter("path") if each.get("stroke") == drawing.MUTED]
+        self.width, self.height = next(at[1] for at in map(self.corners, foot) if at[1][0] > at[0][0])
+        self.axes = axes
+
+    def corners(self, element):
+        place = element.get("d", element.get("transform"))
+        return [(float(x), float(y)) for x, y in re.findall(r"(-?[\d.]+),(-?[\d.]+)", place)]
+
+    def values(self, pixel):
+        """For each axis, the limits of the values that would be drawn there."""
+        shares = (
+            ((pixel[0] + off) / self.width for off in (-0.02, 0.02)),
+            (1 - (pixel[1] + off) / self.height for off in (0.02, -0.02)),
+        )
+        return tuple(
+            tuple(
+                axis.low * (axis.high / axis.low) ** share
+                if axis.scale == "log"
+                else axis.low + (axis.high - axis.low) * share
+                for share in own
+            )
+            for axis, own in zip(self.axes, shares, strict=False)
+        )
+
+    def symbols(self, but=()):
+        found = (each for each in self.group.findall("g[@class='mark-symbol']/g"))
+        left_out = [
+            svg.mark("symbol", [{"shape": shape, "size": size}], x=0, y=0)
+            for shape in but
+            for size in (8, 48)
+        ]
+        return [
+            self.values(self.corners(each)[0])
+            for each in found
+            if not any(f'd="{each[0].get("d")}"' in other for other in left_out)
+        ]
+
+    def lines(self, path):
+        return [self.values(at) for each in self.group.findall(path) for at in self.corners(each)]
 
 
-def reads_as(cell, value):
-    """Whether the first number in a cell is this value, to the digits printed."""
+def reads_as(cell, limits):
+    """Whether the first number in a cell is within these limits, to the digits printed."""
     text = re.match(NUMBER, cell)[0].replace("−", "-").replace(",", "")
-    return abs(float(text) - value) <= 0.51 * 10 ** -len(text.partition(".")[2])
+    rounding = 0.51 * 10 ** -len(text.partition(".")[2])
+    return limits[0] - rounding <= float(text) <= limits[1] + rounding
 
 
 def columns(table, *names):
@@ -78,13 +116,9 @@ def check_forest(chart, table):
         for cell in own
         if re.match(NUMBER, cell) and not row[0].startswith("A new")
     ]
-    marks = chart.marks(False)
-    points = [
-        each["x"]
-        for each in items(marks, "symbol")
-        if each["shape"] not in ("triangle-left", "triangle-right")
-    ]
-    diamonds = [each["x"] for each in items(marks, "line")][1::4]
+    frame = Frame(chart, chart.axis)
+    points = [x for [x] in frame.symbols(but=("triangle-left", "triangle-right"))]
+    diamonds = [x for [x] in frame.lines("path")][1::4]
     assert len(points) + len(diamonds) == len(cells)
     assert all(any(reads_as(cell, x) for cell in cells) for x in {*points, *diamonds})
     assert all(any(reads_as(cell, x) for x in {*points, *diamonds}) for cell in set(cells))
@@ -94,17 +128,16 @@ def check_plot(chart, table):
     def agrees(x, y, point):
         return reads_as(y, point[1]) and (chart.x.scale == "utc" or reads_as(x, point[0]))
 
-    marks = chart.marks(False)
+    frame = Frame(chart, chart.x, chart.y)
     rows = {tuple(each) for each in columns(table, chart.x.title, chart.y.title) if re.match(NUMBER, each[1])}
-    marked = {(each["x"], each["y"]) for each in items(marks, "symbol")}
-    joined = {(each["x"], each["y"]) for each in items(marks, "line") if each["defined"]}
+    marked, joined = set(frame.symbols()), set(frame.lines("svg/path"))
     assert all(any(agrees(*row, point) for point in marked | joined) for row in rows)
     assert all(any(agrees(*row, point) for row in rows) for point in marked)
 
 
 def check_words(chart, table):
     """Each value in the table is written in the chart. A grid of too many rows only shades them."""
-    written = re.findall(r"'text': '([^'*]*)", repr(chart.marks(False)))
+    written = re.findall(r"<text[^>]*>([^<*]*)", "".join(chart.marks(False)))
     cells = [
         cell.partition(" (")[0].rstrip("*")
         for row in table.rows
@@ -185,7 +218,7 @@ def test_no_tick_of_a_trend_is_cut_or_repeated(days):
             each for each in words_in(drawing.svg(plot, narrow=narrow, simulated=False)) if " 202" in each
         ]
         assert ticks and len(set(ticks)) == len(ticks)
-        assert max(map(drawing.text_width, ticks)) / 2 * 12 / 13 <= plot.x.overhang
+        assert max(map(svg.text_width, ticks)) / 2 * 12 / 13 <= plot.x.overhang
 
 
 @pytest.mark.slow
