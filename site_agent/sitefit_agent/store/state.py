@@ -62,7 +62,7 @@ TABLES = {
     "outbox": "Every release, byte for byte, with its receipt.",
     "results": "Exact results and curves, which are not rounded.",
     "adapted_models": "Models with this site's medians, thresholds and updates.",
-    "audit": "The audit log.",
+    "audit": "The audit log. For a confirmed mapping, its headings and codes.",
 }
 
 
