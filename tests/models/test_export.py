@@ -21,6 +21,7 @@ from sitefit.models.export.checked import checked_export
 from sitefit.models.importers.importer import import_model
 from sitefit_agent import predict
 from tests.models.graphs import ROWS, graph, imported
+from tests.support.releases import logistic
 from tests.support.screening import PUBLISHED, admissions
 
 CODINGS = {
@@ -131,6 +132,13 @@ def test_duckdb_and_postgresql_agree(ward, postgres):
             query = f"SELECT {made.content.decode()} FROM patients ORDER BY index"
             same([risk for (risk,) in connection.connection.execute(query)], expected)
     engine.dispose()
+
+
+@pytest.mark.slow
+def test_an_equation_of_500_terms_is_exported_as_sql():
+    model = logistic(**{f"x{at}": (-1) ** at / 50 for at in range(500)})
+    made = checked_export(model, "sql")
+    assert made.difference < 1e-8 and patients_of(made)[1].between(0.01, 0.99).any()
 
 
 def test_a_horizon_is_chosen():

@@ -1,8 +1,9 @@
 """Arithmetic that is written down instead of done, so that one account of a model serves each format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 from sitefit.models.export.columns import Column
@@ -84,6 +85,13 @@ class Value:
 
 
 Operand = Value | float
+_IN_A_GROUP = 32
+
+
+def combined(join: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
+    """The sum or the like of any number of values. It goes by groups, since a database limits nesting."""
+    groups = [reduce(join, values[at : at + _IN_A_GROUP]) for at in range(0, len(values), _IN_A_GROUP)]
+    return combined(join, groups) if len(groups) > 1 else groups[0]
 
 
 class Writer(ABC):

@@ -1,22 +1,24 @@
 """An equation as one SQL expression, for SQLite, DuckDB and PostgreSQL."""
 
 import math
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import reduce
 from operator import add
 
 from sitefit.errors import BadInput
 from sitefit.models.coding import Cell
-from sitefit.models.export.arithmetic import Operand, Operator, Value, Writer
+from sitefit.models.export.arithmetic import Operand, Operator, Value, Writer, combined
 from sitefit.models.export.columns import Column, spellings
 from sitefit.models.export.steps import written
 from sitefit.models.model import Model
 
 # PostgreSQL allows a row 1,664 columns.
-MOST_KEPT = 1600
+MOST_COLUMNS = 1600
+_NAME = re.compile(r"sitefit_\d+")
+_DIGITS = "'0123456789'"
 _SPELT: dict[Operator, str] = {
     "Add": "({} + {})",
     "Sub": "({} - {})",
@@ -28,7 +30,7 @@ _SPELT: dict[Operator, str] = {
     "Floor": "FLOOR({})",
     "Where": "CASE WHEN {} THEN {} ELSE {} END",
     "IsNaN": "{} IS NULL",
-    "Or": "{} OR {}",
+    "Or": "{} OR ({})",
     "Equal": "{} = {}",
     "Less": "{} < {}",
     "LessOrEqual": "{} <= {}",
@@ -42,7 +44,7 @@ class SqlWriter(Writer):
 
     def __init__(self) -> None:
         self._kept: dict[str, Value] = {}
-        self._stages: dict[int, list[str]] = defaultdict(list)
+        self._stages: dict[int, dict[str, str]] = defaultdict(dict)
 
     def constant(self, number: float) -> Value:
         if math.isnan(number):
@@ -65,22 +67,28 @@ class SqlWriter(Writer):
     def _column(self, value: Value, kind: str) -> Value:
         if value.text not in self._kept:
             name = f"sitefit_{sum(map(len, self._stages.values())) + 1}"
-            self._stages[value.stage].append(f"CAST({value.text} AS {kind}) AS {name}")
+            self._stages[value.stage][name] = f"CAST({value.text} AS {kind})"
             self._kept[value.text] = self._kept[name] = Value(self, name, value.stage + 1)
         return self._kept[value.text]
 
     def read(self, column: Column) -> tuple[Value, Value]:
         """Through text, since SQLite would make 0 of a word, and of a heading that the table lacks."""
         heading = _quoted(column.heading, '"')
-        text = self._column(Value(self, f"LOWER(TRIM(COALESCE(CAST({heading} AS TEXT), '')))"), "TEXT").text
+        text = f"LOWER(TRIM(COALESCE(CAST({heading} AS TEXT), '')))"
         if column.feature.kind == "numeric":
-            blank = f"{text} IN ({_listed(column.blanks)})"
             digits = f"LTRIM(REPLACE(REPLACE({text}, 'e-', ''), 'e+', ''), '+-')"
-            number = f"RTRIM(LTRIM({digits}, '0123456789'), '0123456789') IN ('', '.') AND {digits} <> ''"
+            # Most cells are plain numbers, and are spared the slower tests.
+            plain = f"NULLIF(NULLIF(CAST({heading} AS TEXT), ''), '.')"
+            tests = (
+                f"CASE WHEN TRIM({plain}, {_DIGITS}) IN ('', '.') THEN 1",
+                f"WHEN {text} IN ({_listed(column.blanks)}) THEN 0",
+                f"WHEN TRIM({digits}, {_DIGITS}) IN ('', '.') AND {digits} <> '' THEN 1 ELSE -1 END",
+            )
+            is_number = self.keep(Value(self, "\n      ".join(tests)))
             # SQLite's text has only 15 digits, so the number itself comes from the column.
-            cell = f"CAST({heading} AS DOUBLE PRECISION)"
-            value = f"CASE WHEN {blank} THEN NULL WHEN {number} THEN {cell} END"
-            return self.keep(Value(self, value, 1)), Value(self, f"NOT ({blank} OR {number})", 1)
+            cell = Value(self, f"CAST({heading} AS DOUBLE PRECISION)")
+            return (is_number > 0).then(cell, math.nan).kept(), is_number < 0
+        text = self._column(Value(self, text), "TEXT").text
         cells: dict[str, list[str]] = defaultdict(list)
         for key, level in column.words.items():
             # SQLite's LOWER changes only the letters A to Z.
@@ -95,20 +103,25 @@ class SqlWriter(Writer):
     def body(self, model: Model, design: Sequence[Value]) -> Value:
         [(weight, bias)] = model.layers
         terms = (term * each for term, each in zip(design, weight[:, 0].tolist(), strict=True))
-        return reduce(add, terms, self.constant(bias[0]))
+        return combined(add, [self.constant(bias[0]), *terms])
 
     def finished(self, output: Value) -> str:
-        if sum(map(len, self._stages.values())) > MOST_KEPT:
-            raise BadInput("The equation is too large for one SQL expression. Export it with --to onnx.")
-        # Without LIMIT, a planner would paste each column's formula into every place that uses it.
-        tables = (
-            f"  step_{stage + 1} AS (SELECT{' *,' * bool(stage)}\n    "
-            + ",\n    ".join(columns)
-            + f"\n  {f'FROM step_{stage} ' * bool(stage)}LIMIT 1)"
-            for stage, columns in sorted(self._stages.items())
-        )
+        needed, tables = set(_NAME.findall(output.text)), list[str]()
+        for stage, own in sorted(self._stages.items(), reverse=True):
+            # Every column that a table passes on is copied for each patient, so it passes only those in use.
+            passed = [name for at in range(stage) for name in self._stages[at] if name in needed]
+            if len(passed) + len(own) > MOST_COLUMNS:
+                raise BadInput("The equation is too large for one SQL expression. Export it with --to onnx.")
+            needed.update(_NAME.findall(" ".join(own.values())))
+            columns = [", ".join(passed), *(f"{formula} AS {name}" for name, formula in own.items())]
+            # Without LIMIT, a planner would paste each column's formula into every place that uses it.
+            tables.append(
+                f"  step_{stage + 1} AS (SELECT\n    "
+                + ",\n    ".join(filter(None, columns))
+                + f"\n  {f'FROM step_{stage} ' * bool(stage)}LIMIT 1)"
+            )
         result = f"SELECT CAST({output.text} AS DOUBLE PRECISION) FROM step_{len(self._stages)}"
-        return "(WITH\n" + ",\n".join(tables) + f"\n{result})\n"
+        return "(WITH\n" + ",\n".join(reversed(tables)) + f"\n{result})\n"
 
 
 def to_sql(model: Model, about: Sequence[str]) -> bytes:

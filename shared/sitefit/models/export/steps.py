@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import add, mul, or_
 
-from sitefit.models.export.arithmetic import Value, Writer
+from sitefit.models.export.arithmetic import Value, Writer, combined
 from sitefit.models.export.columns import Column, columns_of
 from sitefit.models.formulas import FormulaKey
 from sitefit.models.manifest import Manifest, RiskTable
@@ -37,7 +37,7 @@ def written(model: Model, writer: Writer) -> Value:
         (reduce(mul, map(factors.of, term)) - centre) / scale
         for term, centre, scale in zip(manifest.design, own.centre.tolist(), own.scale.tolist(), strict=True)
     ]
-    return reduce(or_, faults).then(math.nan, _output(manifest, writer.body(model, design).kept()))
+    return combined(or_, faults).then(math.nan, _output(manifest, writer.body(model, design).kept()))
 
 
 def _cell(column: Column, writer: Writer) -> tuple[Value, Value]:
@@ -160,4 +160,4 @@ def _looked_up(table: RiskTable, points: Value) -> Value:
     for (low, risk), (high, following) in pairwise(rows):
         between = (points - low) * ((following - risk) / (high - low)) + risk if table.interpolate else risk
         terms.append(((points < low) | (points >= high)).then(0, between))
-    return reduce(add, terms)
+    return combined(add, terms)
