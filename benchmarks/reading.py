@@ -1,23 +1,27 @@
-"""Reading a simulated extract of 25 features into a cohort, against a bare `pandas.read_csv`.
+"""Reading a simulated extract of 25 features into a cohort, against a bare read by pandas.
 
 python -m benchmarks.reading [ROWS ...] [--decimals N]
 
-Each case runs in its own process, so that its peak memory is its own. Imports are not timed.
+Each time is the median of three processes, as a file is read once in a process. Imports are not timed.
 """
 
 import argparse
 import json
-import resource
+import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.harness import report
 
 NAMES = [f"x{index}" for index in range(25)]
-MEMORY_TARGET_MIB = 2048
+QUERY = "SELECT * FROM extract"
+# The rows that are written in each other format.
+FORMATS = {".parquet": 500_000, ".db": 100_000, ".xlsx": 20_000, ".sav": 100_000}
 
 
 def write_extract(path, rows, decimals):
@@ -39,89 +43,106 @@ def write_extract(path, rows, decimals):
             csv.write_csv(table, file, csv.WriteOptions(include_header=start == 0))
 
 
+def write_as(path, frame):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as database:
+            frame.to_sql("extract", database, index=False)
+    elif path.suffix == ".sav":
+        import pyreadstat
+
+        pyreadstat.write_sav(frame, path)
+    else:
+        (frame.to_excel if path.suffix == ".xlsx" else frame.to_parquet)(path, index=False)
+
+
 def with_sitefit(path):
     import numpy as np
+    import sqlalchemy.dialects.sqlite  # noqa: F401
 
     from sitefit.domain.feature import Feature
+    from sitefit_agent.data.dataset import Dataset
+    from sitefit_agent.data.read import parquet, query, statistical, workbook  # noqa: F401
     from sitefit_agent.data.snapshot import Snapshot
 
+    dataset = Dataset(url=f"sqlite:///{path}", query=QUERY) if path.suffix == ".db" else Dataset(file=path)
     start = time.perf_counter()
-    snapshot = Snapshot.of(path)
+    snapshot = Snapshot.read(dataset)
     read = time.perf_counter() - start
     cohort = snapshot.cohort([Feature(name=name) for name in NAMES], "death")
-    return (read, time.perf_counter() - start), [
-        round(float(np.nanmean(column)), 6) for column in cohort.values.T
-    ]
+    seconds = time.perf_counter() - start
+    return {"read": read, "all": seconds, "means": np.nanmean(cohort.values, axis=0).round(6).tolist()}
 
 
 def with_pandas(path):
     import pandas as pd
+    import pyarrow.dataset
+    import pyarrow.parquet  # noqa: F401
+    import pyreadstat  # noqa: F401
+    import python_calamine  # noqa: F401
 
+    read = {
+        ".csv": pd.read_csv,
+        ".parquet": pd.read_parquet,
+        ".db": lambda path: pd.read_sql(QUERY, sqlite3.connect(path)),
+        ".xlsx": lambda path: pd.read_excel(path, engine="calamine"),
+        ".sav": pd.read_spss,
+    }[path.suffix]
     start = time.perf_counter()
-    frame = pd.read_csv(path)
-    return time.perf_counter() - start, [round(float(frame[name].mean()), 6) for name in NAMES]
+    frame = read(path)
+    return {"read": time.perf_counter() - start, "means": frame[NAMES].mean().round(6).tolist()}
 
 
-def with_evaluate(path):
-    """The command as a user runs it, imports included."""
-    equation, model = path.with_name("equation.toml"), path.with_name("model")
-    terms = "".join(f"[features.{name}]\ncoefficient = {0.1 if name == 'x0' else 0.001}\n" for name in NAMES)
-    equation.write_text(f'name = "simulated"\noutcome = "death"\nintercept = -8.2\nthreshold = 0.1\n{terms}')
-    run("sitefit", "model", "build", equation, "--out", model)
-    start = time.perf_counter()
-    printed = run("sitefit", "evaluate", model, path, "--methods", "as_is", "--json")
-    return time.perf_counter() - start, json.loads(printed)["results"][0]["n"]
-
-
-CASES = {"sitefit": with_sitefit, "pandas": with_pandas, "evaluate": with_evaluate}
-
-
-def run(*arguments):
-    command = [sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def peak_mib():
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak >> (20 if sys.platform == "darwin" else 10)
+CASES = {"sitefit": with_sitefit, "pandas": with_pandas}
 
 
 def measure(case, path):
-    return json.loads(run("benchmarks.reading", "--case", case, "--file", path))
+    command = [sys.executable, "-m", "benchmarks.reading", "--case", case, "--file", path]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def compare(rows, decimals):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "extract.csv"
-        write_extract(path, rows, decimals)
-        ours, theirs, whole = (measure(case, path) for case in CASES)
-    assert ours["answer"] == theirs["answer"] and whole["answer"] == rows
-    read, checked = ours["seconds"]
-    report(f"Read {rows:,} rows × 25, {decimals} decimals", read, theirs["seconds"], within=1.5)
-    print(f"  also checked, coded and ordered: {checked:.3g} s, {checked / theirs['seconds']:.2f}× its time")
-    verdict = "met" if whole["mib"] < MEMORY_TARGET_MIB else "MISSED"
-    print(
-        f"  peak {ours['mib']} MiB, baseline {theirs['mib']} MiB; `evaluate` as_is {whole['seconds']:.3g} s, "
-        f"{whole['mib']} MiB (target < {MEMORY_TARGET_MIB}): {verdict}",
-        flush=True,
-    )
+def compare(path):
+    """Seconds to read it, to check, code and order it too, and for pandas to read it."""
+    rounds = [[measure(case, path) for case in CASES] for _ in range(3)]
+    assert all(ours["means"] == theirs["means"] for ours, theirs in rounds)
+    seconds = ((ours["read"], ours["all"], theirs["read"]) for ours, theirs in rounds)
+    return map(statistics.median, zip(*seconds, strict=True))
+
+
+def text_file(folder, rows, decimals):
+    write_extract(path := folder / "extract.csv", rows, decimals)
+    read, checked, bare = compare(path)
+    report(f"Read, check and code {rows:,} rows × 25, {decimals} decimals", checked, bare, within=1.2)
+    print(f"  the read alone: {read:.3g} s, {read / bare:.2f}× its time", flush=True)
+
+
+def other_formats(folder, decimals):
+    import pandas as pd
+
+    write_extract(source := folder / "extract.csv", max(FORMATS.values()), decimals)
+    frame = pd.read_csv(source)
+    for suffix, rows in FORMATS.items():
+        write_as(path := source.with_suffix(suffix), frame[:rows])
+        read, _, bare = compare(path)
+        print(
+            f"Read {suffix}, {rows:,} rows: {read:.3g} s, baseline {bare:.3g} s: {read / bare:.2f}× its time"
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=int, nargs="*", default=[500_000, 5_000_000])
+    parser.add_argument("rows", type=int, nargs="*", help="for the CSV file alone")
     parser.add_argument("--decimals", type=int, default=2)
     parser.add_argument("--case", choices=CASES, help=argparse.SUPPRESS)
     parser.add_argument("--file", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.case:
-        seconds, answer = CASES[options.case](options.file)
-        print(json.dumps({"seconds": seconds, "answer": answer, "mib": peak_mib()}))
+        print(json.dumps(CASES[options.case](options.file)))
         return
-    for rows in options.rows:
-        compare(rows, options.decimals)
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in options.rows or (500_000, 5_000_000):
+            text_file(Path(folder), rows, options.decimals)
+        if not options.rows:
+            other_formats(Path(folder), options.decimals)
 
 
 if __name__ == "__main__":

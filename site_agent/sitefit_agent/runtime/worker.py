@@ -4,6 +4,7 @@ It stores whatever comes of a task. It tells the supervisor only that it has fin
 failed, so no exception's text can reach the log.
 """
 
+import gc
 import os
 import queue
 import signal
@@ -132,3 +133,4 @@ def main(home: str) -> NoReturn:
                     site, order.task, last, lambda: say(WorkReport(finished=False)), settled=order.settled
                 )
             )
+            gc.collect()  # the gate's objects refer to each other, and would keep a large cohort with them
