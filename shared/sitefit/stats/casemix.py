@@ -47,7 +47,9 @@ def _model_based_auroc(ascending: Floats, running: Floats) -> float | None:
     starts, weights = tie_starts(ascending), np.diff(running)
     expected = weights * ascending
     events, non_events = np.add.reduceat(expected, starts), np.add.reduceat(weights - expected, starts)
+    del starts, weights  # at millions of rows, these would set the peak of a whole study
     with_itself = expected @ (1 - ascending)
+    del expected
     pairs = events.sum() * non_events.sum() - with_itself
     if running[-1] < 2 or pairs <= 0:
         return None

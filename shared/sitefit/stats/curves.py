@@ -57,8 +57,9 @@ def roc_curve(y: Observed, score: ArrayLike, *, points: int = 200) -> list[RocPo
     if ranking.outcome.one_class:
         return []
     thresholds = np.append(ranking.score[ranking.starts], np.nextafter(ranking.score[-1], np.inf))
-    missed = np.append(0, np.cumsum(ranking.events)) / ranking.events.sum()
-    specificity = np.append(0, np.cumsum(ranking.non_events)) / ranking.non_events.sum()
+    classes = ranking.events, ranking.non_events
+    del ranking  # at millions of rows, its other arrays would set the peak of a whole study
+    missed, specificity = (np.append(0, np.cumsum(weights)) / weights.sum() for weights in classes)
     kept = np.arange(len(thresholds))
     if len(kept) > points:
         travelled = missed + specificity  # to 2, but for the rounding of weights

@@ -27,9 +27,7 @@ def with_gaps(numbers: pa.Array) -> Floats:
     """Doubles, with NaN for each null. Arrow's own `fill_null` is slower, and imports pandas."""
     if not numbers.null_count:
         return to_numpy(numbers)
-    # Arrow's allocator can be made to return its memory to the system; NumPy's cannot.
-    values = np.frombuffer(pa.allocate_buffer(8 * len(numbers)))
-    values[:] = np.frombuffer(numbers.buffers()[1], count=len(numbers), offset=8 * numbers.offset)
+    values = np.frombuffer(numbers.buffers()[1], count=len(numbers), offset=8 * numbers.offset).copy()
     values[np.flatnonzero(to_numpy(numbers.is_null()))] = np.nan
     return values
 
@@ -65,5 +63,6 @@ def blocks(rows: int, size: int = 1 << 15) -> Iterator[slice]:
 
 
 def release_memory() -> None:
-    """Arrow's allocator keeps what has been freed, and NumPy cannot use it until it is given back."""
+    """Arrow's allocator and the system's keep what has been freed, where a larger array cannot use it."""
     pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -2,12 +2,11 @@
 
 import difflib
 import hashlib
-import operator
 import os
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -44,7 +43,6 @@ from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.numbers import hash_entries
 from sitefit_agent.data.read.source import read_table
 from sitefit_agent.data.read.table import SourceTable
-from sitefit_agent.data.read.threads import threaded
 from sitefit_agent.data.read.units import unit_key
 
 if TYPE_CHECKING:
@@ -249,9 +247,9 @@ class Snapshot:
         """`rows` in their canonical order, and the patient key of each."""
 
         def content(chosen: Indices | slice) -> Hashes:
-            hashes = hash_numbers(events[chosen].astype(np.float64))
-            for part in threaded(lambda c: c.column.at(hash_values(c.feature, c.values), chosen), coded):
-                hashes += part
+            hashes = hash_numbers(np.array([0.0, 1.0])).take(events[chosen])
+            for each in coded:
+                each.column.add_to(hashes, hash_values(each.feature, each.values), chosen)
             return hashes
 
         def tie_breakers(positions: Indices) -> list[Hashes]:
@@ -544,12 +542,12 @@ class Snapshot:
         return self._for_rows(reading, reading.apply(coding), rows)
 
     def _row_hashes(self, rows: Indices | slice) -> Hashes:
-        def hashes(column: Column) -> Hashes:
+        sums = np.zeros(len(self.table.columns[0].codes[rows]), np.uint64)
+        for column in self.table.columns:
             spelt = match_key(column.name) in self.dataset.columns_read_as_written
             entries = hash_texts(column.texts) if spelt else hash_entries(column)
-            return column.at(in_blocks(partial(named, column.name), entries), rows)
-
-        return mix(reduce(operator.iadd, map(hashes, self.table.columns)))
+            column.add_to(sums, in_blocks(partial(named, column.name), entries), rows)
+        return in_blocks(mix, sums)
 
 
 def _bare(name: str) -> Feature:

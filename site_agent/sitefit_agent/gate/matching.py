@@ -128,7 +128,7 @@ class RowNumbering:
     def __init__(self, draft: LedgerDraft, current: Collection[LedgerExtract]) -> None:
         self._tables: dict[LedgerExtract, HashedTable] = {}
         self._numbers: dict[HashedTable, Indices] = {}
-        self._patients: list[Hashes] = []
+        self._firsts: list[tuple[HashedTable, Flags]] = []
         self._strangers: set[tuple[HashedTable, HashedTable]] = set()
         self.length = 0
         for latest, table in latest_tables(draft).items():
@@ -140,7 +140,17 @@ class RowNumbering:
             for table in dict.fromkeys(self._tables.values()):
                 if table not in self._numbers and (numbers := self._known_numbers(table)).max() > UNMATCHED:
                     self._enter(table, numbers)
-        self.patient = np.unique(np.concatenate(self._patients), return_inverse=True)[1]
+
+    @cached_property
+    def patient(self) -> Indices:
+        """Each row's patient. One with no identifier is a patient of its own."""
+        keys = []
+        for table, new in self._firsts:
+            identifiers = table.column(PATIENT)[new] if PATIENT in table.names else np.uint64(0)
+            keys.append(
+                np.where(identifiers == 0, mix(self._numbers[table][new].astype(np.uint64)), identifiers)
+            )
+        return np.unique(np.concatenate(keys), return_inverse=True)[1]
 
     def __contains__(self, extract: LedgerExtract) -> bool:
         return self._tables[extract] in self._numbers
@@ -189,5 +199,4 @@ class RowNumbering:
         numbers[new] = self.length + np.arange(np.count_nonzero(new))
         self._numbers[table] = numbers
         self.length += int(np.count_nonzero(new))
-        identifiers = table.column(PATIENT)[new] if PATIENT in table.names else np.uint64(0)
-        self._patients.append(np.where(identifiers == 0, mix(numbers[new].astype(np.uint64)), identifiers))
+        self._firsts.append((table, new))

@@ -16,6 +16,7 @@ from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.plan import Analysis
 from sitefit.stats.inputs import Floats, Indices
+from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.learning.fitted import Decline, Fit, Output, require_events, set_threshold
 from sitefit_agent.learning.methods import LINE_FITS, MODEL_FITS, Fitting
 from sitefit_agent.learning.preprocess import fit_preprocessing
@@ -91,6 +92,8 @@ class Adaptation(Fitting):
         if not METHODS[method].adapts:
             return Run(self.as_is, self.model.threshold)
         fits = self.fits(method)
+        if self.cohort.is_large:
+            release_memory()
         flagged = self._joined([fit.output.score >= fit.threshold for fit in fits])
         logit = self._joined([fit.output.logit for fit in fits])
         parts = [self._alerts(split.scored, fit) for split, fit in zip(self.splits, fits, strict=True)]

@@ -10,7 +10,7 @@ from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import Flags, Hashes, Indices, pick, strings, to_arrow, to_numpy
 from sitefit_agent.data.dataset import Dataset
-from sitefit_agent.data.hashing import hash_texts, mix
+from sitefit_agent.data.hashing import hash_texts, in_blocks, mix
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.cells import MISSING
 from sitefit_agent.data.read.column import Column, spell
@@ -117,4 +117,5 @@ def starts(sorted_keys: Hashes) -> Flags:
 def numbered(sorted_keys: Hashes) -> Hashes:
     """Tell equal rows apart by which occurrence each is."""
     positions = np.arange(len(sorted_keys), dtype=np.uint64)
-    return mix(sorted_keys + positions - np.maximum.accumulate(positions * starts(sorted_keys)))
+    positions -= np.maximum.accumulate(positions * starts(sorted_keys))
+    return in_blocks(mix, np.add(positions, sorted_keys, out=positions))

@@ -87,7 +87,7 @@ def stand_ins(sample: ValueCounts, feature: Feature, mapping: ColumnMapping, uni
     """
     analyte = find_analyte(feature.name, feature.unit)
     negatives = sample.values[: np.searchsorted(sample.values, 0)]
-    signed = np.isin(negatives[:10], LOW_CODES, invert=True).sum() > 2 or (feature.range or (0, 0))[0] < 0
+    signed = len(set(negatives[:10].tolist()).difference(LOW_CODES)) > 2 or (feature.range or (0, 0))[0] < 0
     indicator = sample.values[:3].tolist() == [0, 1]
     found = []
     for code in (*LOW_CODES, 0.0, *HIGH_CODES):

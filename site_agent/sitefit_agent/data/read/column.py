@@ -13,7 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Flags, Floats, Indices, blocks, pick, strings, to_arrow, to_numpy
+from sitefit_agent.data.arrays import (
+    Flags,
+    Floats,
+    Hashes,
+    Indices,
+    blocks,
+    pick,
+    strings,
+    to_arrow,
+    to_numpy,
+)
 from sitefit_agent.data.read.headings import split_heading
 
 # With the non-breaking and zero-width spaces that spreadsheets and web pages leave behind.
@@ -67,7 +77,7 @@ class Column:
     def _stack(cls, parts: Sequence["Column"]) -> "Column":
         name = parts[0].name
         if all(part.numeric for part in parts):
-            numbers = np.concatenate([part._numbers() for part in parts])
+            numbers = np.concatenate([part.numbers for part in parts])  # a copy, even of a DataFrame's own
             opening = numbers[:_PROBE_ROWS][~np.isnan(numbers[:_PROBE_ROWS])]
             seldom_repeat = len(np.unique(opening, return_counts=True)[0]) > 0.99 * len(opening)
             return cls.of_numbers(name, numbers) if seldom_repeat else cls.encode(name, to_arrow(numbers))
@@ -78,7 +88,9 @@ class Column:
         codes = np.concatenate([part.at(new) for new, part in zip(recodings, parts, strict=True)])
         return cls(name, merged.entries, codes)
 
-    def _numbers(self) -> Floats:
+    @property
+    def numbers(self) -> Floats:
+        """Of a numeric column, row by row."""
         entries = to_numpy(self.entries)
         is_in_order = len(entries) == len(self.codes) and self.codes is _every_row(len(entries))
         return entries if is_in_order else self.at(entries)
@@ -90,12 +102,21 @@ class Column:
         out: NDArray[Scalar] | None = None,
     ) -> NDArray[Scalar]:
         """Spread something known of each entry over the rows."""
-        codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, mode="clip")
+        codes = self._codes_of(rows)
         out = np.empty(len(codes), by_entry.dtype) if out is None else out
         # NumPy widens narrow codes before it uses them.
         for block in blocks(len(codes)):
             by_entry.take(codes[block], out=out[block], mode="clip")
         return out
+
+    def add_to(self, sums: Hashes, by_entry: Hashes, rows: Indices | slice) -> None:
+        """`sums += at(by_entry, rows)`, with no array between the two."""
+        codes = self._codes_of(rows)
+        for block in blocks(len(codes)):
+            sums[block] += by_entry.take(codes[block], mode="clip")
+
+    def _codes_of(self, rows: Indices | slice) -> Indices:
+        return self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, mode="clip")
 
     @property
     def heading(self) -> str:
@@ -145,6 +166,43 @@ class Column:
             Column.of_numbers(self.name, np.array([np.nan])) if self.numeric else Column.empty(self.name, 1)
         )
         return Column.join([self, empty])
+
+
+class GrowingColumn:
+    """A column that is read in batches.
+
+    While they are all numbers, they are copied into one array as they come. An allocator cannot return the
+    memory of many small parts, so joining those at the end would take as much again as the whole table.
+    """
+
+    def __init__(self, first: Column) -> None:
+        self._first = first
+        self._later: list[Column] = []
+        self._numbers, self._filled = np.empty(0), 0
+
+    def add(self, part: Column) -> None:
+        if self._later or not (part.numeric and self._first.numeric):
+            self._later.append(part)
+            return
+        if not self._filled:
+            self._append(self._first.numbers)
+        self._append(part.numbers)
+        self._first = replace(self._first, rounded=self._first.rounded or part.rounded)
+
+    def _append(self, numbers: Floats) -> None:
+        start, self._filled = self._filled, self._filled + len(numbers)
+        if self._filled > len(self._numbers):
+            # The spare room takes no memory until it is written to.
+            earlier, self._numbers = self._numbers, np.empty(2 * self._filled)
+            self._numbers[:start] = earlier[:start]
+        self._numbers[start : self._filled] = numbers
+
+    def finished(self) -> Column:
+        first = self._first
+        if self._filled:
+            whole = Column.of_numbers(first.name, self._numbers[: self._filled])
+            first = replace(first, entries=whole.entries, codes=whole.codes)
+        return Column.join([first, *self._later])
 
 
 def spell(number: float) -> str:

@@ -26,7 +26,7 @@ from sitefit_agent.data.read.threads import ArrowReferences, threaded
 
 _OPENING_BYTES = 1 << 19
 _BLOCK_BYTES = 1 << 22
-# Longer runs of a column share more entries, and are large enough to be freed one column at a time.
+# Longer runs of a column share more entries, but the last is worked on while no other is parsed.
 _BLOCKS_IN_A_BATCH = 4
 _ROW_NAMES = "Took the first cell of each row for its name, as R writes it: the header is one cell short."
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

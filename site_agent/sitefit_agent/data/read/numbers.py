@@ -143,8 +143,11 @@ def _readings(column: Column) -> _Readings:
     point = np.full(size, np.nan)
     plain = to_numpy(pc.match_substring_regex(column.texts, _PLAIN))
     point[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))
-    comma = np.where(to_numpy(pc.match_substring(column.texts, ".")), np.nan, point)
-    grouped = to_numpy(pc.match_substring_regex(column.texts, _POINT_OR_THOUSANDS))
+    mark = to_numpy(pc.find_substring(column.texts, "."))
+    comma = np.where(mark >= 0, np.nan, point)
+    # Few have three decimals, and the pattern is slow.
+    grouped = mark + 4 == to_numpy(pc.binary_length(column.texts))
+    grouped[grouped] = to_numpy(pc.match_substring_regex(pick(column.texts, grouped), _POINT_OR_THOUSANDS))
     comma[grouped] = np.rint(point[grouped] * 1000)
     units: dict[str, list[int]] = {}
     for entry, text in zip(np.flatnonzero(~plain), pick(column.texts, ~plain).to_pylist(), strict=True):

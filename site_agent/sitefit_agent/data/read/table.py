@@ -15,7 +15,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import LARGE_BYTES, Flags, Indices, strings, to_numpy
-from sitefit_agent.data.read.column import SPACES, Column
+from sitefit_agent.data.read.column import SPACES, Column, GrowingColumn
 from sitefit_agent.data.read.limits import MAX_CELL_BYTES, MAX_COLUMN_BYTES, check_shape, too_large
 from sitefit_agent.data.read.threads import threaded
 
@@ -99,13 +99,12 @@ def unreadable(message: str) -> BadInput:
 
 def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ...]:
     """Stack batches of rows, stopping as soon as a limit is passed."""
-    parts: list[list[Column]] = []
+    columns: list[GrowingColumn] = []
     text_bytes: Counter[int] = Counter()
     rows = 0
     for batch in batches:
         rows += len(batch[0].codes) if batch else 0
         check_shape(source, rows, len(batch))
-        parts = parts or [[] for _ in batch]
         for position, part in enumerate(batch):
             text_bytes[position] += part.entries.nbytes
             if text_bytes[position] > MAX_COLUMN_BYTES:
@@ -114,9 +113,12 @@ def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ..
                 )
             if _longest(part) > MAX_CELL_BYTES:
                 raise too_large(f'{source}, column "{part.name}",', f"{MAX_CELL_BYTES:,} bytes in a cell")
-            parts[position].append(part)
+            if position < len(columns):
+                columns[position].add(part)
+            else:
+                columns.append(GrowingColumn(part))
     # Popping frees each column's parts as soon as they are joined.
-    return tuple(threaded(Column.join, (parts.pop(0) for _ in range(len(parts)))))
+    return tuple(threaded(GrowingColumn.finished, (columns.pop(0) for _ in range(len(columns)))))
 
 
 def _longest(column: Column) -> int:
@@ -157,7 +159,7 @@ def _rows_where(table: SourceTable, tests: Iterable[Flags]) -> Flags:
     """The rows whose entry passes the test in every column."""
     found = np.ones(len(table), bool)
     for column, passes in zip(table.columns, tests, strict=True):
-        found &= passes[column.codes] if passes.any() else False
+        found &= column.at(passes) if passes.any() else False
         if not found.any():
             break
     return found
