@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-import sitefit
-from sitefit.cli.arguments import flag
+from sitefit.cli.arguments import coordinator, flag
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
 from sitefit.errors import BadInput
 from sitefit.wording import when
@@ -131,8 +130,7 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the audit trail of the coordinator that you are signed in to, as an admin."""
-    with sitefit.Client() as client:
-        entries = client.audit(subject=subject)
+    entries = coordinator().audit(subject=subject)
     if as_json:
         print_json({"entries": entries})
         return
@@ -155,7 +153,7 @@ def webhook(
     """Show or set where the coordinator that you are signed in to posts drift alerts."""
     if url and clear:
         raise BadInput("Give either an address or --clear, not both.")
-    with sitefit.Client() as client:
-        if url or clear:
-            client.set_webhook(url)
-        print(client.webhook() or "No webhook is set.")
+    client = coordinator()
+    if url or clear:
+        client.set_webhook(url)
+    print(client.webhook() or "No webhook is set.")

@@ -45,9 +45,9 @@ def stage(label: str, unit: str = "") -> Iterator[None]:
         _open.stages.pop()
 
 
-def advance(done: int, total: int | None = None) -> None:
-    """Says how far the innermost stage has come."""
-    if _open.stages:
+def advance(done: int, total: int | None = None, *, unit: str | None = None) -> None:
+    """Says how far the innermost stage has come. With a `unit`, a stage that counts in another ignores it."""
+    if _open.stages and unit in (None, _open.stages[-1].unit):
         _open.stages[-1].count = done, total
 
 

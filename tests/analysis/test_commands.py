@@ -15,7 +15,6 @@ from sitefit.errors import BadInput
 from sitefit.models.equation import build
 from sitefit.models.model import Model
 from sitefit_agent import evaluate, predict
-from sitefit_agent.cli.evaluate import evaluate as evaluate_command
 from tests.support.command import sitefit, sitefit_json
 
 TRAUMA = Path(__file__).parents[2] / "examples" / "trauma-death.toml"
@@ -72,15 +71,14 @@ def test_a_model_that_should_not_be_used_is_saved_only_under_a_named_method(site
     assert Model.load(site / "ours.model").manifest.method == "rethreshold"
 
 
-def test_a_tolerance_is_an_option(site, capsys):
-    def run(*tolerances):
-        evaluate_command([site / "m.model"], site / "d.csv", methods="as_is", tolerance=list(tolerances))
+def test_a_tolerance_is_an_option(site):
+    def run(*tolerances, status):
+        options = [f"--tolerance={tolerance}" for tolerance in tolerances]
+        return sitefit("evaluate", "m.model", "d.csv", "--methods=as_is", *options, cwd=site, status=status)
 
-    run("auroc=0.95", "slope = 0.5")
-    assert "Do not use the model here" in capsys.readouterr().out
+    assert "Do not use the model here" in run("auroc=0.95", "slope = 0.5", status=0).stdout
     for text, words in (("auroc", "as auroc=0.7"), ("auc=0.7", "not a known"), ("auroc=0.62", "of 0.05")):
-        with pytest.raises(BadInput, match=words):
-            run(text)
+        assert words in run(text, status=2).stderr
 
 
 def test_the_terminal_shows_each_part_that_is_asked_for(site):

@@ -1,6 +1,5 @@
 """`sitefit monitor` on a simulated ward."""
 
-import json
 from datetime import date
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from sitefit.errors import BadInput
 from sitefit_agent import monitor, predict
-from sitefit_agent.cli import monitor as command
+from tests.support.command import sitefit_json
 from tests.support.screening import PUBLISHED, admissions, saved_model
 
 
@@ -93,11 +92,10 @@ def test_a_model_with_no_validation_is_compared_with_its_first_period():
         monitor(PUBLISHED, rows, outcome="dead")
 
 
-def test_the_command_prints_and_draws(model, tmp_path, capsys):
+def test_the_command_prints_and_draws(model, tmp_path):
     model.save(tmp_path / "m")
     admissions(8, days=90, events=0.4).to_csv(tmp_path / "rows.csv", index=False)
-    command.monitor(tmp_path / "m", tmp_path / "rows.csv", report=tmp_path / "trends.html", as_json=True)
-    printed = json.loads(capsys.readouterr().out)
+    printed = sitefit_json("monitor", "m", "rows.csv", "--report", "trends.html", cwd=tmp_path)
     assert len(printed["periods"]) == 3 and "at validation" in printed["alerts"][0]["sentence"]
     assert "Median creatinine" in (tmp_path / "trends.html").read_text()
 

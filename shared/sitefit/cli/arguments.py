@@ -22,6 +22,9 @@ def flag(name: str, meaning: str) -> Any:
 
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelHorizon = Annotated[
+    float | None, option("H", "One of the model's horizons, in its unit. By default the longest.")
+]
 
 
 def coordinator() -> "sitefit.Client":
@@ -31,8 +34,8 @@ def coordinator() -> "sitefit.Client":
 
 
 def passed_on(context: typer.Context, to: Callable[..., Any], **changed: Any) -> dict[str, Any]:
-    """The command's options that a function takes under the same names, and those `changed`."""
-    names = inspect.signature(to).parameters
+    """The command's options that a function or a schema takes under the same names, and those `changed`."""
+    names = getattr(to, "model_fields", None) or inspect.signature(to).parameters
     return {name: value for name, value in context.params.items() if name in names} | changed
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import sitefit
-from sitefit.cli.arguments import ModelFile, coordinator
+from sitefit.cli.arguments import ModelFile, ModelHorizon, coordinator
 from sitefit.cli.output import (
     JsonFlag,
     print_document,
@@ -128,9 +128,7 @@ def export(
     model: ModelFile,
     to: Annotated[Literal["onnx", "sql"], typer.Option(help="SQL is for equations.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
-    horizon: Annotated[
-        float | None, typer.Option(metavar="H", help="One of the model's horizons. By default the longest.")
-    ] = None,
+    horizon: ModelHorizon = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model as ONNX or as a SQL expression, with its preprocessing, and test patients beside it."""

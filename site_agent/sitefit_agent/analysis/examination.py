@@ -8,6 +8,7 @@ import numpy as np
 
 from sitefit.domain.method import AT_DEVELOPMENT_SITE, METHODS, MethodKey
 from sitefit.models.model import Model
+from sitefit.progress import advance
 from sitefit.protocol.findings import Variant
 from sitefit.protocol.plan import Analysis
 from sitefit_agent.analysis.cohorts import Cohorts
@@ -17,7 +18,7 @@ from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.measure import differences
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.parallel import ALONE, Workers
 from sitefit_agent.learning.verdict import advised
 from sitefit_agent.local_result import ExactComparison, ExactPerformance, ExactSection
 
@@ -38,7 +39,6 @@ class Examiner:
     trained_here: frozenset[str] = field(default_factory=frozenset)
     keep: bool = True
     workers: Workers = ALONE
-    progress: Progress = no_progress
 
     def examine(self, cohorts: Cohorts) -> tuple[ExactSection, ...]:
         return (self._primary(cohorts), *self._sensitivity_analyses(cohorts))
@@ -54,7 +54,7 @@ class Examiner:
             trial = replace(trial, twin=twins.get(blueprint))
             twins.setdefault(blueprint, trial)
             for method in self._methods(name):
-                self.progress(len(performances), total)
+                advance(len(performances), total)
                 performances.append(cohorts.aligned(trial.performance(method), cohorts.own[name]))
             if name not in self.trained_here:
                 verdicts.append(trial.verdict(keep=self.keep))

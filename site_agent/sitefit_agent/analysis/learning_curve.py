@@ -10,13 +10,13 @@ import numpy as np
 from sitefit.domain.estimate import Estimate, undefined
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import metric_keys
+from sitefit.progress import counted
 from sitefit.results.schema import LearningPoint
 from sitefit.stats.inputs import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.fitted import Decline, Fit
 from sitefit_agent.learning.measure import measure
-from sitefit_agent.learning.parallel import Progress, no_progress
 from sitefit_agent.learning.protocols import Split, fit_and_score
 from sitefit_agent.learning.splits import derive, shares
 from sitefit_agent.local_result import Predictions
@@ -27,16 +27,13 @@ DRAWS = 10
 FITTING_SHARE = 2 / 3
 
 
-def learning_curve(
-    name: str, adaptation: Adaptation, progress: Progress = no_progress
-) -> Iterator[LearningPoint]:
+def learning_curve(name: str, adaptation: Adaptation) -> Iterator[LearningPoint]:
     """Each of ten draws scores its own third of the patients, and is fitted on more and more of the rest."""
     cohort = adaptation.cohort
     seeds = [derive(adaptation.seed, "learning curve", draw) for draw in range(DRAWS)]
     available = cohort.outcome.class_patients[0] * FITTING_SHARE
     sizes = [events for events in EVENTS if events < available]
-    for done, events in enumerate(sizes):
-        progress(done, len(sizes))
+    for events in counted(sizes):
         splits = [_draw(cohort, FITTING_SHARE * events / available, seed) for seed in seeds]
         analysis = adaptation.analysis.model_copy(update={"protocol": "cross_fit"})
         sized = replace(adaptation, analysis=analysis, own_splits=splits)

@@ -10,9 +10,10 @@ from sitefit.protocol.plan import PinnedPlan
 from sitefit_agent.analysis.cohorts import Cohorts, at_one_horizon
 from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.analysis.statistics import SiteStatistics
+from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress, one_core_each
+from sitefit_agent.learning.parallel import ALONE, Workers, one_core_each
 from sitefit_agent.local_result import ExactSection, LocalResult
 
 
@@ -26,7 +27,6 @@ def run_plan(
     period: tuple[date, date] | None = None,
     *,
     workers: Workers = ALONE,
-    progress: Progress = no_progress,
 ) -> LocalResult:
     """`models` has the model to run for each pinned reference: under `adapted_in`, the site's own."""
     plan, outcome = pinned.plan, pinned.outcome
@@ -39,26 +39,22 @@ def run_plan(
         simulated=snapshot.dataset.simulated,
         ineligible=sum(exclusions.values()) if exclusions else None,
     )
+
+    def unexamined(cohorts: dict[str, Cohort]) -> tuple[ExactSection]:
+        return (
+            ExactSection(variant="primary", outcome=outcome, cohorts=cohorts, statistics=SiteStatistics()),
+        )
+
     if pinned.stage == "develop" and plan.develop:
         cohort = snapshot.cohort(plan.develop.features, outcome, horizon=pinned.horizon)
-        return replace(
-            result,
-            sections=(
-                ExactSection(
-                    variant="primary", outcome=outcome, cohorts={"": cohort}, statistics=SiteStatistics()
-                ),
-            ),
-            developed=develop_at_site(cohort, pinned, seed=seed, workers=workers, progress=progress),
-        )
+        developed = develop_at_site(cohort, pinned, seed=seed, workers=workers)
+        return replace(result, sections=unexamined({"": cohort}), developed=developed)
     analysis = as_run(pinned)
     in_order = {model.reference: models[model.reference] for model in pinned.models}
     in_order = at_one_horizon(in_order, pinned.horizon)
     if pinned.stage == "feasibility":
         cohorts = Cohorts.of(snapshot, in_order, outcome, protocol=analysis.protocol, period=period)
-        counted = ExactSection(
-            variant="primary", outcome=outcome, cohorts=cohorts.shared, statistics=SiteStatistics()
-        )
-        return replace(result, sections=(counted,))
+        return replace(result, sections=unexamined(cohorts.shared))
     examiner = Examiner(
         analysis=analysis,
         models=in_order,
@@ -66,7 +62,6 @@ def run_plan(
         trained_here=frozenset(model.reference for model in pinned.models if model.released_by == site),
         keep=not (plan.adapted_in or plan.monitoring),
         workers=workers,
-        progress=progress,
     )
     cohorts = Cohorts.for_analysis(snapshot, in_order, outcome, analysis, period)
     return replace(result, sections=examiner.examine(cohorts))

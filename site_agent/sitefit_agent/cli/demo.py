@@ -16,12 +16,16 @@ from sitefit_agent.cli.data_options import (
 )
 from sitefit_agent.cli.outcome_options import CompetingOption, HorizonOption, TimeOption, TimeUnitOption
 
+# The other options describe a file of the user's own.
+_OF_ANY_DEMO = ("folder", "port", "leave", "as_json", "patients")
+
 PatientsOption = Annotated[
     int | None, typer.Option(min=1000, metavar="N", help="The most patients at any simulated hospital.")
 ]
 
 
 def demo(
+    context: typer.Context,
     folder: Annotated[
         Path | None,
         typer.Option("--dir", metavar="DIR", help="Keep the demo's files here. By default they are removed."),
@@ -64,21 +68,7 @@ def demo(
             features=items(features),
             sites=items(sites),
         )
-    elif any(
-        (
-            data,
-            site_column,
-            outcome,
-            features,
-            sites,
-            time,
-            time_unit,
-            horizon,
-            competing,
-            patient_id,
-            mapping,
-        )
-    ):
+    elif any(value for name, value in context.params.items() if name not in _OF_ANY_DEMO):
         raise BadInput(
             "To run on your own file, give all of --data, --site-column, --outcome and --features."
         )

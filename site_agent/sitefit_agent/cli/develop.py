@@ -8,7 +8,7 @@ import typer
 
 from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
 from sitefit.cli.output import JsonFlag, print_document, print_json, tell
-from sitefit.progress import advance, stage
+from sitefit.progress import stage
 from sitefit.wording import items
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -109,8 +109,8 @@ def develop(
         card=read_toml(card, Card) if card else None,
         workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
     )
-    with stage("Developing"):
-        developed = development.develop(file, **settings, progress=advance)
+    with stage("Developing", "networks"):
+        developed = development.develop(file, **settings)
     developed.model.save(out)
     digest = developed.model.without_codings().digest  # the report goes with the published model
     if report:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, flag, given_items, option
+from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
 from sitefit.cli.output import FullFlag, JsonFlag, print_document, print_json, tell
 from sitefit.domain.method import DEFAULT_METHODS, METHODS
 from sitefit.errors import BadInput, SitefitError
-from sitefit.progress import advance, stage
+from sitefit.progress import stage
 from sitefit.wording import heading_and_rest, items, unquoted
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -25,6 +25,7 @@ from sitefit_agent.cli.outcome_options import CompetingOption, TimeOption, TimeU
 
 
 def evaluate(
+    context: typer.Context,
     models: Annotated[
         list[Path], typer.Argument(metavar="MODEL...", help="A model file, or several to compare.")
     ],
@@ -103,6 +104,7 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Find out how a model does on a file of your patients, and the least that must change."""
+    from sitefit.protocol.plan import Analysis, FineTuning
     from sitefit.reporting.chapters import printed
     from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
     from sitefit.results.export import to_plain
@@ -115,44 +117,23 @@ def evaluate(
     check_outputs(save, report, inputs=[*models, file, mapping])
     if report:
         format_of(report, DOCUMENT_FORMATS)
-    settings = _given(
+    settings = passed_on(
+        context,
+        Analysis,
         methods=given_items(methods),
-        protocol=protocol,
-        horizon=horizon,
         episodes=_given(lead_time=lead_time, every=every) or None,
-        target_sensitivity=target_sensitivity,
-        target_specificity=target_specificity,
-        sensitivity_confidence=sensitivity_confidence,
         clinical_thresholds=given_items(clinical_thresholds),
         subgroups=_groupings(subgroup or [], reference or []),
         tolerances=_tolerances(tolerance or []),
-        fine_tune=_given(
-            epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, frozen_layers=frozen_layers
-        ),
-        local_scaling=local_scaling,
-        cohort_table=cohort_table,
+        fine_tune=_given(**passed_on(context, FineTuning)),
         secondary_outcomes=given_items(secondary_outcomes),
-        complete_cases=complete_cases,
-        imputations=imputations,
+    )
+    options = passed_on(
+        context, evaluation.evaluate, competing=competing or (), curves=as_json or report is not None
     )
     with stage("Evaluating"):
         assessment = evaluation.evaluate(
-            models,
-            file,
-            outcome=outcome,
-            patient_id=patient_id,
-            date=date,
-            time=time,
-            time_unit=time_unit,
-            competing=competing or (),
-            weight=weight,
-            mapping=mapping,
-            seed=seed,
-            curves=as_json or report is not None,
-            learning_curve=learning_curve,
-            workers=Workers.from_environment(),
-            progress=advance,
-            **settings,
+            data=file, workers=Workers.from_environment(), **options, **_given(**settings)
         )
         adapted = refusal = None
         try:

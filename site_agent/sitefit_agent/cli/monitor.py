@@ -5,12 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from sitefit.cli.arguments import passed_on
 from sitefit.cli.output import JsonFlag, print_either, tell
 from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, OutcomeOption, PatientIdOption
 from sitefit_agent.cli.outcome_options import CompetingOption, TimeOption, TimeUnitOption
 
 
 def monitor(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, best a saved one.")],
     file: DataFile,
     date: DateOption = None,
@@ -36,19 +38,7 @@ def monitor(
 
     if report:
         format_of(report, DOCUMENT_FORMATS)
-    found = monitoring.monitor(
-        model,
-        file,
-        date=date,
-        every=every,
-        outcome=outcome,
-        follow_up_days=follow_up_days,
-        patient_id=patient_id,
-        time=time,
-        time_unit=time_unit,
-        competing=competing or (),
-        mapping=mapping,
-    )
+    found = monitoring.monitor(data=file, **passed_on(context, monitoring.monitor, competing=competing or ()))
     tell(*found.notes)
     if report:
         write_document(report, monitoring_report(found))

@@ -1,11 +1,9 @@
 """`sitefit predict`."""
 
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
+from sitefit.cli.arguments import ModelFile, ModelHorizon
 from sitefit.cli.output import JsonFlag, print_file, print_json, tell
 from sitefit.progress import stage
 from sitefit_agent.cli.data_options import DataFile, MappingOption, PatientIdOption
@@ -15,14 +13,11 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    model: ModelFile,
     file: DataFile,
     patient_id: PatientIdOption = None,
     mapping: MappingOption = None,
-    horizon: Annotated[
-        float | None,
-        typer.Option(metavar="H", help="One of the model's horizons, in its unit. By default the longest."),
-    ] = None,
+    horizon: ModelHorizon = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print each row's risk and decision as CSV, in the file's order."""
@@ -34,8 +29,7 @@ def predict(
     with stage("Scoring"):
         found = scorer.score(Snapshot.of(file, mapping=mapping, patient_id=patient_id))
     # Notes come first, so that they are seen even if whatever reads stdout stops early.
-    for note in found.notes:
-        tell(note)
+    tell(*found.notes)
     if as_json:
         print_json({"predictions": found.table.to_pylist(), "notes": found.notes})
     else:

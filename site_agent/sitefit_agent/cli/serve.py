@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, option
+from sitefit.cli.arguments import ModelHorizon, check_outputs, option
 from sitefit.cli.output import JsonFlag, print_json, tell
 from sitefit_agent.cli.data_options import MappingOption
 
@@ -25,9 +25,7 @@ def serve(
         typer.Option(metavar="N", min=1, max=36500, help="Erase older entries. Remembered; at first 730."),
     ] = None,
     mapping: MappingOption = None,
-    horizon: Annotated[
-        float | None, option("H", "One of the model's horizons, in its unit. By default the longest.")
-    ] = None,
+    horizon: ModelHorizon = None,
 ) -> None:
     """Score patients over HTTP at the site, and log each prediction."""
     from sitefit_agent.data.dataset import Dataset

@@ -11,13 +11,9 @@ from sitefit.installing import how_to_install
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]
+
 
 CONNECT_SECONDS = 10
-
-
-def no_progress(done: int, total: int) -> None:
-    """For callers that show none."""
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,15 @@ import numpy as np
 from sitefit.domain.codes import Code
 from sitefit.errors import SitefitError
 from sitefit.installing import how_to_install
+from sitefit.progress import advance
 from sitefit_agent.learning.network import Trained, TrainingJob
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.parallel import ALONE, Workers
 
 # Activations in one stack's step: enough to hide the cost of calling torch, few enough to stay in cache.
 STACK_ACTIVATIONS = 128_000
 
 
-def train(
-    jobs: Sequence[TrainingJob], *, workers: Workers = ALONE, progress: Progress = no_progress
-) -> list[Trained]:
+def train(jobs: Sequence[TrainingJob], *, workers: Workers = ALONE) -> list[Trained]:
     """Train every job, and return the results in the same order."""
     if find_spec("torch") is None:
         raise SitefitError(
@@ -32,7 +31,7 @@ def train(
     results = workers.map(train_together, ([jobs[index] for index in stack] for stack in stacks))
     for stack, networks in zip(stacks, results, strict=True):
         trained.update(zip(stack, networks, strict=True))
-        progress(len(trained), len(jobs))
+        advance(len(trained), len(jobs), unit="networks")
     return [trained[index] for index in range(len(jobs))]
 
 

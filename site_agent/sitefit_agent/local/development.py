@@ -38,7 +38,7 @@ from sitefit_agent.learning.development.validation import (
     apparent_performance,
     run_validation,
 )
-from sitefit_agent.learning.parallel import Progress, Workers, no_progress, one_core_each
+from sitefit_agent.learning.parallel import Workers, one_core_each
 
 MAX_CLUSTERS = 1000
 
@@ -81,7 +81,6 @@ def develop(
     mapping: Mapping = None,
     seed: int = 0,
     workers: Workers | None = None,
-    progress: Progress = no_progress,
 ) -> Development:
     """Fit a model to every row of a file or DataFrame, then validate it by repeating the whole pipeline.
 
@@ -129,9 +128,7 @@ def develop(
         )
     clusters = _clusters(snapshot, cohort, cluster) if cluster else None
     with one_core_each():
-        made = _develop(
-            cohort, draft, recipe, scheme, clusters, seed, workers or Workers.from_environment(), progress
-        )
+        made = _develop(cohort, draft, recipe, scheme, clusters, seed, workers or Workers.from_environment())
     if _says_more_than_the_model(cohort, snapshot.dataset):
         made = replace(made, model=made.model.with_codings(cohort.codings))
     inferred = [each for each, given in zip(draft.features, features, strict=True) if isinstance(given, str)]
@@ -147,20 +144,17 @@ def _develop(
     clusters: Clusters | None,
     seed: int,
     workers: Workers,
-    progress: Progress,
 ) -> Development:
     pipeline = pipeline_for(cohort, recipe)
-    fitted = fit_all_rows(pipeline, seed, workers=workers, progress=progress)
+    fitted = fit_all_rows(pipeline, seed, workers=workers)
     if (outcome := allowing_for_loss(cohort.outcome, [fitted.logits])) is not cohort.outcome:
         # Only a first fit can show that loss depends on risk. The weights then change, so it is fitted again.
         cohort = replace(cohort, outcome=outcome)
         pipeline = pipeline_for(cohort, recipe)
-        fitted = fit_all_rows(pipeline, seed, workers=workers, progress=progress)
+        fitted = fit_all_rows(pipeline, seed, workers=workers)
     apparent = apparent_performance(pipeline, fitted)
     with stage("Validating", "refits"):
-        found = run_validation(
-            scheme, Repeater(pipeline, seed, workers, progress), fitted, apparent, clusters
-        )
+        found = run_validation(scheme, Repeater(pipeline, seed, workers), fitted, apparent, clusters)
     slope_key = "hazard_slope" if recipe.kind == "cox" else "calibration_slope"
     slope = found.metrics[slope_key].value if scheme.method == "bootstrap" else None
     factor = slope if slope and slope > 0 else None

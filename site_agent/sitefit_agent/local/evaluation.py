@@ -26,7 +26,7 @@ from sitefit_agent.data import snapshot as snapshots
 from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.adapt import Adaptation
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress, one_core_each
+from sitefit_agent.learning.parallel import ALONE, Workers, one_core_each
 from sitefit_agent.local_result import ExactSection, ExactVerdict, LocalResult
 from sitefit_agent.scoring.saving import check_may_be_saved
 
@@ -95,7 +95,6 @@ def evaluate(
     curves: bool = True,
     learning_curve: bool = False,
     workers: Workers = ALONE,
-    progress: Progress = no_progress,
     **settings: Any,
 ) -> Assessment:
     """Evaluate one model or several on a file or a DataFrame.
@@ -117,7 +116,7 @@ def evaluate(
     by_row = snapshot.dataset.episodes and not analysis.episodes
     del snapshot  # it can be as large as the cohorts, and the statistics need its room
     release_memory()
-    examiner = Examiner(analysis=analysis, models=named, seed=seed, workers=workers, progress=progress)
+    examiner = Examiner(analysis=analysis, models=named, seed=seed, workers=workers)
     with stage("Evaluating", "methods"):
         sections = examiner.examine(cohorts)
     _require_an_answer(sections[0], source)
@@ -190,4 +189,4 @@ def _learning_curves(examiner: Examiner, cohorts: Cohorts) -> Iterator[LearningP
         adaptation = Adaptation(
             examiner.models[name], cohort, examiner.analysis, examiner.seed, examiner.workers
         )
-        yield from learning_curve(name, adaptation, examiner.progress)
+        yield from learning_curve(name, adaptation)

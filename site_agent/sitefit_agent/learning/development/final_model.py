@@ -19,7 +19,7 @@ from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipelin
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.development.regression import Regression
 from sitefit_agent.learning.development.summary import separator
-from sitefit_agent.learning.parallel import Progress, Workers
+from sitefit_agent.learning.parallel import Workers
 
 # A range ends this many patients in from each extreme, as a count of fewer would be hidden (release rule 3).
 PATIENTS_BEYOND_RANGE = 8
@@ -31,9 +31,9 @@ def pipeline_for(cohort: Cohort, recipe: Recipe) -> Pipeline:
     return _PIPELINES[recipe.kind](cohort, recipe)
 
 
-def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers, progress: Progress) -> Fitted:
+def fit_all_rows(pipeline: Pipeline, seed: int, *, workers: Workers) -> Fitted:
     cohort = pipeline.cohort
-    [fit] = pipeline.fit(np.ones((1, len(cohort))), [seed], workers=workers, progress=progress)
+    [fit] = pipeline.fit(np.ones((1, len(cohort))), [seed], workers=workers)
     if fit is Failure.TOO_FEW_EVENTS:
         events, others = cohort.outcome.class_patients
         raise BadInput(

@@ -25,7 +25,7 @@ from sitefit_agent.learning.development.pipeline import (
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, fresh_job, logits
 from sitefit_agent.learning.on_demand import Matrix, parts
-from sitefit_agent.learning.parallel import Progress, Workers
+from sitefit_agent.learning.parallel import Workers
 from sitefit_agent.learning.preprocess import fresh_preprocessing
 from sitefit_agent.learning.splits import derive, shares
 from sitefit_agent.learning.train import train
@@ -41,16 +41,14 @@ class GridSearch(Pipeline):
         super().__init__(cohort, recipe)
         self._design = Design(cohort.features)
 
-    def _fit(
-        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
-    ) -> list[Fitted | Failure]:
-        return [self._fit_one(row, seed, workers, progress) for row, seed in zip(weights, seeds, strict=True)]
+    def _fit(self, weights: Floats, seeds: Sequence[int], workers: Workers) -> list[Fitted | Failure]:
+        return [self._fit_one(row, seed, workers) for row, seed in zip(weights, seeds, strict=True)]
 
-    def _fit_one(self, weights: Floats, seed: int, workers: Workers, progress: Progress) -> Fitted | Failure:
+    def _fit_one(self, weights: Floats, seed: int, workers: Workers) -> Fitted | Failure:
         fitting = fitting_weights(self.cohort, weights, seed=seed)
         matched = match_controls(self.cohort, fitting, seed=seed) if self.recipe.matched_controls else None
         training, offset = (matched.weights, matched.offset) if matched else (fitting, np.zeros(len(fitting)))
-        grid = self._search(training, offset, seed, workers, progress)
+        grid = self._search(training, offset, seed, workers)
         best = min(grid, key=lambda point: np.inf if point.log_loss is None else point.log_loss)
         preprocessing = fresh_preprocessing(self._design, self.cohort.values[repeated_rows(fitting)])
         examples = self._examples(training, offset, preprocessing)
@@ -73,9 +71,7 @@ class GridSearch(Pipeline):
             matching=matched.counts if matched else None,
         )
 
-    def _search(
-        self, weights: Floats, offset: Floats, seed: int, workers: Workers, progress: Progress
-    ) -> list[GridPoint]:
+    def _search(self, weights: Floats, offset: Floats, seed: int, workers: Workers) -> list[GridPoint]:
         recipe, size = self.recipe, batch_size(int(weights.sum()))
         fold = inner_folds(self.cohort, weights, seed=seed)
         divisions = [self._divide(weights, offset, fold == index) for index in range(INNER_FOLDS)]
@@ -91,7 +87,7 @@ class GridSearch(Pipeline):
             for width, rate, dropout in grid
             for index, (training, held_out) in enumerate(divisions)
         ]
-        networks = iter(train(jobs, workers=workers, progress=progress))
+        networks = iter(train(jobs, workers=workers))
         points = []
         for width, rate, dropout in grid:
             each = [next(networks) for _ in divisions]

@@ -32,7 +32,7 @@ from sitefit_agent.learning.development.regression import (
     TUNING_TOLERANCE,
     weak_prior,
 )
-from sitefit_agent.learning.parallel import Progress, Workers
+from sitefit_agent.learning.parallel import Workers
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,7 @@ class CoxRegression(Pipeline):
             cut=self.cut(logits, fitted.cut_weights),
         )
 
-    def _fit(
-        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
-    ) -> list[Fitted | Failure]:
+    def _fit(self, weights: Floats, seeds: Sequence[int], workers: Workers) -> list[Fitted | Failure]:
         return [self._fit_one(row, seed) for row, seed in zip(weights, seeds, strict=True)]
 
     def _fit_one(self, weights: Floats, seed: int) -> Fitted | Failure:

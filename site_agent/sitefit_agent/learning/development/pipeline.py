@@ -21,7 +21,7 @@ from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.fitted import Decline, set_threshold
 from sitefit_agent.learning.logistic import fit_logistic
-from sitefit_agent.learning.parallel import ALONE, Progress, Workers, no_progress
+from sitefit_agent.learning.parallel import ALONE, Workers
 from sitefit_agent.learning.splits import derive, folds
 
 INNER_FOLDS = 5
@@ -70,12 +70,7 @@ class Pipeline(ABC):
         self._cut_rows = np.flatnonzero(cohort.outcome.event | bool(recipe.target.target_specificity))
 
     def fit(
-        self,
-        weights: Floats,
-        seeds: Sequence[int],
-        *,
-        workers: Workers = ALONE,
-        progress: Progress = no_progress,
+        self, weights: Floats, seeds: Sequence[int], *, workers: Workers = ALONE
     ) -> list[Fitted | Failure]:
         """One model for each row of `weights`: whole numbers, alike for all of a patient's rows."""
         drawn = weights > 0
@@ -84,9 +79,9 @@ class Pipeline(ABC):
         ]
         enough = np.min(patients, axis=0) >= self.fewest_patients
         if enough.all():
-            return self._fit(weights, seeds, workers, progress)
+            return self._fit(weights, seeds, workers)
         kept = [seed for seed, can in zip(seeds, enough, strict=True) if can]
-        fits = iter(self._fit(weights[enough], kept, workers, progress) if kept else [])
+        fits = iter(self._fit(weights[enough], kept, workers) if kept else [])
         return [next(fits) if can else Failure.TOO_FEW_EVENTS for can in enough]
 
     def near(self, fitted: Fitted) -> "Pipeline":
@@ -122,9 +117,7 @@ class Pipeline(ABC):
         return bool(events.min() > others.max())
 
     @abstractmethod
-    def _fit(
-        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
-    ) -> list[Fitted | Failure]: ...
+    def _fit(self, weights: Floats, seeds: Sequence[int], workers: Workers) -> list[Fitted | Failure]: ...
 
 
 def repeated_rows(weights: Floats) -> NDArray[np.intp]:

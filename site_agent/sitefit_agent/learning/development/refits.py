@@ -10,9 +10,10 @@ import numpy as np
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.metric import METRICS
 from sitefit.models.arrays import Floats
+from sitefit.progress import advance
 from sitefit.results.development import Cluster, Instability, Refits
 from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
-from sitefit_agent.learning.parallel import Progress, Workers
+from sitefit_agent.learning.parallel import Workers
 
 Result = TypeVar("Result")
 
@@ -51,18 +52,17 @@ class Repeater:
     pipeline: Pipeline
     seed: int
     workers: Workers
-    progress: Progress
 
     def run(self, work: Callable[[range], Result], count: int) -> list[Result]:
         size = self.pipeline.at_once
         batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
         results = []
         _keep_freed_memory()
-        self.progress(0, count)
+        advance(0, count)
         finished = self.workers.map(work, batches, processes=self.pipeline.recipe.kind == "mlp")
         for batch, result in zip(batches, finished, strict=True):
             results.append(result)
-            self.progress(batch.stop, count)
+            advance(batch.stop, count)
         return results
 
 

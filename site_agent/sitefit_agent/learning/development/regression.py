@@ -17,7 +17,7 @@ from sitefit_agent.learning.development.nearby import Nearby
 from sitefit_agent.learning.development.pipeline import INNER_FOLDS, Failure, Fitted, Pipeline, inner_folds
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.logistic import TOLERANCE, Fits, fit_logistic
-from sitefit_agent.learning.parallel import Progress, Workers
+from sitefit_agent.learning.parallel import Workers
 
 # Penalties on standardised coefficients, weakest first. The lasso's are in standard errors of the score.
 RIDGE_STRENGTHS = np.logspace(-1, 4, 11)
@@ -60,9 +60,7 @@ class Regression(Pipeline):
         pipeline._nearby = Nearby.of(self.columns.matrix, cohort.outcome, cohort.patient, pipeline._start)
         return pipeline
 
-    def _fit(
-        self, weights: Floats, seeds: Sequence[int], workers: Workers, progress: Progress
-    ) -> list[Fitted | Failure]:
+    def _fit(self, weights: Floats, seeds: Sequence[int], workers: Workers) -> list[Fitted | Failure]:
         refitted = self.columns.refit(weights)
         mixing, scaler = refitted.mixing, self.columns.preprocessing
         training, offset, matching = self._matched(weights, seeds)
