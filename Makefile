@@ -3,11 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Installed first, as the CPU build, which pip then keeps.
 TORCH ?= torch==2.13.0
+# Where other Pythons are kept between runs.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sitefit
 
 # Every process that a test or the demo starts would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint bench clean
+.PHONY: demo quick test lint windows lowest newest bench clean
 
 demo: $(VENV)/installed
 	$(BIN)/sitefit demo $(ARGS)
@@ -25,6 +27,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+windows: $(VENV)/installed-dev
+	PATH="$$PATH:$(BIN)" .ci/windows-python $(CACHE)/windows
+	SITEFIT_TEST_WINDOWS_PYTHON=$(CACHE)/windows/python $(BIN)/pytest tests/windows $(ARGS)
+
+lowest newest: $(VENV)/installed-dev
+	PATH="$$PATH:$(BIN)" .ci/versions $@ $(CACHE)
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
