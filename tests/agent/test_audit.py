@@ -83,3 +83,21 @@ def test_a_newer_format_of_state_is_refused(state):
     state.run("PRAGMA user_version = 99")
     with pytest.raises(BadInput, match=r"has format 99.*Upgrade sitefit"):
         AgentState(state.path)
+
+
+def test_one_studys_entries_are_found_without_reading_the_others(state):
+    def steps():
+        taken = []
+        state._connection.set_progress_handler(lambda: taken.append(1), 1)
+        assert [entry.number for entry in audit.find(state, "approved", study="study-2")] == [4]
+        state._connection.set_progress_handler(None, 1)
+        return len(taken)
+
+    before = steps()
+    with state.transaction():
+        for number in range(200):
+            audit.record(state, "approved", study=f"other-{number}")
+    state.run("UPDATE audit SET entry = 'torn' WHERE number = 5")
+    assert steps() < 2 * before
+    assert audit.by_number(state, 4).study == "study-2"
+    assert [audit.by_number(state, number) for number in (5, 0, 10**30)] == [None] * 3

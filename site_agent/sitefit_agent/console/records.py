@@ -68,9 +68,7 @@ def saved_log(request: Reader, wanted: Wanted, format: Literal["pdf", "html", "c
 @router.get("/audit/{number}")
 def audit_entry(request: Reader, number: int) -> Response:
     with request.open_site() as site:
-        if (
-            entry := next((each for each in audit.entries(site.state) if each.number == number), None)
-        ) is None:
+        if (entry := audit.by_number(site.state, number)) is None:
             raise HTTPException(HTTPStatus.NOT_FOUND, "The log has no such entry.")
         digest = entry.details.get("digest", "")
         facts = dict(zip(audit_report.HEADER[1:], audit_report.row(entry)[1:], strict=True)) | {

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from sitefit.domain.schema import Closed, digest_of
-from sitefit_agent.store.state import AgentState
+from sitefit_agent.store.state import STUDY_OF_ENTRY, AgentState
 
 Event = Literal[
     "joined",
@@ -101,6 +101,12 @@ def entries(state: AgentState) -> list[Entry]:
     return [entry for entry in parsed if entry]
 
 
+def by_number(state: AgentState, number: int) -> Entry | None:
+    # As text, since a number that someone typed may be too large for SQLite.
+    content = state.value("SELECT CAST(entry AS BLOB) FROM audit WHERE number = ?", str(number))
+    return _parse(content) if content else None
+
+
 def find(state: AgentState, *events: Event, **values: str) -> list[Entry]:
     """The entries of these events in which each named field or detail has this value, oldest first."""
     # Entries have one spelling, so SQLite can pick them out, and no release need be parsed.
@@ -108,6 +114,9 @@ def find(state: AgentState, *events: Event, **values: str) -> list[Entry]:
     kinds = [f'"event":"{event}"' for event in events]
     has = "instr(entry, ?)"
     conditions = [has] * len(wanted) + [f"({' OR '.join([has] * len(kinds))})"]
+    if "study" in values:
+        # The index spares a search of every other study's releases.
+        conditions, wanted = [f"{STUDY_OF_ENTRY} = ?", *conditions], [values["study"], *wanted]
     rows = state.run(
         f"SELECT CAST(entry AS BLOB) FROM audit WHERE {' AND '.join(conditions)} ORDER BY number",
         *wanted,

@@ -119,7 +119,7 @@ def reconcile(site: Site, task: LocalTask, received: Collection[str]) -> None:
 
 
 def _record_release(site: Site, study: str, digest: str) -> None:
-    if not audit.find(site.state, "released", digest=digest):
+    if not audit.find(site.state, "released", study=study, digest=digest):
         audit.record(
             site.state, "released", study=study, digest=digest, content=bytes_of(site, digest).decode()
         )

@@ -9,6 +9,8 @@ from typing import Any
 from sitefit.errors import BadInput, SitefitError
 
 BUSY_SECONDS = 60
+# An entry that was damaged has no study.
+STUDY_OF_ENTRY = "CASE WHEN json_valid(entry) THEN json_extract(entry, '$.study') END"
 
 # The format version is the number of these that have run. Add a step to change the format; never edit one.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
@@ -45,6 +47,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE tasks ADD COLUMN lost INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE holds ADD COLUMN clashes TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE outbox ADD COLUMN refusal TEXT",
+        f"CREATE INDEX audit_by_study ON audit ({STUDY_OF_ENTRY})",
     ),
 )
 
