@@ -1,5 +1,6 @@
 """A model's input, as models and plans declare it."""
 
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -41,6 +42,7 @@ class Feature(EventRule):
         return self
 
 
+@lru_cache(maxsize=4096)
 def match_key(name: str) -> str:
     """Two names match when their keys do: case, spaces and underscores are ignored."""
     return "".join(name.split()).replace("_", "").casefold()

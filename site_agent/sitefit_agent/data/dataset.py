@@ -426,4 +426,5 @@ class Dataset(_Located):
 
 
 def _entry(section: Mapping[str, Entry], name: str) -> Entry | None:
-    return next((entry for key, entry in section.items() if match_key(key) == match_key(name)), None)
+    wanted = match_key(name)
+    return next((entry for key, entry in section.items() if match_key(key) == wanted), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from sitefit_agent.data.read.headings import name_key, split_heading
 from sitefit_agent.data.read.units import (
@@ -35,13 +35,7 @@ class Analyte:
     rare: tuple[str, ...] = ()
 
     def to_base(self, unit: str) -> Conversion | None:
-        listed = {
-            name: way if isinstance(way, Conversion) else Conversion(way) for name, way in self.units.items()
-        }
-        nearest_first = sorted(listed, key=lambda name: unit_key(name) != unit_key(unit))
-        return next(
-            (step.then(listed[name]) for name in nearest_first if (step := between(unit, name))), None
-        )
+        return _to_base(self, unit)
 
     def answers_to(self, key: str, *, loosely: bool = False) -> bool:
         return key in self._keys or (loosely and key in self.short.split())
@@ -49,6 +43,15 @@ class Analyte:
     @cached_property
     def _keys(self) -> set[str]:
         return {name_key(self.name), *self.names.split()}
+
+
+@lru_cache(maxsize=4096)
+def _to_base(analyte: Analyte, unit: str) -> Conversion | None:
+    listed = {
+        name: way if isinstance(way, Conversion) else Conversion(way) for name, way in analyte.units.items()
+    }
+    nearest_first = sorted(listed, key=lambda name: unit_key(name) != unit_key(unit))
+    return next((step.then(listed[name]) for name in nearest_first if (step := between(unit, name))), None)
 
 
 def _molar(grams_per_mole: float, *, micro: bool = False, valence: int | None = None) -> dict[str, float]:

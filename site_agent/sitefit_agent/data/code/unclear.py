@@ -1,6 +1,7 @@
 """Refuses a column that has too many unreadable cells, with a message that says how to map them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class FeatureColumn:
     feature: Feature
     counts: Indices
 
-    @property
+    @cached_property
     def mapping(self) -> ColumnMapping:
         return self.dataset.column(self.feature.name)
 
