@@ -35,8 +35,9 @@ class Scored:
     unadapted: Floats | None
 
     def take(self, among: Flags) -> Self:
-        unadapted = None if self.unadapted is None else self.unadapted[among]
-        return type(self)(self.sample.take(among).reweighed(), self.predictions.take(among), unadapted)
+        rows = np.flatnonzero(among)  # several times quicker to take by, for each array
+        unadapted = None if self.unadapted is None else self.unadapted[rows]
+        return type(self)(self.sample.take(rows).reweighed(), self.predictions.take(rows), unadapted)
 
     def spaced(self, thresholds: Sequence[float]) -> dict[float, Flags]:
         risk = self.predictions.risk
