@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -22,6 +23,7 @@ _TOO_FEW = "pooling needs estimates from two or more sites"
 _ONLY_A_RANGE = "hidden counts leave too few sites with a value, so this is the range that they allow"
 _EXTREME = 1e30
 _FEWEST_FOR_A_SPREAD = 5
+_STEPS = np.arange(33.0)
 
 
 def pool(estimates: ArrayLike, ses: ArrayLike, scale: Scale = PLAIN) -> Pooled:
@@ -125,7 +127,7 @@ def _pool(values: Floats, ses: Floats, scale: Scale, bounds: Sequence[Bounds] = 
     if bounds:
         values, variances, tau2 = _with_censored(values, variances, bounds)
     else:
-        tau2 = _reml(values, variances)
+        tau2 = _reml(values.tobytes(), variances.tobytes())
     weights = 1 / (variances + tau2)
     mean = float(weights @ values / weights.sum())
     se = math.sqrt(max(weights @ (values - mean) ** 2 / (sites - 1), 1) / weights.sum())
@@ -224,26 +226,39 @@ def _typical_variance(variances: Floats) -> float:
     return float((len(variances) - 1) * precision.sum() / (2 * precision[1:] @ np.cumsum(precision)[:-1]))
 
 
-def _reml(values: Floats, variances: Floats) -> float:
-    """The criterion can have several minima, so find the best on a grid, then close in on its derivative."""
+@lru_cache(maxsize=1024)
+def _reml(*arrays: bytes) -> float:
+    """The criterion can have several minima, so find the best on a grid, then close in on its derivative.
+
+    It takes the estimates and variances as bytes, so that methods which share figures share the search.
+    """
+    values, variances = (np.frombuffer(each) for each in arrays)
     largest = 4 * (np.ptp(values) ** 2 + variances.max())
     grid = np.append(0, np.geomspace(variances.min() * 1e-4, largest, 200))
-    criterion, derivative = _restricted_deviance(values, variances, grid)
-    best = int(criterion.argmin())
-    if best == 0 and derivative[0] >= 0:
+    fit = _weighted_fit(values, variances, grid)
+    best = int(_restricted_deviance(*fit).argmin())
+    if best == 0 and _deviance_slope(*fit)[0] >= 0:
         return 0.0
     low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     for _ in range(8):
-        grid = np.linspace(low, high, 33)
-        rising = max(int((_restricted_deviance(values, variances, grid)[1] >= 0).argmax()), 1)
+        grid = _STEPS * ((high - low) / _STEPS[-1]) + low  # as np.linspace, which costs as much as the fit
+        grid[-1] = high
+        rising = max(int((_deviance_slope(*_weighted_fit(values, variances, grid)) >= 0).argmax()), 1)
         low, high = grid[rising - 1], grid[rising]
     return float(low + high) / 2
 
 
-def _restricted_deviance(values: Floats, variances: Floats, tau2: Floats) -> tuple[Floats, Floats]:
-    """Σlog(v + τ²) + log Σw + Σw(θ − μ)², and its derivative, at each τ²."""
+def _weighted_fit(values: Floats, variances: Floats, tau2: Floats) -> tuple[Floats, Floats, Floats]:
+    """At each τ²: the sites' weights w, their total, and each site's w(θ − μ)²."""
     weights = 1 / (variances + tau2[:, None])
     total = weights.sum(axis=1)
-    squares = weights * (values - (weights @ values / total)[:, None]) ** 2
-    criterion = np.log(total) - np.log(weights).sum(axis=1) + squares.sum(axis=1)
-    return criterion, total - (weights**2).sum(axis=1) / total - (weights * squares).sum(axis=1)
+    return weights, total, weights * (values - (weights @ values / total)[:, None]) ** 2
+
+
+def _restricted_deviance(weights: Floats, total: Floats, squares: Floats) -> Floats:
+    """Σlog(v + τ²) + log Σw + Σw(θ − μ)²."""
+    return np.log(total) - np.log(weights).sum(axis=1) + squares.sum(axis=1)
+
+
+def _deviance_slope(weights: Floats, total: Floats, squares: Floats) -> Floats:
+    return total - (weights**2).sum(axis=1) / total - (weights * squares).sum(axis=1)
