@@ -12,11 +12,14 @@ from functools import partial
 from threading import Lock, Thread
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from sitefit.reporting.formats import DOCUMENT_FORMATS, Format
 from sitefit.reporting.study import StudyReport
 
 # Two, so that a long report does not hold up a page's charts.
 WORKERS = 2
+KEPT_REPORTS = 4
 
 Drawn = TypeVar("Drawn")
 
@@ -26,6 +29,7 @@ class RenderPool:
 
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
+        self._recent: LRUCache[tuple[str, Format], tuple[StudyReport, bytes]] = LRUCache(KEPT_REPORTS)
         self._lock = Lock()
 
     def draw(self, work: Callable[[], Drawn]) -> Drawn:
@@ -37,8 +41,16 @@ class RenderPool:
             return self._running(replacing=pool).submit(work).result()
 
     def report(self, report: StudyReport, format: Format) -> bytes:
-        work = partial(report.file, format)
-        return self.draw(work) if format in DOCUMENT_FORMATS else work()
+        """A recent file is served again only if all that went into it is the same, so none goes stale."""
+        if format not in DOCUMENT_FORMATS:
+            return report.file(format)
+        with self._lock:
+            earlier, file = self._recent.get((report.name, format), (None, b""))
+        if earlier != report:
+            file = self.draw(partial(report.file, format))
+            with self._lock:
+                self._recent[report.name, format] = report, file
+        return file
 
     def close(self) -> None:
         if self._pool:
