@@ -36,6 +36,12 @@ def test_nothing_advises_a_name_that_is_in_no_index():
     assert asked and asked <= {*EXTRAS, "torch"}
 
 
+def test_nothing_uses_a_private_name_of_torch():
+    """Any release in the allowed range may remove one."""
+    users = [path for path in FILES if path.suffix == ".py" and "import torch" in read(path)]
+    assert users and [path for path in users if re.search(r"\btorch[\w.]*\._[A-Za-z]", read(path))] == []
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a CUDA build by default")
 @pytest.mark.parametrize(
     ("settings", "from_pytorch"),
