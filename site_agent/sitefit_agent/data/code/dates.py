@@ -22,6 +22,7 @@ from sitefit_agent.data.read.table import SourceTable
 _ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
 _MONTHS += ["august", "september", "october", "november", "december"]
+_MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS, 1) for end in range(3, len(name) + 1)}
 _TIME = r"(?i)(?:t|[\pZ,:]+(?:at )?)[0-9]{1,2}:[0-9]{2}.*$"
 # After a whole date, a time such as 14.30.05, 14h30 or 1430.
 _OTHER_TIME = r"^(\d+[-/.]\w+[-/.]\d+)[\pZ,]+([0-2]?\d)[.h]?([0-5]\d)(?:\.?([0-5]\d))?\b"
@@ -182,17 +183,16 @@ def _readings(text: str) -> dict[str, date]:
         layouts = {"dmy": named, "mdy": named, "ymd": "ymd" if len(parts[2]) < 3 else named}
     else:
         layouts = {order: order for order in _ORDERS}
-    found = {order: _date(dict(zip(layout, parts, strict=True))) for order, layout in layouts.items()}
-    return {order: day for order, day in found.items() if day}
+    found = {layout: _date(dict(zip(layout, parts, strict=True))) for layout in set(layouts.values())}
+    return {order: day for order, layout in layouts.items() if (day := found[layout])}
 
 
 def _date(parts: dict[str, str]) -> date | None:
-    named = [n for n, month in enumerate(_MONTHS, 1) if len(parts["m"]) > 2 and month.startswith(parts["m"])]
     try:
         year = int(parts["y"])
         if len(parts["y"]) == 2:
             year += 1900 if year >= 69 else 2000
-        day = date(year, named[0] if named else int(parts["m"]), int(parts["d"]))
+        day = date(year, _MONTH_NUMBERS.get(parts["m"]) or int(parts["m"]), int(parts["d"]))
     except (ValueError, OverflowError):
         return None
     return _real(day)

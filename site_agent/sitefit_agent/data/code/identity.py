@@ -19,6 +19,12 @@ _ABSENT = "(?i)^(" + "|".join(rf"\Q{token}\E" for token in sorted(MISSING)) + "|
 # Spreadsheets round numbers of twelve figures or more. R writes 100000 as 1e+05, and loses nothing.
 _ROUNDED_BY_A_SPREADSHEET = r"^[0-9]([.,][0-9]+)?[eE]\+(1[1-9]|[2-9][0-9])$"
 _SHORT_EXPONENT = r"^[0-9](\.[0-9]+)?e\+(0?[0-9]|10)$"
+_RESPELLINGS = {
+    r"^([0-9]+)[.,]0{1,2}$": r"\1",
+    r"^([0-9]{1,3})(?:[,.'\pZ]([0-9]{3}))?(?:[,.'\pZ]([0-9]{3}))?[,.'\pZ]([0-9]{3})$": r"\1\2\3\4",
+    r"^0+([0-9]+)$": r"\1",
+    r"\pZ+": " ",
+}
 
 
 def patient_keys(source: str, column: Column, rows: Indices, dataset: Dataset) -> Hashes:
@@ -28,15 +34,15 @@ def patient_keys(source: str, column: Column, rows: Indices, dataset: Dataset) -
     refuse_rounded(source, column, rows)
     fault = "has no identifier. Fill it in or remove the row, as it could be any patient's visit"
     _refuse_matching(source, column, rows, _ABSENT, fault)
-    exact = hash_texts(column.texts)
     if identifiers == "exact" or (loosened := loosen(column.texts)).equals(column.texts):
-        return exact[codes]
+        return hash_texts(column.texts)[codes]
     loose = hash_texts(loosened)
-    order = np.argsort(loose)
-    clashes = (np.diff(loose[order]) == 0) & (np.diff(exact[order]) != 0)
-    if identifiers is None and clashes.any():
-        one, other = (column.text(entry) for entry in order[clashes.argmax() :][:2])
-        raise two_spellings(where, one, other, dataset)
+    if identifiers is None and not starts(np.sort(loose)).all():
+        order = np.argsort(loose)
+        clashes = (np.diff(loose[order]) == 0) & (np.diff(hash_texts(column.texts)[order]) != 0)
+        if clashes.any():
+            one, other = (column.text(entry) for entry in order[clashes.argmax() :][:2])
+            raise two_spellings(where, one, other, dataset)
     return loose[codes]
 
 
@@ -82,15 +88,12 @@ def loosen(texts: pa.Array) -> pa.Array:
     if not to_numpy(pc.string_is_ascii(texts)).all():
         texts = pc.utf8_normalize(texts, "NFKC")
     texts = pc.utf8_lower(texts)
+    if not _matches(texts, "|".join([_SHORT_EXPONENT, *_RESPELLINGS])).any():
+        return texts
     if (short := _matches(texts, _SHORT_EXPONENT)).any():
         in_full = strings([spell(float(text)) for text in pick(texts, short).to_pylist()])
         texts = pc.replace_with_mask(texts, to_arrow(short.view(np.uint8)).cast(pa.bool_()), in_full)
-    for pattern, plain in (
-        (r"^([0-9]+)[.,]0{1,2}$", r"\1"),
-        (r"^([0-9]{1,3})(?:[,.'\pZ]([0-9]{3}))?(?:[,.'\pZ]([0-9]{3}))?[,.'\pZ]([0-9]{3})$", r"\1\2\3\4"),
-        (r"^0+([0-9]+)$", r"\1"),
-        (r"\pZ+", " "),
-    ):
+    for pattern, plain in _RESPELLINGS.items():
         if _matches(texts, pattern).any():
             texts = pc.replace_substring_regex(texts, pattern, plain)
     return texts

@@ -30,9 +30,14 @@ class ValueCounts:
 
     @classmethod
     def of(cls, values: Floats, counts: Indices) -> "ValueCounts":
-        present = ~np.isnan(values) & (counts > 0)
         if counts.max(initial=0) == 1:
-            return cls(*np.unique(values[present], return_counts=True))
+            ascending = np.sort(values if counts.all() else values[counts > 0])
+            ascending = ascending[: np.searchsorted(ascending, np.nan)]
+            if (changes := ascending[1:] != ascending[:-1]).all():
+                return cls(ascending, np.broadcast_to(np.int64(1), len(ascending)))
+            firsts = np.flatnonzero(np.append(True, changes))
+            return cls(ascending[firsts], np.diff(firsts, append=len(ascending)))
+        present = ~np.isnan(values) & (counts > 0)
         distinct, places = np.unique(values[present], return_inverse=True)
         return cls(distinct, np.bincount(places, counts[present]).astype(np.int64))
 
@@ -74,7 +79,8 @@ def within(values: Floats | float, band: tuple[float, float], way: Conversion) -
 def among(values: Floats, codes: Sequence[float]) -> Flags:
     """Which values are these stand-ins. Few lie where any can, so only those few are compared."""
     found = (values <= 0) | (values >= HIGH_CODES[0]) if codes else np.zeros(len(values), bool)
-    found[found] = np.isin(values[found], codes)
+    if found.any():
+        found[found] = np.isin(values[found], codes)
     return found
 
 
