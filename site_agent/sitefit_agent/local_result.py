@@ -34,7 +34,7 @@ class Predictions:
     score: NDArray[np.float64]
     logit: NDArray[np.float64] | None
     flagged: NDArray[np.bool_] | None
-    fold: NDArray[np.intp] | None = None
+    fold: NDArray[np.uint8] | None = None
     recalibrated: bool = False
     alerts: Alerts | None = None
 

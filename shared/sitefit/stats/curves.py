@@ -18,7 +18,7 @@ from sitefit.stats.inputs import (
     as_risks,
     as_scores,
 )
-from sitefit.stats.ranking import Ranking
+from sitefit.stats.ranking import Ranking, tie_starts
 from sitefit.stats.rates import Confusion, observed_rate
 from sitefit.stats.smoother import FEWEST_ROWS, lowess
 
@@ -57,14 +57,22 @@ def roc_curve(y: Observed, score: ArrayLike, *, points: int = 200) -> list[RocPo
     if ranking.outcome.one_class:
         return []
     thresholds = np.append(ranking.score[ranking.starts], np.nextafter(ranking.score[-1], np.inf))
-    classes = ranking.events, ranking.non_events
+    classes = [ranking.events, ranking.non_events]
     del ranking  # at millions of rows, its other arrays would set the peak of a whole study
-    missed, specificity = (np.append(0, np.cumsum(weights)) / weights.sum() for weights in classes)
-    kept = np.arange(len(thresholds))
-    if len(kept) > points:
+    specificity, missed = _shares_below(classes.pop()), _shares_below(classes.pop())
+    if len(thresholds) > points:
         travelled = missed + specificity  # to 2, but for the rounding of weights
         kept = np.unique(np.searchsorted(travelled, np.linspace(0, travelled[-1], points)))
+    else:
+        kept = np.arange(len(thresholds))
     return [RocPoint(float(thresholds[i]), float(1 - missed[i]), float(specificity[i])) for i in kept]
+
+
+def _shares_below(weights: Floats) -> Floats:
+    shares = np.zeros(len(weights) + 1)
+    np.cumsum(weights, out=shares[1:])
+    shares /= weights.sum()
+    return shares
 
 
 def calibration_curve(y: Observed, risk: ArrayLike) -> list[CalibrationPoint]:
@@ -84,7 +92,7 @@ def calibration_groups(y: Observed, risk: ArrayLike, *, groups: int = 10) -> lis
     outcome, risk = as_predictions(y, risk)
     ranking = Ranking.of(replace(outcome, patient=None), risk).known()
     _check_count(groups, "groups")
-    bounds = np.append(ranking.starts, len(ranking.score))
+    bounds = np.append(tie_starts(ranking.score), len(ranking.score))
     before = ranking.outcome.running_total()[bounds]
     edges = np.unique(bounds[np.searchsorted(before, np.linspace(0, before[-1], groups + 1))])
     parts = ((ranking.outcome.take(slice(*ends)), ranking.score[slice(*ends)]) for ends in pairwise(edges))

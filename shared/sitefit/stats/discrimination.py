@@ -1,6 +1,7 @@
 """How well scores rank events above non-events."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +66,11 @@ def auroc_difference(
         if area is None:
             return Difference(None, reason=_why_no_area(outcome))
         value += sign * area.value
-        influence[ranking.order] += sign * area.influence
+        order, own = ranking.order, area.influence
+        del ranking, area  # at millions of rows, these would set the peak of a whole study
+        own *= sign
+        influence[order] += own
+        del order, own
     return paired_difference(value, _delong_se(influence, outcome), cross_fitted=folds is not None)
 
 
@@ -99,10 +104,10 @@ def ranked_average_precision(ranking: Ranking) -> Estimate:
     as_event = np.cumsum(share) + precision - value
     share *= precision
     del precision  # at millions of rows, these arrays set the peak of a whole evaluation
-    influence = ranking.per_row(as_event)
-    influence *= outcome.event
-    del as_event
-    influence -= ranking.per_row(np.cumsum(share, out=share))
+    rows = np.flatnonzero(outcome.event)
+    as_event = as_event[np.searchsorted(ranking.starts, rows, side="right") - 1]
+    influence = ranking.per_row(np.negative(np.cumsum(share, out=share), out=share))
+    influence[rows] += as_event
     influence /= events
     return logit_interval(value, influence_se(influence, outcome) if outcome.event_rows > 1 else None)
 
@@ -119,22 +124,31 @@ class _Area:
 
 def _area(ranking: Ranking, fold: Indices | None) -> _Area | None:
     """AUROC over the pairs within each fold, and each sorted row's share of its error."""
-    parts: list[tuple[Indices | slice, Ranking]] = [(slice(None), ranking)]
-    if fold is not None:
-        fold = fold[ranking.order]
-        members = (np.flatnonzero(fold == code) for code in np.flatnonzero(np.bincount(fold)))
-        parts = [(rows, ranking.take(rows)) for rows in members]
-    pairs = sum(float(part.events.sum() * part.non_events.sum()) for _, part in parts)
+    pairs, value = 0.0, 0.0
+    placed: list[tuple[Indices | slice, Outcome, Floats]] = []
+    for rows, part in _within_folds(ranking, fold):
+        placed.append((rows, part.outcome, placements := part.placements()))
+        pairs += float(part.events.sum() * part.non_events.sum())
+        value += part.outcome.sum(placements)
     if pairs == 0:
         return None
-    placements = [part.placements() for _, part in parts]
-    value = sum(part.outcome.sum(placed) for (_, part), placed in zip(parts, placements, strict=True))
     value /= 2 * pairs
-    influence = np.empty(len(ranking.score))
-    for (rows, part), placed in zip(parts, placements, strict=True):
-        influence[rows] = _deviations(placed, part.outcome, value)
+    influence = placements if fold is None else np.empty(len(ranking.score))
+    for rows, outcome, placements in placed:
+        influence[rows] = _deviations(placements, outcome, value)
     influence /= pairs
     return _Area(value, influence)
+
+
+def _within_folds(ranking: Ranking, fold: Indices | None) -> Iterator[tuple[Indices | slice, Ranking]]:
+    """Each fold's sorted rows and their ranking, one at a time, since all would be as large as the whole."""
+    if fold is None:
+        yield slice(None), ranking
+        return
+    codes = np.flatnonzero(np.bincount(fold))
+    fold = fold.astype(np.min_scalar_type(codes[-1]))[ranking.order]
+    for code in codes.tolist():
+        yield (rows := np.flatnonzero(fold == code)), ranking.take(rows)
 
 
 def _deviations(placements: Floats, outcome: Outcome, overall: float) -> Floats:
@@ -147,7 +161,8 @@ def _deviations(placements: Floats, outcome: Outcome, overall: float) -> Floats:
         else:
             # A fold's only event cannot vary about its own mean.
             centre[index] = overall * outcome.total(~members)
-    deviations, rows = (placements - centre[1]) * scale[1], np.flatnonzero(event)
+    deviations, rows = placements - centre[1], np.flatnonzero(event)
+    deviations *= scale[1]
     deviations[rows] = (placements[rows] - centre[0]) * scale[0]
     return deviations
 

@@ -1,6 +1,7 @@
 """Rows sorted once by score, for every statistic that depends on order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,26 +21,31 @@ class Ranking:
     order: Indices
     outcome: Outcome
     score: Floats
-    starts: Indices
-    events: Floats
-    non_events: Floats
 
     @classmethod
     def of(cls, outcome: Outcome, score: Floats) -> Self:
         order = np.argsort(score)
-        return cls.of_sorted(order, outcome.take(order), score[order])
+        return cls(order, outcome.take(order), score[order])
 
-    @classmethod
-    def of_sorted(cls, order: Indices, outcome: Outcome, score: Floats) -> Self:
-        starts = tie_starts(score)
-        events, non_events = (outcome.weighted(members).astype(np.float64) for members in outcome.classes)
-        if len(starts) < len(score):
-            events, non_events = np.add.reduceat(events, starts), np.add.reduceat(non_events, starts)
-        return cls(order, outcome, score, starts, events, non_events)
+    @cached_property
+    def starts(self) -> Indices:
+        return tie_starts(self.score)
+
+    @cached_property
+    def events(self) -> Floats:
+        return self._per_score(self.outcome.classes[0])
+
+    @cached_property
+    def non_events(self) -> Floats:
+        return self._per_score(self.outcome.classes[1])
+
+    def _per_score(self, members: Flags) -> Floats:
+        weights = self.outcome.weighted(members).astype(np.float64, copy=False)
+        return np.add.reduceat(weights, self.starts) if len(self.starts) < len(weights) else weights
 
     def take(self, rows: Indices | Flags | slice) -> Self:
         """The ranking of some of the sorted rows, given in ascending order."""
-        return self.of_sorted(self.order[rows], self.outcome.take(rows), self.score[rows])
+        return type(self)(self.order[rows], self.outcome.take(rows), self.score[rows])
 
     def known(self) -> Self:
         """Without the rows that weigh nothing, which must not stretch a curve."""
@@ -48,7 +54,9 @@ class Ranking:
     def per_row(self, per_score: Floats) -> Floats:
         if len(per_score) == len(self.score):
             return per_score
-        return np.repeat(per_score, np.diff(self.starts, append=len(self.score)))
+        sizes = np.append(self.starts[1:], len(self.score))
+        sizes -= self.starts
+        return np.repeat(per_score, sizes)
 
     def placements(self) -> Floats:
         """For each sorted row, its pairs with the other class that are in the right order; ties count ½."""

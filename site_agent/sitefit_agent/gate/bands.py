@@ -1,6 +1,7 @@
 """Release rule 5: the one table of risk bands behind every curve, and the plan's clinical thresholds."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,8 +72,7 @@ def table(
     *,
     starts: Sequence[float],
 ) -> tuple[Band, ...]:
-    band = np.searchsorted(firsts, step, side="right") - 1
-    rows = (np.flatnonzero(band == index) for index in range(len(firsts)))
+    rows = (np.flatnonzero((step >= first) & (step < end)) for first, end in pairwise([*firsts, np.inf]))
     return tuple(
         _band(starts[first], sample.take(each), risk[each], statistics)
         for first, each in zip(firsts, rows, strict=True)

@@ -99,7 +99,8 @@ class Adaptation(Fitting):
         parts = [self._alerts(split.scored, fit) for split, fit in zip(self.splits, fits, strict=True)]
         alerts = Alerts(*map(self._joined, zip(*parts, strict=True))) if self.cohort.series else None
         if METHODS[method].trains:
-            fold = self._joined([np.full(len(fit.output.score), index) for index, fit in enumerate(fits)])
+            sizes = (len(fit.output.score) for fit in fits)
+            fold = self._joined([np.full(size, index, np.uint8) for index, size in enumerate(sizes)])
             predictions = Predictions(
                 rows=self._every_row if self.cross_fitted else self.splits[0].scored,
                 score=self._joined([fit.output.score for fit in fits]),

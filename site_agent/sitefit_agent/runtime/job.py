@@ -1,5 +1,6 @@
 """One task, from its approval to the outbox: read, analyse, gate, store."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -52,6 +53,7 @@ class Job:
         if not self.task.adapting:
             self._release(result)
         if tasks.by_id(self.site, self.task.id).adapting:
+            gc.collect()  # the gate's objects refer to each other, and hold several numbers for each row
             adapted = {each.model: each.adapted for each in result.sections[0].verdicts if each.adapted}
             kept.store_models(self.site, self.task, adapted)
         return None
