@@ -10,6 +10,7 @@ TIMED = (
     "grid_search",
     "metrics",
     "reading",
+    "memory",
     "serving",
     "scoring",
     "trees",

@@ -1,13 +1,15 @@
-"""The peak memory of a real agent's worker over a whole study of 25 simulated features at full precision.
+"""Peak memory on simulated extracts of 25 features, against that of a bare `pandas.read_csv`.
 
 python -m benchmarks.memory [ROWS] [--case NAME]
 
-It covers the read, the analysis, the gate, the ledger and the model that the site keeps. The model has no
-values of its own for the 5% of cells that are missing.
+A real agent's worker is measured over a whole study at full precision: the read, the analysis, the gate, the
+ledger and the model that the site keeps. The model has no values of its own for the 5% of cells that are
+missing. `sitefit evaluate` is measured as a user runs it, imports included.
 """
 
 import argparse
-import resource
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.reading import NAMES, write_extract
+from benchmarks.extracts import NAMES, SHAPES, write_extract
 from sitefit import Model
 from sitefit.domain.feature import Feature
 from sitefit.protocol.plan import Plan
@@ -60,25 +62,56 @@ def study(case, extract):
             wait_until(lambda: not tasks.current(site, "study").adapting, 3600)
         seconds = time.perf_counter() - start
         assert [each.choice for each in client.results("study").verdicts] == [verdict]
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-    met = "met" if peak <= TARGET_MIB else "MISSED"
-    print(f"Worker's peak, {case} ({seconds:.0f} s): {peak} MiB (target ≤ {TARGET_MIB}): {met}", flush=True)
+    return seconds
+
+
+def run(*arguments):
+    """What Python prints, its seconds, and the peak in MiB of the largest of it and its descendants."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return printed, time.perf_counter() - start, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+
+
+def compare(folder, rows, shape, cases):
+    write_extract(extract := folder / "extract.csv", rows, SHAPES[shape])
+    _, bare_seconds, bare = run("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", extract)
+    print(f"{rows:,} rows, {shape}: the baseline takes {bare_seconds:.3g} s and {bare} MiB")
+    for case in cases:
+        if case == "evaluate":
+            model(is_right=True).save(saved := folder / "model")
+            command = "-m", "sitefit", "evaluate", saved, extract, "--methods", "as_is", "--json"
+            printed, seconds, peak = run(*command)
+            assert json.loads(printed)["results"][0]["n"] == rows
+        else:
+            printed, _, peak = run("-m", "benchmarks.memory", "--case", case, "--file", extract)
+            seconds = float(printed)
+        print(
+            f"  {case}: {seconds:.3g} s, {seconds / bare_seconds:.2f}× its time; {peak} MiB, "
+            f"{peak / bare:.2f}× its peak (target ≤ {TARGET_MIB} MiB): "
+            + ("met" if peak <= TARGET_MIB else "MISSED"),
+            flush=True,
+        )
 
 
 def main():
+    every_case = ["evaluate", *CASES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="?", default=5_000_000)
-    parser.add_argument("--case", choices=CASES)
+    parser.add_argument("--case", choices=every_case)
     parser.add_argument("--file", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.file:
-        return study(options.case, options.file)
+        print(study(options.case, options.file))
+        return
     with tempfile.TemporaryDirectory() as folder:
-        write_extract(extract := Path(folder) / "extract.csv", options.rows, 15)
-        for case in [options.case] if options.case else CASES:
-            command = [sys.executable, "-m", "benchmarks.memory", "--case", case, "--file", extract]
-            subprocess.run(command, check=True)
-    return None
+        cases = [options.case] if options.case else every_case
+        if "evaluate" in cases:
+            for rows in (options.rows // 10, options.rows):
+                compare(Path(folder), rows, "two decimals", ["evaluate"])
+        compare(Path(folder), options.rows, "full precision", cases)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Reading a simulated extract of 25 features into a cohort, against a bare read by pandas.
 
-python -m benchmarks.reading [ROWS ...] [--decimals N]
+python -m benchmarks.reading [ROWS] [--shape NAME]
 
 Each time is the median of three processes, as a file is read once in a process. Imports are not timed.
 """
@@ -16,31 +16,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.extracts import LEVELS, NAMES, SHAPES, write_extract
 from benchmarks.harness import report
 
-NAMES = [f"x{index}" for index in range(25)]
 QUERY = "SELECT * FROM extract"
+USUAL_SHAPE = "two decimals"
+USUAL_ROWS = 500_000
 # The rows that are written in each other format.
 FORMATS = {".parquet": 500_000, ".db": 100_000, ".xlsx": 20_000, ".sav": 100_000}
-
-
-def write_extract(path, rows, decimals):
-    import numpy as np
-    import pyarrow as pa
-    from pyarrow import csv
-
-    generator = np.random.default_rng(0)
-    with path.open("wb") as file:
-        for start in range(0, rows, 100_000):
-            size = min(100_000, rows - start)
-            values = generator.normal(50, 10, (len(NAMES), size)).round(decimals)
-            death = generator.random(size) < 1 / (1 + np.exp(7 - values[0] / 10))
-            columns = {
-                name: pa.array(column, mask=generator.random(size) < 0.05)
-                for name, column in zip(NAMES, values, strict=True)
-            }
-            table = pa.table({**columns, "death": death.astype(int)})
-            csv.write_csv(table, file, csv.WriteOptions(include_header=start == 0))
 
 
 def write_as(path, frame):
@@ -55,7 +38,11 @@ def write_as(path, frame):
         (frame.to_excel if path.suffix == ".xlsx" else frame.to_parquet)(path, index=False)
 
 
-def with_sitefit(path):
+def clocks():
+    return time.perf_counter(), time.process_time()
+
+
+def with_sitefit(path, shape):
     import numpy as np
     import sqlalchemy.dialects.sqlite  # noqa: F401
 
@@ -64,16 +51,25 @@ def with_sitefit(path):
     from sitefit_agent.data.read import parquet, query, statistical, workbook  # noqa: F401
     from sitefit_agent.data.snapshot import Snapshot
 
-    dataset = Dataset(url=f"sqlite:///{path}", query=QUERY) if path.suffix == ".db" else Dataset(file=path)
-    start = time.perf_counter()
+    source = {"url": f"sqlite:///{path}", "query": QUERY} if path.suffix == ".db" else {"file": path}
+    dataset = Dataset(**source, **({"patient_id": "patient", "date": "admitted"} if shape.visits else {}))
+    features = [
+        Feature(name=name)
+        if name in shape.measured
+        else Feature(name=name, kind="categorical", levels=LEVELS)
+        for name in NAMES
+    ]
+    start = clocks()
     snapshot = Snapshot.read(dataset)
-    read = time.perf_counter() - start
-    cohort = snapshot.cohort([Feature(name=name) for name in NAMES], "death")
-    seconds = time.perf_counter() - start
-    return {"read": read, "all": seconds, "means": np.nanmean(cohort.values, axis=0).round(6).tolist()}
+    read = time.perf_counter() - start[0]
+    cohort = snapshot.cohort(features, "death")
+    seconds, processor = np.subtract(clocks(), start)
+    means = np.nanmean(cohort.values, axis=0).round(6).tolist()
+    return {"read": read, "seconds": seconds, "processor": processor, "means": means}
 
 
-def with_pandas(path):
+def with_pandas(path, shape):
+    import numpy as np
     import pandas as pd
     import pyarrow.dataset
     import pyarrow.parquet  # noqa: F401
@@ -87,62 +83,76 @@ def with_pandas(path):
         ".xlsx": lambda path: pd.read_excel(path, engine="calamine"),
         ".sav": pd.read_spss,
     }[path.suffix]
-    start = time.perf_counter()
+    start = clocks()
     frame = read(path)
-    return {"read": time.perf_counter() - start, "means": frame[NAMES].mean().round(6).tolist()}
+    seconds, processor = np.subtract(clocks(), start)
+    places = {level: place for place, level in enumerate(LEVELS)}
+    columns = (frame[name] if name in shape.measured else frame[name].map(places) for name in NAMES)
+    return {"seconds": seconds, "processor": processor, "means": [each.mean().round(6) for each in columns]}
 
 
 CASES = {"sitefit": with_sitefit, "pandas": with_pandas}
 
 
-def measure(case, path):
-    command = [sys.executable, "-m", "benchmarks.reading", "--case", case, "--file", path]
+def measure(case, path, shape):
+    command = [sys.executable, "-m", "benchmarks.reading", "--case", case, "--file", path, "--shape", shape]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def compare(path):
-    """Seconds to read it, to check, code and order it too, and for pandas to read it."""
-    rounds = [[measure(case, path) for case in CASES] for _ in range(3)]
-    assert all(ours["means"] == theirs["means"] for ours, theirs in rounds)
-    seconds = ((ours["read"], ours["all"], theirs["read"]) for ours, theirs in rounds)
-    return map(statistics.median, zip(*seconds, strict=True))
+def compare(path, shape):
+    """The median of each figure, for sitefit and for pandas."""
+    rounds = [[measure(case, path, shape) for case in CASES] for _ in range(3)]
+    assert all(ours.pop("means") == theirs.pop("means") for ours, theirs in rounds)
+    return (
+        {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    )
 
 
-def text_file(folder, rows, decimals):
-    write_extract(path := folder / "extract.csv", rows, decimals)
-    read, checked, bare = compare(path)
-    report(f"Read, check and code {rows:,} rows × 25, {decimals} decimals", checked, bare, within=1.2)
-    print(f"  the read alone: {read:.3g} s, {read / bare:.2f}× its time", flush=True)
+def text_file(folder, rows, shape):
+    write_extract(path := folder / "extract.csv", rows, SHAPES[shape])
+    ours, bare = compare(path, shape)
+    report(f"Read, check and code {rows:,} rows, {shape}", ours["seconds"], bare["seconds"], within=1.2)
+    print(
+        f"  the read alone: {ours['read']:.3g} s, {ours['read'] / bare['seconds']:.2f}× its time; "
+        f"the whole in processor time: {ours['processor'] / bare['processor']:.2f}×",
+        flush=True,
+    )
 
 
-def other_formats(folder, decimals):
+def other_formats(folder):
     import pandas as pd
 
-    write_extract(source := folder / "extract.csv", max(FORMATS.values()), decimals)
+    write_extract(source := folder / "extract.csv", max(FORMATS.values()), SHAPES[USUAL_SHAPE])
     frame = pd.read_csv(source)
     for suffix, rows in FORMATS.items():
         write_as(path := source.with_suffix(suffix), frame[:rows])
-        read, _, bare = compare(path)
+        ours, bare = compare(path, USUAL_SHAPE)
         print(
-            f"Read {suffix}, {rows:,} rows: {read:.3g} s, baseline {bare:.3g} s: {read / bare:.2f}× its time"
+            f"Read {suffix}, {rows:,} rows: {ours['read']:.3g} s, baseline {bare['seconds']:.3g} s: "
+            f"{ours['read'] / bare['seconds']:.2f}× its time",
+            flush=True,
         )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=int, nargs="*", help="for the CSV file alone")
-    parser.add_argument("--decimals", type=int, default=2)
+    parser.add_argument("rows", type=int, nargs="?", help="for one CSV file alone")
+    parser.add_argument("--shape", choices=SHAPES, help="for one CSV file alone")
     parser.add_argument("--case", choices=CASES, help=argparse.SUPPRESS)
     parser.add_argument("--file", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.case:
-        print(json.dumps(CASES[options.case](options.file)))
+        print(json.dumps(CASES[options.case](options.file, SHAPES[options.shape])))
         return
     with tempfile.TemporaryDirectory() as folder:
-        for rows in options.rows or (500_000, 5_000_000):
-            text_file(Path(folder), rows, options.decimals)
-        if not options.rows:
-            other_formats(Path(folder), options.decimals)
+        if options.rows or options.shape:
+            text_file(Path(folder), options.rows or USUAL_ROWS, options.shape or USUAL_SHAPE)
+            return
+        for shape in SHAPES:
+            text_file(Path(folder), USUAL_ROWS, shape)
+        text_file(Path(folder), 10 * USUAL_ROWS, USUAL_SHAPE)
+        other_formats(Path(folder))
 
 
 if __name__ == "__main__":
