@@ -1,7 +1,9 @@
 """Published models: immutable, addressed by digest, and named `name@version`."""
 
 from collections.abc import Sequence
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import aliased
 
@@ -48,18 +50,18 @@ def latest_version(tx: Transaction, name: str) -> int:
 
 def find(tx: Transaction, reference: str) -> PublishedModel:
     name, _, version = reference.partition("@")
-    latest = latest_version(tx, name)
-    if row := tx.get(ModelRow, (name, int(version or latest))):
+    if row := tx.get(ModelRow, (name, int(version or latest_version(tx, name)))):
         return _describe(row)
-    if latest:
+    if latest := latest_version(tx, name):
         raise NotFound(f"There is no model {reference}. The latest version is {name}@{latest}.")
     raise NotFound(
         f'There is no model named "{name}". See `sitefit model list`, or run `sitefit model publish`.'
     )
 
 
+@cached(LRUCache(1024), lambda _, pinned: (pinned.outcome, *(each.digest for each in pinned.models)), Lock())
 def outcome_of(tx: Transaction, pinned: PinnedPlan) -> str:
-    """A plan's outcome as people read it."""
+    """A plan's outcome as people read it. Each of a study's pages shows it, and no model ever changes."""
     return outcome_label(pinned.outcome, (find(tx, model.reference) for model in pinned.models))
 
 
