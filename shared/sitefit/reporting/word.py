@@ -2,14 +2,23 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from itertools import count
 
 import docx
 from docx.document import Document as WordFile
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_COLOR_INDEX
+from docx.image.image import Image
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
+from docx.oxml.shape import CT_Inline
+from docx.oxml.table import CT_Row
+from docx.parts.image import ImagePart
 from docx.shared import Length, Mm, Pt, RGBColor
+from docx.table import Table as Grid
 from docx.table import _Cell
 from docx.text.paragraph import Paragraph
 
@@ -38,6 +47,7 @@ _PIXEL = Pt(0.6)
 _PADDING = 20  # pixels, since Word's cells have wider margins than a PDF's
 _WIDEST_WRAPPED = 110
 _LONGEST_UNBROKEN_TABLE = 12
+_TEXT, _KEEPS_SPACES = qn("w:t"), {qn("xml:space"): "preserve"}
 
 
 def to_docx(document: Document) -> bytes:
@@ -74,10 +84,16 @@ class _Writer:
             style = styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
             style.base_style, style.font.size = styles["Normal"], Pt(8)
             style.paragraph_format.space_before, style.paragraph_format.space_after = Pt(1), Pt(after)
-        self._cell_style = styles["Table Text"].style_id
+        # python-docx would search the styles for each paragraph.
+        self._style_ids = {style.name: style.style_id for style in styles}
+        self._pictures = count(1)
 
-    def paragraph(self, text: str, style: str | None = None, *, lead: str = "") -> Paragraph:
-        paragraph = self.file.add_paragraph(style=style)
+    def paragraph(
+        self, text: str, style: str = "", *, lead: str = "", place: WordFile | _Cell | None = None
+    ) -> Paragraph:
+        paragraph = (place or self.file).add_paragraph()
+        if style:
+            paragraph._p.style = self._style_ids[style]
         if lead:
             paragraph.add_run(f"{_text(lead)} ").bold = True
         paragraph.add_run(_text(text))
@@ -123,14 +139,22 @@ class _Writer:
                 self._figure(figure, cell, _WIDTH * 0.47)
 
     def _figure(self, figure: Figure, place: WordFile | _Cell, room: float) -> None:
-        place.add_paragraph(_text(figure.title), "Caption")
-        place.add_paragraph(_text(figure.reading), "Note").paragraph_format.keep_with_next = True
+        self.paragraph(figure.title, "Caption", place=place)
+        self.paragraph(figure.reading, "Note", place=place).paragraph_format.keep_with_next = True
         width, height = figure.size()
         drawn = Length(round(width * min(_PIXEL, room / width, _TALLEST / height)))
-        picture = place.add_paragraph().add_run().add_picture(io.BytesIO(figure.png()), width=drawn)
-        picture._inline.docPr.set("descr", _text(figure.alternative))
+        picture = self._picture(Image.from_blob(figure.png()), drawn)
+        picture.docPr.set("descr", _text(figure.alternative))
+        place.add_paragraph().add_run()._r.add_drawing(picture)
         if figure.printed_with_table:
             self._table(figure.table)
+
+    def _picture(self, image: Image, width: Length) -> CT_Inline:
+        """As `add_picture` makes it, without hashing every earlier image and searching the whole text."""
+        number = next(self._pictures)
+        part = ImagePart.from_image(image, PackURI(f"/word/media/image{number}.png"))
+        link = self.file.part.relate_to(part, RELATIONSHIP_TYPE.IMAGE)
+        return CT_Inline.new_pic_inline(number, link, image.filename, *image.scaled_dimensions(width))
 
     def _table(self, table: Table) -> None:
         self._grid((table.header, *table.rows), _widths(table), has_header=True)
@@ -141,21 +165,41 @@ class _Writer:
         grid.autofit = False
         for column, width in zip(grid.columns, widths, strict=True):
             column.width = Length(round(_WIDTH * width / sum(widths)))
+        # python-docx takes long over a cell, so it formats one row of each kind, and the rest are copies.
+        blanks: dict[tuple[bool, ...], CT_Row] = {}
         for number, texts in enumerate(rows):
-            row, is_header = grid.add_row(), has_header and not number
-            if is_header:
-                row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
-            for at, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
-                paragraph = cell.paragraphs[0]
-                # By its identifier, since a search of the styles for each of thousands of cells is slow.
-                paragraph._p.style = self._cell_style
-                if is_header or len(rows) <= _LONGEST_UNBROKEN_TABLE:
-                    paragraph.paragraph_format.keep_with_next = True
-                run = paragraph.add_run(_text(text))
-                if is_header or not (has_header or at):
-                    run.bold = True
-                if isinstance(text, Withheld):
-                    run.italic = True
+            is_header, withheld = has_header and not number, [isinstance(each, Withheld) for each in texts]
+            if (kind := (is_header, *withheld)) not in blanks:
+                bold = [is_header or not (has_header or at) for at in range(len(texts))]
+                keep = is_header or len(rows) <= _LONGEST_UNBROKEN_TABLE
+                blanks[kind] = self._blank_row(grid, bold, withheld, repeats=is_header, keep_with_next=keep)
+            grid._tbl.append(row := deepcopy(blanks[kind]))
+            for run, text in zip(list(row.iter(qn("w:r"))), map(_text, texts), strict=True):
+                if "\n" in text:
+                    run.text = text
+                elif text:
+                    run.append(words := run.makeelement(_TEXT, _KEEPS_SPACES if text != text.strip() else {}))
+                    words.text = text
+
+    def _blank_row(
+        self, grid: Grid, bold: list[bool], italic: list[bool], *, repeats: bool, keep_with_next: bool
+    ) -> CT_Row:
+        """A row for the `grid`, not yet in it, with an empty run in each cell."""
+        row = grid.add_row()
+        if repeats:
+            row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
+        for cell, is_bold, is_italic in zip(row.cells, bold, italic, strict=True):
+            paragraph = cell.paragraphs[0]
+            paragraph._p.style = self._style_ids["Table Text"]
+            if keep_with_next:
+                paragraph.paragraph_format.keep_with_next = True
+            run = paragraph.add_run()
+            if is_bold:
+                run.bold = True
+            if is_italic:
+                run.italic = True
+        grid._tbl.remove(row._tr)
+        return row._tr
 
 
 def _widths(table: Table) -> list[float]:
