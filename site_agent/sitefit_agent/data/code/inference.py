@@ -35,7 +35,9 @@ def infer_feature(reading: ColumnCoder) -> Feature:
     numbers = reading.counts[~np.isnan(values)].sum()
     worded = any(isinstance(meaning, str) for meaning in mapping.values.values())
     mostly_numbers = numbers >= reading.counts[text].sum() and not worded
-    if mostly_numbers and len(np.unique(values[~np.isnan(values)])) > MAX_LEVELS:
+    # With no word and no listed code, only a column of noughts and ones can be anything but numeric.
+    is_plain = not (text.any() or mapping.values) and reading.counts[values > 1].sum() > numbers / 2
+    if is_plain or (mostly_numbers and len(np.unique(values[~np.isnan(values)])) > MAX_LEVELS):
         return _numeric(reading)
     labels = distinct_labels(reading)
     truths = [rows for label, rows in labels.items() if word(label) in TRUTH]
