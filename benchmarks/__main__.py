@@ -16,6 +16,7 @@ TIMED = (
     "trees",
     "report",
     "features",
+    "growth",
 )
 
 
