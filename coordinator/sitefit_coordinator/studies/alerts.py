@@ -7,7 +7,7 @@ import structlog
 from sqlalchemy import select
 
 from sitefit.client import checked_url, post_to_webhook
-from sitefit.domain.schema import digest_of
+from sitefit.domain.schema import copied, digest_of
 from sitefit.rest.people import Webhook
 from sitefit.rest.study import DriftAlert
 from sitefit.results.schema import Alert
@@ -89,15 +89,6 @@ def _collect(database: Database, cache: ResultsCache) -> None:
 
 def _message(study: str, alert: Alert) -> DriftAlert:
     identity = f"{study} {alert.model} {alert.method} {alert.metric} {alert.start} {alert.site}"
-    return DriftAlert(
-        id=digest_of(identity.encode()),
-        # Chat services read these three characters as markup, and a site's name could hold them.
-        text=html.escape(f"{study}: {alert.sentence}", quote=False),
-        study=study,
-        site=alert.site,
-        model=alert.model,
-        method=alert.method,
-        metric=alert.metric,
-        start=alert.start,
-        end=alert.end,
-    )
+    # Chat services read these three characters as markup, and a site's name could hold them.
+    text = html.escape(f"{study}: {alert.sentence}", quote=False)
+    return copied(DriftAlert, alert, id=digest_of(identity.encode()), text=text, study=study)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -20,6 +20,9 @@ Label = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r
 Prose = Annotated[str, StringConstraints(max_length=4000, pattern=r"^[^\x00-\x08\x0b-\x1f\x7f-\x9f]*$")]
 
 
+Record = TypeVar("Record")
+
+
 class Closed(BaseModel):
     """An immutable message that refuses unknown fields, NaN and infinity."""
 
@@ -34,6 +37,14 @@ class Closed(BaseModel):
         fields = self.model_dump(mode="json", exclude_defaults=True)
         text = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
         return text.encode()
+
+
+def copied(kind: type[Record], *sources: object, **given: Any) -> Record:
+    """A dataclass or a message. A field that is not `given` comes from the last source that has its name."""
+    fields = kind.model_fields if issubclass(kind, BaseModel) else vars(kind)["__dataclass_fields__"]
+    names = fields.keys() - given.keys()
+    found = {name: getattr(each, name) for each in sources for name in names if hasattr(each, name)}
+    return kind(**found, **given)
 
 
 def digest_of(content: bytes) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sitefit.domain.feature import Feature
 from sitefit.domain.method import METHODS
+from sitefit.domain.schema import copied
 from sitefit.models.card import Card
 from sitefit.models.coding import Coding
 from sitefit.models.manifest import Kind, Link, Manifest, Output, RiskTable, Scaling
@@ -43,22 +44,11 @@ class Description:
 
 def describe(model: Model) -> Description:
     manifest = model.manifest
-    return Description(
-        name=model.name,
-        digest=model.digest,
-        kind=manifest.kind,
-        outcome=model.outcome,
-        link=manifest.link,
-        output=model.output,
-        threshold=model.threshold,
-        scaling=manifest.scaling,
-        parameters=model.parameters,
-        local_only=manifest.local_only,
-        method=manifest.method,
-        recalibration=manifest.recalibration,
+    return copied(
+        Description,
+        manifest,
+        model,
         declines={method: reason for method in METHODS if (reason := model.declines(method))},
-        card=manifest.card,
-        features=model.features,
         if_missing={
             feature.name: _if_missing(feature, fill, manifest)
             for feature, fill in zip(
@@ -69,10 +59,6 @@ def describe(model: Model) -> Description:
         derived={
             each.feature: each.derived.definition for each in every_factor(manifest.terms) if each.derived
         },
-        risk_table=manifest.risk_table,
-        codings=manifest.codings,
-        survival=manifest.survival,
-        validation=manifest.validation,
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from sitefit.domain.feature import Feature, match_key
-from sitefit.domain.schema import Closed, Digest, Label, ModelReference, Name
+from sitefit.domain.schema import Closed, Digest, Label, ModelReference, Name, copied
 from sitefit.errors import BadInput
 from sitefit.models.card import Card
 from sitefit.models.survival import Survival
@@ -33,18 +33,8 @@ class ModelSummary(Closed):
 
     @staticmethod
     def of(model: "Model", version: int) -> "ModelSummary":
-        return ModelSummary(
-            name=model.name,
-            version=version,
-            reference=f"{model.name}@{version}",
-            digest=model.digest,
-            kind=model.manifest.kind,
-            outcome=model.outcome,
-            threshold=model.threshold,
-            features=model.features,
-            card=model.manifest.card,
-            survival=model.manifest.survival,
-        )
+        reference = f"{model.name}@{version}"
+        return copied(ModelSummary, model.manifest, digest=model.digest, version=version, reference=reference)
 
 
 def outcome_label(name: str, models: Iterable[ModelSummary]) -> str:

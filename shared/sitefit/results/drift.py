@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
+from sitefit.domain.schema import copied
 from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.release import FLOOR
 from sitefit.protocol.rounding import STEP
@@ -176,15 +177,8 @@ def _between(first: PeriodPerformance, last: PeriodPerformance) -> str:
 
 
 def _alert(metric: str, first: PeriodPerformance, last: PeriodPerformance, words: str) -> Alert:
-    return Alert(
-        site=last.site,
-        model=last.model,
-        method=last.method,
-        metric=metric,
-        start=first.start,
-        end=last.end,
-        sentence=f"{words}: more than sampling error explains.",
-    )
+    sentence = f"{words}: more than sampling error explains."
+    return copied(Alert, last, metric=metric, start=first.start, sentence=sentence)
 
 
 def _level(metric: str, mean: float, periods: Sequence[_Observation[Performance]], sign: int) -> str:

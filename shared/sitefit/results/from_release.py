@@ -8,6 +8,7 @@ from typing import Any
 
 from sitefit.domain.estimate import Estimate, undefined
 from sitefit.domain.metric import metric_keys
+from sitefit.domain.schema import copied
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.release import (
     Band,
@@ -51,16 +52,7 @@ def read_performance(
         if each.withheld
     )
     figures["notes"] = (*withheld, *figures.get("notes", ()))
-    return Performance(
-        site=site,
-        model=sent.model,
-        method=sent.method,
-        threshold=sent.threshold,
-        recalibration=sent.recalibration,
-        scaled_locally=sent.scaled_locally,
-        development_site=development_site,
-        **figures,
-    )
+    return copied(Performance, sent, site=site, development_site=development_site, **figures)
 
 
 def read_breakdown(whole: Performance, breakdown: Breakdown, plan: Plan) -> list[Subgroup]:
@@ -90,24 +82,16 @@ def read_comparison(sent: ReleasedComparison, rows: Sequence[Performance]) -> Co
             of_gain = max(1 - math.floor(math.log10(abs(found.value))), 0) if found.value else None
             decimals = row.metrics[key].decimals if key == "auroc" else of_gain
             differences[key] = replace(difference(found.value, found.se or 0), decimals=decimals)
-    return Comparison(
-        site=row.site,
-        model=sent.model,
-        method=sent.method,
-        against_model=sent.against_model,
-        against_method=sent.against_method,
-        differences=differences,
-    )
+    return copied(Comparison, sent, site=row.site, differences=differences)
 
 
 def read_bands(whole: Performance, bands: tuple[Band, ...]) -> Curves:
     """A point at each band's edge, and none inside a band."""
     missed = list(accumulate(band.events for band in bands))
     cleared = list(accumulate(band.non_events for band in bands))
-    return Curves(
-        site=whole.site,
-        model=whole.model,
-        method=whole.method,
+    return copied(
+        Curves,
+        whole,
         calibration=tuple(
             ReportedCalibrationPoint(
                 risk=band.mean_risk,

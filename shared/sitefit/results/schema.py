@@ -125,44 +125,42 @@ class Performance(Subject):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledPerformance:
-    """`small_sites` has what the sites under the floor show together. They are part of `metrics` too."""
-
+class PooledSubject:
     model: str
     method: MethodKey
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledPerformance(PooledSubject):
+    """`small_sites` has what the sites under the floor show together. They are part of `metrics` too."""
+
     metrics: dict[str, Pooled]
     small_sites: dict[str, Pooled] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledSubgroup:
-    model: str
-    method: MethodKey
+class PooledSubgroup(PooledSubject):
     grouping: str
     level: str
     metrics: dict[str, Pooled]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledComparison:
+class PooledComparison(PooledSubject):
     """This model and method minus the other, over the sites that are external to both."""
 
-    model: str
-    method: MethodKey
     against_model: str
     against_method: MethodKey
     differences: dict[str, Pooled]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledBenefit:
+class PooledBenefit(PooledSubject):
     """`gain` is over the better, at each site, of treating all and treating no one.
 
     `chance_of_benefit` is the chance that a new hospital gains. It needs the sites that a prediction does.
     """
 
-    model: str
-    method: MethodKey
     threshold: float
     net_benefit: Pooled
     gain: Pooled
@@ -176,9 +174,7 @@ class PooledCalibrationPoint:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledCurve:
-    model: str
-    method: MethodKey
+class PooledCurve(PooledSubject):
     calibration: tuple[PooledCalibrationPoint, ...]
 
 
@@ -274,9 +270,7 @@ class Subgroup(Performance):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledGap:
-    model: str
-    method: MethodKey
+class PooledGap(PooledSubject):
     grouping: str
     level: str
     reference: str

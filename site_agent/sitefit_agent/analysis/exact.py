@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sitefit.domain.estimate import Estimate
+from sitefit.domain.schema import copied
 from sitefit.protocol.plan import Analysis
 from sitefit.results import schema
 from sitefit.results.assemble import assemble
@@ -63,18 +64,9 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
 
 def _verdict(verdict: ExactVerdict, cohort: Cohort) -> schema.Verdict:
     shares = (float(np.isnan(column).mean()) for column in cohort.values.T)
-    return schema.Verdict(
-        model=verdict.model,
-        choice=verdict.choice,
-        evidence=verdict.evidence,
-        events_needed=verdict.events_needed,
-        close_call=verdict.runner_up is not None,
-        runner_up=verdict.runner_up,
-        missing_inputs=verdict.missing_inputs,
-        missing_percent={
-            feature.name: 100 * share for feature, share in zip(cohort.features, shares, strict=True) if share
-        },
-    ).labelled(cohort.features)
+    percent = {each.name: 100 * share for each, share in zip(cohort.features, shares, strict=True) if share}
+    read = copied(schema.Verdict, verdict, close_call=verdict.runner_up is not None, missing_percent=percent)
+    return read.labelled(cohort.features)
 
 
 def _rows(section: ExactSection, analysis: Analysis) -> tuple[schema.Performance, ...]:

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from sitefit.domain.feature import Feature
+from sitefit.domain.schema import copied
 from sitefit.errors import BadInput
 from sitefit.models.card import Card
 from sitefit.models.equation import build
@@ -53,15 +54,5 @@ _built = cache(build)
 
 def _entry(built: Model) -> Entry:
     card = built.manifest.card
-    return Entry(
-        name=built.name,
-        purpose=card.purpose,
-        citation=card.provenance.partition("\n")[0],
-        outcome=built.outcome,
-        output=built.output,
-        threshold=built.threshold,
-        features=built.features,
-        card=card,
-        digest=built.digest,
-        file=str(equation_file(built.name)),
-    )
+    citation, file = card.provenance.partition("\n")[0], str(equation_file(built.name))
+    return copied(Entry, built, card=card, purpose=card.purpose, citation=citation, file=file)
