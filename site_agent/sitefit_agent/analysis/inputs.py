@@ -103,10 +103,9 @@ def _restore_impossible(values: Floats, coded: Coded, snapshot: Snapshot) -> Non
 def _patients(snapshot: Snapshot) -> Indices:
     """A row with no identifier is a patient of its own."""
     own = np.arange(len(snapshot))
-    if not (heading := snapshot.dataset.patient_id):
+    if not snapshot.dataset.patient_id:
         return own
-    fix = "Correct --patient-id, or patient_id in dataset.toml."
-    column = snapshot.find(heading, "the patient identifier", fix, Code.DATA_UNREADABLE)
+    column = snapshot.patient_column()
     return np.where(column.blank.take(column.codes), own + len(column.entries), column.codes)
 
 

@@ -13,7 +13,7 @@ from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site
-from sitefit_agent.learning.parallel import ALONE, Workers, one_core_each
+from sitefit_agent.learning.parallel import one_core_each
 from sitefit_agent.local_result import ExactSection, LocalResult
 
 
@@ -25,8 +25,6 @@ def run_plan(
     snapshot: Snapshot,
     seed: int,
     period: tuple[date, date] | None = None,
-    *,
-    workers: Workers = ALONE,
 ) -> LocalResult:
     """`models` has the model to run for each pinned reference: under `adapted_in`, the site's own."""
     plan, outcome = pinned.plan, pinned.outcome
@@ -47,7 +45,7 @@ def run_plan(
 
     if pinned.stage == "develop" and plan.develop:
         cohort = snapshot.cohort(plan.develop.features, outcome, horizon=pinned.horizon)
-        developed = develop_at_site(cohort, pinned, seed=seed, workers=workers)
+        developed = develop_at_site(cohort, pinned, seed=seed)
         return replace(result, sections=unexamined({"": cohort}), developed=developed)
     analysis = as_run(pinned)
     in_order = {model.reference: models[model.reference] for model in pinned.models}
@@ -61,7 +59,6 @@ def run_plan(
         seed=seed,
         trained_here=frozenset(model.reference for model in pinned.models if model.released_by == site),
         keep=not (plan.adapted_in or plan.monitoring),
-        workers=workers,
     )
     cohorts = Cohorts.for_analysis(snapshot, in_order, outcome, analysis, period)
     return replace(result, sections=examiner.examine(cohorts))

@@ -50,7 +50,6 @@ if TYPE_CHECKING:
 
     from sitefit_agent.data.events.build import Built
     from sitefit_agent.data.events.drawn import Drawn
-    from sitefit_agent.data.events.gather import Progress
     from sitefit_agent.data.events.source import Source
 
 Data: TypeAlias = "pd.DataFrame | os.PathLike[str] | str"
@@ -71,17 +70,11 @@ class Snapshot:
     events: "Built | None" = None
 
     @classmethod
-    def read(cls, dataset: Dataset, progress: "Progress | None" = None) -> Self:
-        return cls.built(dataset, None if dataset.rows_are_admissions else read_table(dataset), {}, progress)
+    def read(cls, dataset: Dataset) -> Self:
+        return cls.built(dataset, None if dataset.rows_are_admissions else read_table(dataset), {})
 
     @classmethod
-    def built(
-        cls,
-        dataset: Dataset,
-        cohort: SourceTable | None,
-        sources: "dict[str, Source]",
-        progress: "Progress | None" = None,
-    ) -> Self:
+    def built(cls, dataset: Dataset, cohort: SourceTable | None, sources: "dict[str, Source]") -> Self:
         """A cohort's rows, or else admissions, with all that is drawn from events.
 
         `sources` stand in for the sections of their names, as one FHIR bundle may for a bulk export.
@@ -94,18 +87,12 @@ class Snapshot:
             fix = f"Correct {setting} in {dataset.origin}."
             return cls(dataset, table).find(name, setting, fix, Code.DATA_UNREADABLE)
 
-        built = build(dataset, cohort, find, sources, progress)
+        built = build(dataset, cohort, find, sources)
         return cls(built.dataset, built.table, events=built)
 
     @classmethod
     def of(
-        cls,
-        data: Data,
-        *,
-        mapping: Mapping = None,
-        patient_id: str | None = None,
-        date: str | None = None,
-        progress: "Progress | None" = None,
+        cls, data: Data, *, mapping: Mapping = None, patient_id: str | None = None, date: str | None = None
     ) -> Self:
         """A file or a DataFrame, as local commands give it. A .toml file stands for its dataset."""
         path = Path(data) if isinstance(data, str | os.PathLike) else None
@@ -125,8 +112,8 @@ class Snapshot:
         chosen = {"patient_id": patient_id or dataset.patient_id, "date": date or dataset.date}
         dataset = dataset.model_copy(update=chosen)
         if isinstance(data, str | os.PathLike):
-            return cls.read(dataset, progress)
-        return cls.built(dataset, read_table(dataset, data), {}, progress)
+            return cls.read(dataset)
+        return cls.built(dataset, read_table(dataset, data), {})
 
     @property
     def written(self) -> Dataset:
@@ -312,10 +299,12 @@ class Snapshot:
         column = self.find(self.dataset.date or "date", "the date", fix, Code.MISSING_DATE)
         return read_dates(self.table, column, self.dataset)[column.codes]
 
-    def patient_keys(self, rows: Indices) -> Hashes:
+    def patient_column(self) -> Column:
         fix = f"Correct --patient-id, or patient_id {Suggestions(self.dataset).place}."
-        column = self.find(self.dataset.patient_id or "", "the patient identifier", fix, Code.DATA_UNREADABLE)
-        return patient_keys(self.table.source, column, rows, self.dataset)
+        return self.find(self.dataset.patient_id or "", "the patient identifier", fix, Code.DATA_UNREADABLE)
+
+    def patient_keys(self, rows: Indices) -> Hashes:
+        return patient_keys(self.table.source, self.patient_column(), rows, self.dataset)
 
     def numbers(self, name: str, *, within: tuple[float, float] = (-np.inf, np.inf)) -> Floats:
         """Computed figures, such as risks, for every row. Empty cells are NaN; any other doubt is refused."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.models.model import Model
 from sitefit_agent.data.arrays import Flags, Floats
@@ -184,8 +183,7 @@ def _repeated(text: str, rows: int) -> pa.Array:
 def _identifiers(snapshot: Snapshot) -> dict[str, pa.Array]:
     if snapshot.dataset.patient_id is None:
         return {}
-    fix = "Correct --patient-id, or patient_id in dataset.toml."
-    column = snapshot.find(snapshot.dataset.patient_id, "the patient identifier", fix, Code.DATA_UNREADABLE)
+    column = snapshot.patient_column()
     refuse_rounded(snapshot.table.source, column, np.arange(len(snapshot)))
     return {"patient_id": column.texts.take(column.codes).dictionary_encode()}
 

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
 from sitefit_agent.data.events.drawn import Drawn
 from sitefit_agent.data.events.files import patiently
 from sitefit_agent.data.events.follow_up import COMPETING, time_to_first
-from sitefit_agent.data.events.gather import Gathered, Gathering, Patients, Progress
+from sitefit_agent.data.events.gather import Gathered, Gathering, Patients
 from sitefit_agent.data.events.moments import LATEST, Clock, Moments, Seconds
 from sitefit_agent.data.events.opening import open_source
 from sitefit_agent.data.events.own_stay import past_own_stay, split_admissions
@@ -73,13 +73,7 @@ class Built:
         self.table = replace(self.table, notes=(*self.table.notes, words))
 
 
-def build(
-    dataset: Dataset,
-    cohort: SourceTable | None,
-    find: Finder,
-    given: Mapping[str, Source],
-    progress: Progress | None = None,
-) -> Built:
+def build(dataset: Dataset, cohort: SourceTable | None, find: Finder, given: Mapping[str, Source]) -> Built:
     """With no `cohort`, the rows are admissions. A source that is `given` is not opened."""
     sources = {name: given.get(name) or open_source(dataset, name) for name in dataset.events}
     if cohort is None:
@@ -105,7 +99,7 @@ def build(
         column = find(cohort, joined or dataset.patient_id, "joins" if joined else "patient_id")
         _Drawing(
             built, dataset, name, source, Patients(column, dataset, source.source), moments, clock, find
-        ).run(progress)
+        ).run()
     if clock.days_are_assumed:
         built.warnings.append(
             "Dates with no time of day were taken as days in UTC. If they are local, set time_zone "
@@ -127,7 +121,7 @@ class _Drawing:
     clock: Clock
     find: Finder
 
-    def run(self, progress: Progress | None) -> None:
+    def run(self) -> None:
         mapped = [(name, each) for name, each in self.dataset.drawn if each.from_ == self.name]
         is_standard = isinstance(self.source, StandardSource)
         personal = [(name, each) for name, each in mapped if each.is_of_patient and is_standard]
@@ -144,7 +138,7 @@ class _Drawing:
                 LATEST if self.dataset.episodes else max(ends),
             )
             gathering = Gathering(self.source, wanted, self.patients, reach, self.clock)
-            found = patiently(partial(gathering.run, progress))
+            found = patiently(gathering.run)
         known = self.moments.known & ~self.patients.column.blank[self.patients.row]
         if isinstance(self.source, StandardSource):
             known &= self._add_people(personal, self.source)

@@ -1,7 +1,7 @@
 """One pass over a source, which sorts the cohort's events into a stream for each set of codes."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,7 +24,7 @@ from sitefit_agent.data.read.table import SourceTable
 
 Codes = frozenset[str]
 # Told a source's name, and how many of its events have been read.
-Progress = Callable[[str, int], None]
+
 # A laboratory's mark of an abnormal result, as in "172 H". Beside a unit of its own, an L is not litres.
 _FLAGGED = rf"^([<>=\pZ+-]*[\d.,]+)\pZ*\(?(?:HH?|LL?|\*+|!+|↑|↓)\)?\pZ*({SEPARATOR}.+)$"
 
@@ -121,7 +121,7 @@ class Gathering:
     reach: tuple[Seconds, Seconds]
     clock: Clock
 
-    def run(self, progress: Progress | None) -> Gathered:
+    def run(self) -> Gathered:
         found = self._found = Gathered()
         self._names = self.source.names(frozenset().union(*self.wanted))
         self._growing = {codes: _Growing() for codes in self.wanted}
@@ -129,8 +129,7 @@ class Gathering:
             self._add(batch)
             if found.events - found.strangers > MAX_EVENTS:
                 raise too_large(self.source.source, f"{MAX_EVENTS:,} events in use")
-            if progress:
-                progress(self.source.source, found.events)
+
         # A standard source lists its patients, which is the better test: a rare code may be only strangers'.
         if found.events and found.events == found.strangers and not isinstance(self.source, StandardSource):
             raise no_one_matches(self.source, found.stranger, self.patients, self.clock)

@@ -19,7 +19,7 @@ from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.logistic import fit_logistic, information, with_intercept
 from sitefit_agent.learning.network import parameter_count
-from sitefit_agent.learning.parallel import ALONE, Workers, one_core_each
+from sitefit_agent.learning.parallel import ALONE, one_core_each
 from sitefit_agent.learning.preprocess import fresh_preprocessing, typical_value
 from sitefit_agent.local_result import DevelopedModel
 
@@ -27,9 +27,7 @@ PATIENTS_PER_PARAMETER = 3
 RARE = 7
 
 
-def develop_at_site(
-    cohort: Cohort, plan: PinnedPlan, *, seed: int, workers: Workers = ALONE
-) -> DevelopedModel:
+def develop_at_site(cohort: Cohort, plan: PinnedPlan, *, seed: int) -> DevelopedModel:
     """The site's own model or, if the plan is `multi_site`, its part of the shared one."""
     settings = plan.plan.develop
     if settings is None:
@@ -51,7 +49,7 @@ def develop_at_site(
             penalty="ridge" if settings.kind == "logistic" else "none",
             target=plan.plan,
         )
-        model = _own_model(cohort, recipe, plan, seed, workers)
+        model = _own_model(cohort, recipe, plan, seed)
     skipped = tuple(width for width in settings.widths if width not in widths)
     return DevelopedModel(model=model, training_patients=patients, skipped_widths=skipped)
 
@@ -107,12 +105,12 @@ def _widths_allowed(settings: Develop, patients: int) -> tuple[int, ...]:
     )
 
 
-def _own_model(cohort: Cohort, recipe: Recipe, plan: PinnedPlan, seed: int, workers: Workers) -> Model:
+def _own_model(cohort: Cohort, recipe: Recipe, plan: PinnedPlan, seed: int) -> Model:
     pipeline = pipeline_for(cohort, recipe)
     card = Card(
         provenance=f"Developed at one site for the study {plan.plan.name}.", statement=plan.plan.statement
     )
-    fitted = fit_all_rows(pipeline, seed, workers=workers)
+    fitted = fit_all_rows(pipeline, seed, workers=ALONE)
     model = as_model(
         pipeline, fitted, cohort.features, name=plan.plan.name, outcome=plan.outcome, scaling="local"
     )
