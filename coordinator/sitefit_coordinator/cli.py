@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sitefit.cli.arguments import coordinator, flag
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit.cli.output import JsonFlag, print_listing, tell
 from sitefit.errors import BadInput
 from sitefit.wording import when
 
@@ -131,16 +131,10 @@ def audit(
 ) -> None:
     """Print the audit trail of the coordinator that you are signed in to, as an admin."""
     entries = coordinator().audit(subject=subject)
-    if as_json:
-        print_json({"entries": entries})
-        return
-    print_table(
-        ["number", "at", "who", "action", "subject", "detail"],
-        [
-            (each.number, when(each.at), each.actor, each.action, each.subject, each.detail)
-            for each in entries
-        ],
-    )
+    rows = [
+        (each.number, when(each.at), each.actor, each.action, each.subject, each.detail) for each in entries
+    ]
+    print_listing({"entries": entries}, ["number", "at", "who", "action", "subject", "detail"], rows, as_json)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from sitefit.cli.output import (
     print_either,
     print_file,
     print_json,
-    print_table,
+    print_listing,
     tell,
 )
 from sitefit.errors import BadInput
@@ -157,25 +157,20 @@ def export(
 def list_published(as_json: JsonFlag = False) -> None:
     """List the models that are published."""
     models = coordinator().models()
-    if as_json:
-        print_json({"models": models})
-    elif models:
-        print_table(
-            ["model", "kind", "outcome", "features", "digest", "note"],
-            [
-                (
-                    each.reference,
-                    each.kind,
-                    each.outcome,
-                    len(each.features),
-                    each.digest[:12],
-                    "trained on simulated patients" if each.card.simulated else "",
-                )
-                for each in models
-            ],
+    header = ["model", "kind", "outcome", "features", "digest", "note"]
+    rows = [
+        (
+            each.reference,
+            each.kind,
+            each.outcome,
+            len(each.features),
+            each.digest[:12],
+            "trained on simulated patients" if each.card.simulated else "",
         )
-    else:
-        print("No model is published yet. Add one with `sitefit model publish MODEL`.")
+        for each in models
+    ]
+    none = "No model is published yet. Add one with `sitefit model publish MODEL`."
+    print_listing({"models": models}, header, rows, as_json, none)
 
 
 @app.command()

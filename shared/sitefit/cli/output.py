@@ -59,6 +59,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def print_listing(
+    answer: Any, header: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool, if_none: str = ""
+) -> None:
+    """The `answer` for a program, or else a table for a person."""
+    if as_json or (if_none and not rows):
+        print_either(answer, if_none, as_json)
+    else:
+        print_table(header, rows)
+
+
 def print_either(answer: Any, shown: "str | Document", as_json: bool) -> None:
     """The `answer` for a program, or else what is `shown` to a person."""
     if as_json:

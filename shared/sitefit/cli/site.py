@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sitefit.cli.arguments import coordinator, flag, option
-from sitefit.cli.output import JsonFlag, presence, print_either, print_json, print_table, tell
+from sitefit.cli.output import JsonFlag, presence, print_either, print_json, print_listing, print_table, tell
 from sitefit.errors import SitefitError
 from sitefit.wording import when
 
@@ -44,24 +44,18 @@ def invite(
 def list_sites(as_json: JsonFlag = False) -> None:
     """List the sites, and when each agent was last seen."""
     sites = coordinator().sites()
-    if as_json:
-        print_json({"sites": sites})
-    elif sites:
-        print_table(
-            ["site", "state", "agent", "last seen", "version"],
-            [
-                (
-                    each.name,
-                    f"{each.state} (invitation expired)" if each.invitation_expired else each.state,
-                    presence(online=each.online, by_file=each.by_file),
-                    when(each.last_seen),
-                    each.version,
-                )
-                for each in sites
-            ],
+    rows = [
+        (
+            each.name,
+            f"{each.state} (invitation expired)" if each.invitation_expired else each.state,
+            presence(online=each.online, by_file=each.by_file),
+            when(each.last_seen),
+            each.version,
         )
-    else:
-        print("There is no site yet. Add one with `sitefit site invite NAME`.")
+        for each in sites
+    ]
+    none = "There is no site yet. Add one with `sitefit site invite NAME`."
+    print_listing({"sites": sites}, ["site", "state", "agent", "last seen", "version"], rows, as_json, none)
 
 
 @app.command()

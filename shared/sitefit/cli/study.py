@@ -8,7 +8,7 @@ import typer
 
 from sitefit.cli import study_documents, study_output
 from sitefit.cli.arguments import check_outputs, coordinator, flag, option
-from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_table, tell
+from sitefit.cli.output import FullFlag, JsonFlag, print_listing, tell
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
 from sitefit.progress import stage
@@ -87,23 +87,20 @@ def results(
 def list_studies(as_json: JsonFlag = False) -> None:
     """List the studies that you may see, newest first."""
     studies = coordinator().studies()
-    if as_json:
-        print_json({"studies": studies})
-    elif studies:
-        rows = [
-            (
-                each.name,
-                each.state,
-                f"{each.sites_done} of {each.sites}",
-                each.outcome,
-                each.lead,
-                when(each.created_at),
-            )
-            for each in studies
-        ]
-        print_table(["study", "state", "sites done", "outcome", "lead", "submitted"], rows)
-    else:
-        print("You have no study yet. Start one with `sitefit study submit PLAN.toml`.")
+    header = ["study", "state", "sites done", "outcome", "lead", "submitted"]
+    rows = [
+        (
+            each.name,
+            each.state,
+            f"{each.sites_done} of {each.sites}",
+            each.outcome,
+            each.lead,
+            when(each.created_at),
+        )
+        for each in studies
+    ]
+    none = "You have no study yet. Start one with `sitefit study submit PLAN.toml`."
+    print_listing({"studies": studies}, header, rows, as_json, none)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sitefit.cli.arguments import coordinator, option
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit.cli.output import JsonFlag, print_json, print_listing, tell
 from sitefit.wording import when
 
 if TYPE_CHECKING:
@@ -31,16 +31,11 @@ def create(
 def list_tokens(as_json: JsonFlag = False) -> None:
     """List your tokens and browser sessions. An admin sees everyone's."""
     tokens = coordinator().tokens()
-    if as_json:
-        print_json({"tokens": tokens})
-        return
-    print_table(
-        ["id", "user", "kind", "label", "created", "expires"],
-        [
-            (each.id, each.user, each.kind, each.label, when(each.created_at), when(each.expires_at))
-            for each in tokens
-        ],
-    )
+    rows = [
+        (each.id, each.user, each.kind, each.label, when(each.created_at), when(each.expires_at))
+        for each in tokens
+    ]
+    print_listing({"tokens": tokens}, ["id", "user", "kind", "label", "created", "expires"], rows, as_json)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sitefit.cli.arguments import coordinator, flag
-from sitefit.cli.output import JsonFlag, print_json, print_table, tell
+from sitefit.cli.output import JsonFlag, print_json, print_listing, tell
 from sitefit.cli.prompts import ask_secret
 
 if TYPE_CHECKING:
@@ -84,10 +84,5 @@ def enable(name: UserName) -> None:
 
 
 def print_users(users: Sequence["User"], as_json: bool) -> None:
-    if as_json:
-        print_json({"users": users})
-        return
-    print_table(
-        ["user", "role", "account"],
-        [(each.name, each.role, "disabled" if each.disabled else "active") for each in users],
-    )
+    rows = [(each.name, each.role, "disabled" if each.disabled else "active") for each in users]
+    print_listing({"users": users}, ["user", "role", "account"], rows, as_json)
