@@ -32,6 +32,11 @@ def unquoted(item: str) -> str:
     return bare[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, bare) else bare
 
 
+def capitalised(words: str) -> str:
+    """Unlike `str.capitalize`, this leaves the other letters as they are."""
+    return words[:1].upper() + words[1:]
+
+
 def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

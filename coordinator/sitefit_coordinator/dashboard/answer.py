@@ -1,12 +1,11 @@
 """The body of a page of results, rendered once for all of a study's members."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from threading import Lock
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 from markupsafe import Markup
 
 from sitefit.reporting.document import Figure
@@ -25,16 +24,12 @@ class AnswerCache:
         self._recent: LRUCache[tuple[object, ...], str] = LRUCache(CACHED_CHARACTERS, getsizeof=len)
         self._lock = Lock()
 
+    def _key(self, request: PageRequest, study: StudyRow, view: View, plan: int | None) -> tuple[object, ...]:
+        return study.edition, request.root, *choices(view, plan).values()
+
+    @cachedmethod(lambda self: self._recent, _key, lambda self: self._lock)
     def of(self, request: PageRequest, study: StudyRow, view: View, plan: int | None) -> Markup:
-        chosen = choices(view, plan)
-        key = (study.edition, request.root, *chosen.values())
-        with self._lock:
-            text = self._recent.get(key)
-        if text is None:
-            text = _render(request, study, view, chosen)
-            with self._lock, suppress(ValueError):  # One that is larger than the whole cache is not kept.
-                self._recent[key] = text
-        return Markup(text)
+        return Markup(_render(request, study, view, choices(view, plan)))
 
 
 def choices(view: View, plan: int | None) -> dict[str, Any]:

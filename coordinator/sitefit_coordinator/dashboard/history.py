@@ -13,7 +13,7 @@ from sitefit_coordinator.dashboard import plan_form, staleness
 from sitefit_coordinator.dashboard.page_request import ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter
 from sitefit_coordinator.identity.access import Rule, find_study
-from sitefit_coordinator.studies import members, record, registry, results, timeline
+from sitefit_coordinator.studies import members, record, results, timeline
 
 pages = PageRouter("/studies/{study}")
 
@@ -27,12 +27,11 @@ def history_page(request: ThisRequest, study: str) -> Response:
     with request.database.read() as tx:
         row = find_study(tx, request.caller, study)
         described = record.describe(tx, row)
-        return request.page(
+        return request.study_tab(
+            tx,
+            row,
             "history.html",
-            study=row,
-            outcome=registry.outcome_of(tx, row.plan.pinned),
             record=described,
-            simulated=request.coordinator.results.of(tx, row).results.simulated,
             events=[
                 replace(each, words=Naming.of(each.words, *described.looks))
                 for each in timeline.of_study(tx, row)
@@ -53,13 +52,8 @@ def release_file(request: ThisRequest, study: str, digest: Digest) -> Response:
 def members_page(request: ThisRequest, study: str) -> Response:
     with request.database.read() as tx:
         row = find_study(tx, request.caller, study)
-        return request.page(
-            "members.html",
-            study=row,
-            outcome=registry.outcome_of(tx, row.plan.pinned),
-            members=members.listing(tx, row, request.page_size, request.offset),
-            simulated=request.coordinator.results.of(tx, row).results.simulated,
-        )
+        listed = members.listing(tx, row, request.page_size, request.offset)
+        return request.study_tab(tx, row, "members.html", members=listed)
 
 
 @pages.post("/members/add", Rule.STUDY_LEAD, again=members_page, rests_on=staleness.members)

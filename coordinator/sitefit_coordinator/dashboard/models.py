@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from fastapi import Response
-from starlette.datastructures import UploadFile
 
 from sitefit.domain.schema import ModelReference
 from sitefit.models import catalogue
 from sitefit.models.container import MAX_MODEL_BYTES
 from sitefit.models.description import describe
 from sitefit.models.model import Model
-from sitefit.reporting.forms import FormErrors
 from sitefit.reporting.model_card import model_card
 from sitefit.rest.registry import PublishedModel
 from sitefit.rest.study import StudySummary
@@ -77,10 +75,8 @@ def model_file(request: ThisRequest, model: ModelReference) -> Response:
 
 
 def _uploaded(request: PageRequest) -> Model:
-    upload = request.form.get("file")
-    if not (isinstance(upload, UploadFile) and upload.filename):
-        raise FormErrors({"file": "choose a file."})
-    return Model.from_bytes(upload.file.read(), source=upload.filename)
+    upload = request.upload("choose a file.")
+    return Model.from_bytes(upload.file.read(), source=str(upload.filename))
 
 
 def _findings(

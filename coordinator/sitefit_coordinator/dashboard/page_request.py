@@ -10,17 +10,11 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, UploadFile
 
 from sitefit.errors import BadInput
-from sitefit.reporting.forms import (
-    SIGNED_IN_AGAIN,
-    FormErrors,
-    in_plain_words,
-    new_ticket,
-    resendable,
-    sentence,
-)
+from sitefit.reporting.forms import SIGNED_IN_AGAIN, FormErrors, in_plain_words, new_ticket, resendable
+from sitefit.wording import capitalised
 from sitefit_coordinator.api.routing import Address, BaseUrl
 from sitefit_coordinator.coordinator import Coordinator
 from sitefit_coordinator.dashboard import staleness
@@ -28,6 +22,8 @@ from sitefit_coordinator.dashboard.templating import templates
 from sitefit_coordinator.identity.access import ANONYMOUS, Caller, Rule, allows
 from sitefit_coordinator.refusals import Forbidden, status_of
 from sitefit_coordinator.store.database import Database, Transaction
+from sitefit_coordinator.store.tables import StudyRow
+from sitefit_coordinator.studies import registry
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -120,7 +116,7 @@ class PageRequest:
         return [
             (name, f"{labels[name]}: {words}")
             if name in labels
-            else ("", sentence(f"{name.replace('_', ' ')}: {words}" if name else words))
+            else ("", capitalised(f"{name.replace('_', ' ')}: {words}" if name else words))
             for name, words in self.faults.items()
         ]
 
@@ -148,7 +144,7 @@ class PageRequest:
         if not self.boxes.in_sent_form:
             return ""
         self.boxes.labels[name] = label.removesuffix(" (optional)")
-        return sentence(self.faults.get(name, ""))
+        return capitalised(self.faults.get(name, ""))
 
     @property
     def offset(self) -> int:
@@ -169,6 +165,12 @@ class PageRequest:
         value = self.form.get(name, "")
         return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
+    def upload(self, if_none: str) -> UploadFile:
+        upload = self.form.get("file")
+        if not (isinstance(upload, UploadFile) and upload.filename):
+            raise FormErrors({"file": if_none})
+        return upload
+
     def filled(self, schema: type[Schema]) -> Schema:
         """The form as one of the API's messages. An empty box takes the message's default."""
         typed = {name: self.typed(name) for name in schema.model_fields}
@@ -184,6 +186,11 @@ class PageRequest:
     def page(self, template: str, *, status: int = 200, **context: Any) -> Response:
         status = status_of(self.error) if self.error else status
         return HTMLResponse(self.render(template, **context), status, {"Content-Security-Policy": POLICY})
+
+    def study_tab(self, tx: Transaction, study: StudyRow, template: str, **context: Any) -> Response:
+        outcome = registry.outcome_of(tx, study.plan.pinned)
+        simulated = self.coordinator.results.of(tx, study).results.simulated
+        return self.page(template, study=study, outcome=outcome, simulated=simulated, **context)
 
     def confirm(self, question: str, consequence: str, *, button: str, back: str) -> Response:
         """Ask first. Saying yes sends the same form again, with `sure` set."""

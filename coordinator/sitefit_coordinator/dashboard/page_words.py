@@ -2,6 +2,8 @@
 
 import re
 
+from sitefit.wording import capitalised
+
 _PROGRESS = "the study’s Progress tab"
 IN_PLACE_OF = {
     "sitefit study list": "the Studies page",
@@ -34,6 +36,6 @@ _VERBS = {"run ": "use ", "Run ": "Use ", "runs ": "uses "}
 def for_a_page(message: object) -> str:
     def control(found: re.Match[str]) -> str:
         words = _VERBS.get(found["verb"], "") + IN_PLACE_OF[found["name"]]
-        return f". {words[0].upper()}{words[1:]}" if found["stop"] else words
+        return f". {capitalised(words)}" if found["stop"] else words
 
     return _COMMAND.sub(control, str(message))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import delete, select
 
 from sitefit.reporting.forms import KEPT_SECONDS
-from sitefit_coordinator.store.database import Database, Transaction
+from sitefit_coordinator.store.database import Database
 from sitefit_coordinator.store.tables import SentFormRow
 
 
@@ -15,7 +15,7 @@ class StoredAnswers:
 
     def claim(self, name: str) -> bool:
         with self.database.write() as tx:
-            _forget_old(tx)
+            tx.execute(delete(SentFormRow).where(SentFormRow.at <= tx.now - KEPT_SECONDS))
             if is_new := tx.get(SentFormRow, name) is None:
                 tx.add(SentFormRow(name=name, at=tx.now, answer=b""))
             return is_new
@@ -30,7 +30,3 @@ class StoredAnswers:
             tx.execute(delete(SentFormRow).where(SentFormRow.name == name))
             if sealed:
                 tx.add(SentFormRow(name=name, at=tx.now, answer=sealed))
-
-
-def _forget_old(tx: Transaction) -> None:
-    tx.execute(delete(SentFormRow).where(SentFormRow.at <= tx.now - KEPT_SECONDS))

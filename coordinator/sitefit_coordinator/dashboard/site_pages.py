@@ -3,10 +3,8 @@
 import re
 
 from fastapi import Response
-from starlette.datastructures import UploadFile
 
 from sitefit.protocol.exchange import ReturnFile
-from sitefit.reporting.forms import FormErrors
 from sitefit.rest.registry import NamedSite, NewInvitation
 from sitefit.wording import when
 from sitefit_coordinator.api.guard import MAX_BODY_BYTES
@@ -78,8 +76,6 @@ def export_file(request: ThisRequest) -> Response:
     rests_on=staleness.nothing,
 )
 def import_file(request: ThisRequest) -> Response:
-    upload = request.form.get("file")
-    if not (isinstance(upload, UploadFile) and upload.filename):
-        raise FormErrors({"file": "choose a return file."})
+    upload = request.upload("choose a return file.")
     imported = by_file.take_return_file(request.database, request.caller, upload.file.read())
     return request.page("imported.html", imported=imported)

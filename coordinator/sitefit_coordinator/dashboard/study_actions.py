@@ -21,7 +21,7 @@ from sitefit_coordinator.store import audit
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import StudyRow
 from sitefit_coordinator.store.topics import study_topic
-from sitefit_coordinator.studies import lifecycle, record, registry
+from sitefit_coordinator.studies import lifecycle, record
 from sitefit_coordinator.studies.progress import progress
 
 pages = PageRouter("/studies/{study}")
@@ -36,18 +36,9 @@ def progress_page(request: ThisRequest, study: str) -> Response:
         row = find_study(tx, request.caller, study)
         now = progress(tx, row)
         present = {task.site: task.site for task in now.tasks}
-        known = sites.listing(tx, MAX_PAGE, 0).items
-        return request.page(
-            "progress.html",
-            study=row,
-            outcome=registry.outcome_of(tx, row.plan.pinned),
-            progress=now,
-            simulated=request.coordinator.results.of(tx, row).results.simulated,
-            present=present,
-            absent={
-                each.name: each.name for each in known if each.state != "revoked" and each.name not in present
-            },
-        )
+        known = (each.name for each in sites.listing(tx, MAX_PAGE, 0).items if each.state != "revoked")
+        absent = {name: name for name in known if name not in present}
+        return request.study_tab(tx, row, "progress.html", progress=now, present=present, absent=absent)
 
 
 @pages.get("/live", Rule.STUDY_MEMBER)

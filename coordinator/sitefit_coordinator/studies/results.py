@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from threading import Lock
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from sitefit.archive import Archive, installed_versions
 from sitefit.models.description import Description, describe
@@ -41,17 +41,15 @@ class ResultsCache:
         self._recent: LRUCache[tuple[str, int], CachedResults] = LRUCache(CACHED_BYTES, CachedResults.weight)
         self._lock = Lock()
 
+    @cachedmethod(
+        lambda self: self._recent,
+        key=lambda self, tx, study, plan=None: (study.edition, plan or 0),
+        lock=lambda self: self._lock,
+    )
     def of(self, tx: Transaction, study: StudyRow, plan: int | None = None) -> CachedResults:
         """The results under one of the study's plans: by default, its latest."""
-        key = (study.edition, plan or 0)
-        with self._lock:
-            derived = self._recent.get(key)
-        if derived is None:
-            results = _derive(tx, study, plan)
-            derived = CachedResults(results, to_json(results))
-            with self._lock:
-                self._recent[key] = derived
-        return derived
+        results = _derive(tx, study, plan)
+        return CachedResults(results, to_json(results))
 
 
 def _derive(tx: Transaction, row: StudyRow, plan: int | None) -> Results:

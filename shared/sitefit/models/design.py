@@ -13,7 +13,7 @@ from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
 from sitefit.models.formulas import FormulaKey
 from sitefit.models.preprocessing import Preprocessing
-from sitefit.models.terms import Derived, Factor, Term, plain_terms, term_label
+from sitefit.models.terms import Derived, Factor, Term, plain_terms
 
 # A block of this many numbers stays in the processor's cache.
 BLOCK_CELLS = 1 << 17
@@ -41,7 +41,7 @@ class Design:
 
     @property
     def labels(self) -> list[str]:
-        return [term_label(term) for term in self.terms]
+        return [" × ".join(factor.label for factor in term) for term in self.terms]
 
     def unscaled(self, fill: ArrayLike) -> Preprocessing:
         """Preprocessing that only imputes."""

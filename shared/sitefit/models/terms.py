@@ -249,7 +249,3 @@ def plain_terms(features: Sequence[Feature]) -> tuple[Term, ...]:
 def every_factor(terms: Iterable[Sequence[Factor]]) -> Iterator[Factor]:
     """With those that each is derived from, which come before it."""
     return (part for term in terms for factor in term for part in factor.parts())
-
-
-def term_label(term: Term) -> str:
-    return " × ".join(factor.label for factor in term)

@@ -33,7 +33,7 @@ def evaluation_report(
             Section.of("Missing data", methods_text.MISSING_DATA, methods_text.scaling(results)),
             Section.of(
                 "Analysis",
-                methods_text.protocol(analysis),
+                methods_text.PROTOCOLS[analysis.protocol],
                 methods_text.MEASURES,
                 Bullets(methods_text.further_analyses(analysis, results)),
                 Facts.of({"Software": f"sitefit {__version__}", "Seed": str(seed)}),

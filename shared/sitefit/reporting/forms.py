@@ -67,10 +67,6 @@ def in_plain_words(fault: Mapping[str, Any]) -> str:
     return describe({**fault, "loc": ()})
 
 
-def sentence(words: str) -> str:
-    return words[:1].upper() + words[1:]
-
-
 def resendable(form: FormData) -> list[tuple[str, str]]:
     """What a page may hold of a form, to be sent again: no secret, no file, and no earlier yes."""
     return [

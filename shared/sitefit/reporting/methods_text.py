@@ -61,7 +61,7 @@ _AT_A_HORIZON = (
     "fifths of risk, or finer groups if the trend remains. Harrell's C and the slope of a Cox fit are given "
     "unless events compete."
 )
-_PROTOCOLS: dict[Protocol, str] = {
+PROTOCOLS: dict[Protocol, str] = {
     "cross_fit": (
         "Whatever is fitted to local outcomes is cross-fitted: patients are divided into five folds, "
         "stratified by outcome, and each fold is scored by a fit to the other four."
@@ -80,10 +80,6 @@ _PROTOCOLS: dict[Protocol, str] = {
 
 def unstated(statement: Statement) -> list[str]:
     return [name.lower() for name, words in stated(statement).items() if not words]
-
-
-def protocol(analysis: Analysis) -> str:
-    return _PROTOCOLS[analysis.protocol]
 
 
 def planned_methods(analysis: Analysis, methods: Iterable[MethodKey]) -> Table:

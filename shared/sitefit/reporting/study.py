@@ -225,7 +225,7 @@ class StudyReport:
         )
         yield Section.of(
             "Analysis (item 12)",
-            "" if plan.adapted_in else methods_text.protocol(plan),
+            "" if plan.adapted_in else methods_text.PROTOCOLS[plan.protocol],
             methods_text.MEASURES,
             methods_text.POOLING if pooled else "No figure could be pooled, which needs two external sites.",
         )

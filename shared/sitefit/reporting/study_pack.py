@@ -150,7 +150,7 @@ def _analysis(pinned: PinnedPlan) -> list[Block]:
     plan, methods = pinned.plan, methods_in(pinned)
     return [
         methods_text.planned_methods(plan, methods),
-        "" if plan.adapted_in else methods_text.protocol(plan),
+        "" if plan.adapted_in else methods_text.PROTOCOLS[plan.protocol],
         methods_text.threshold(plan, methods),
         methods_text.MISSING_DATA,
         methods_text.MEASURES,

@@ -141,10 +141,6 @@ def _stored(site: Site, task: LocalTask) -> dict[str, HeldRelease]:
     }
 
 
-def has_parts(site: Site, task: LocalTask) -> bool:
-    return any(held.is_part for held in of_task(site, task))
-
-
 def settle(site: Site, task: LocalTask, *, finished: bool = False) -> None:
     """Give a task the status that follows from what it has released and holds."""
     monitoring = task.pinned.plan.monitoring

@@ -71,7 +71,7 @@ def study_status(site: Site, task: LocalTask, policy: Policy | None) -> StudySta
         elif status.state == State.AWAITING_APPROVAL or status.code == Code.PAUSED:
             status = tasks.QUEUED
     waiting = pending.in_words(site, task.study)
-    withheld_parts = holds.has_parts(site, task)
+    withheld_parts = any(held.is_part for held in holds.of_task(site, task))
     notes = (
         status.code and tasks.meaning(task, status.code),
         task.lost and "The coordinator no longer lists it, and may have been restored from a backup.",

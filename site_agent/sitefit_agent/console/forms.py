@@ -14,6 +14,7 @@ from starlette.datastructures import FormData
 
 from sitefit.errors import BadField, BadInput
 from sitefit.reporting import forms
+from sitefit.wording import capitalised
 from sitefit_agent.console.access import MAX_FORM_BOXES, RefusedForm, page_of, same
 from sitefit_agent.console.page_request import Reader, signed_in
 
@@ -84,4 +85,4 @@ async def form_of(http: Request) -> FormData:
 
 
 def _in_words(fault: Mapping[str, Any]) -> str:
-    return _IF_MISSING.get(fault["loc"][-1]) or forms.sentence(forms.in_plain_words(fault))
+    return _IF_MISSING.get(fault["loc"][-1]) or capitalised(forms.in_plain_words(fault))

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, PackageLoader
 
+from sitefit.reporting.downloads import attachment
 from sitefit.reporting.forms import new_ticket
 from sitefit.reporting.pages import environment
 from sitefit_agent.consent.holds import spaced
@@ -30,5 +31,4 @@ def render(template: str, *, status: int = HTTPStatus.OK, root: str = "", **cont
 
 
 def download(content: bytes, name: str, media_type: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type=media_type, headers=headers)
+    return Response(content, media_type=media_type, headers=attachment(name))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import repeat
 from statistics import fmean
 
-from sitefit.domain.estimate import Estimate
+from sitefit.domain.estimate import Estimate, coarsest
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.answer import conclusions
@@ -68,11 +68,11 @@ def _cell(results: Sequence[Performance], key: str) -> str:
     value = _mean([each.value for each in estimates])
     low = _mean([each.low if each.value is None else each.value for each in estimates])
     high = _mean([each.high if each.value is None else each.value for each in estimates])
-    coarsest = min((each.decimals for each in estimates if each.decimals is not None), default=None)
+
     mean = (
         Estimate(None, low, high) if value is None else Estimate(value, by_construction=first.by_construction)
     )
-    return figure_of(replace(mean, decimals=coarsest), METRICS[key].decimals)
+    return figure_of(replace(mean, decimals=coarsest(estimates)), METRICS[key].decimals)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

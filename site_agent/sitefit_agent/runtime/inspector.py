@@ -10,7 +10,7 @@ from threading import Thread
 
 from sitefit.domain.codes import Code
 from sitefit.errors import SitefitError
-from sitefit.reporting.forms import sentence
+from sitefit.wording import capitalised
 from sitefit_agent.data.findings import DataFinding, DataReport
 from sitefit_agent.data.proposal import propose, under
 from sitefit_agent.data.read.advice import Suggestions, suggested
@@ -128,11 +128,11 @@ def _findings(subject: Subject, found: Sequence[DataFinding], form: MappingForm)
         for line in finding.message.splitlines():
             with suppress(tomllib.TOMLDecodeError, IndexError):
                 condition, settings = suggested(line if place in line else "")[0]
-                advice[sentence(condition.removeprefix("If "))] = {subject.key: tomllib.loads(settings)}
+                advice[capitalised(condition.removeprefix("If "))] = {subject.key: tomllib.loads(settings)}
                 continue
             lines.append(line)
         yield Finding(
-            level=finding.level, words=sentence("\n".join(lines).removeprefix(source)), advice=advice
+            level=finding.level, words=capitalised("\n".join(lines).removeprefix(source)), advice=advice
         )
 
 

@@ -134,10 +134,7 @@ def _column(
     if flows and (horizon := flows[0].horizon):
         yield f"Competing event by {horizon}", _share([each.competing or 0 for each in flows], everyone)
         yield f"Lost to follow-up before {horizon}", _share([each.lost or 0 for each in flows], everyone)
-    named: dict[str, list[Characteristic]] = {}
-    for each in rows:
-        named.setdefault(each.name, []).append(each)
-    for name, found in named.items():
+    for name, found in grouped_by(rows, lambda each: each.name).items():
         first, known = found[0], [count for each in found for count in each.counts.values()]
         for level in dict.fromkeys(level for each in found for level in each.counts):
             counts = [each.counts[level] for each in found if level in each.counts]

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sql
 
 from sitefit.errors import BadInput
-from sitefit.files import MAX_TOML_BYTES, read_bytes
+from sitefit.files import MAX_TOML_BYTES, read_text
 from sitefit.installing import how_to_install
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.column import Column
@@ -95,8 +95,6 @@ def _query(dataset: Dataset) -> str:
     if dataset.query_file is None:
         return dataset.query or ""
     try:
-        return read_bytes(dataset.query_file, limit=MAX_TOML_BYTES).decode("utf-8-sig")
+        return read_text(dataset.query_file, limit=MAX_TOML_BYTES)
     except BadInput as fault:
         raise unreadable(str(fault)) from None
-    except UnicodeDecodeError:
-        raise unreadable(f"{dataset.query_file} is not UTF-8 text. Save it again as UTF-8.") from None

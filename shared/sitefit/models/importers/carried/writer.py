@@ -10,6 +10,7 @@ import pandas as pd
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from sitefit.domain.feature import Feature
+from sitefit.domain.grouping import grouped_by
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats, Weights
 from sitefit.models.graph.operators import ML, OPERATORS, checked_copy
@@ -94,11 +95,7 @@ class Writer:
 
     def matrix(self, columns: Sequence[Column]) -> str:
         """The columns side by side."""
-        sources: dict[str, list[Column]] = {}
-        for column in columns:
-            sources.setdefault(column.code if isinstance(column, Lookup) else column.tensor, []).append(
-                column
-            )
+        sources = grouped_by(columns, lambda each: each.code if isinstance(each, Lookup) else each.tensor)
         parts = [self._from_one(source, each) for source, each in sources.items()]
         joined = parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=1)
         places = {id(each): at for at, each in enumerate(one for own in sources.values() for one in own)}
