@@ -6,6 +6,7 @@ import pytest
 
 from sitefit.domain.feature import Feature
 from sitefit_agent.data.arrays import to_numpy
+from sitefit_agent.data.code.plausibility import ValueCounts
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.table import SourceTable
 from sitefit_agent.data.snapshot import Snapshot
@@ -49,3 +50,16 @@ def test_every_later_reading_is_the_same(snapshots):
             np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
     np.testing.assert_array_equal(large.values(FEATURES)[0], small.values(FEATURES)[0])
     np.testing.assert_array_equal(large.row_hashes, small.row_hashes)
+
+
+@pytest.mark.parametrize(
+    ("values", "rows", "distinct", "counts"),
+    [
+        ([3, np.nan, 1, 2], [1, 1, 1, 0], [1, 3], [1, 1]),
+        ([3, 1, np.nan, 3, 1, 3], [1] * 6, [1, 3], [2, 3]),
+        ([np.nan], [1], [], []),
+    ],
+)
+def test_a_column_with_an_entry_for_each_row_counts_its_values(values, rows, distinct, counts):
+    found = ValueCounts.of(np.array(values, float), np.array(rows))
+    assert (found.values.tolist(), found.counts.tolist()) == (distinct, counts)

@@ -5,8 +5,9 @@ Clinical columns repeat themselves, so whatever is worked out for the entries is
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,7 @@ from sitefit_agent.data.read.headings import split_heading
 # With the non-breaking and zero-width spaces that spreadsheets and web pages leave behind.
 SPACES = " \t\r\n\u00a0\u2007\u2009\u202f\u200b\ufeff"
 _PROBE_ROWS = 20_000
+_EVERY_ROW: WeakValueDictionary[int, Indices] = WeakValueDictionary()
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -92,7 +94,7 @@ class Column:
     def numbers(self) -> Floats:
         """Of a numeric column, row by row."""
         entries = to_numpy(self.entries)
-        is_in_order = len(entries) == len(self.codes) and self.codes is _every_row(len(entries))
+        is_in_order = len(entries) == len(self.codes) and self.codes is _EVERY_ROW.get(len(entries))
         return entries if is_in_order else self.at(entries)
 
     def at(
@@ -217,10 +219,11 @@ def _count(codes: Indices, entries: int) -> Indices:
     return sum(counts, start=np.zeros(entries, np.int64))
 
 
-@lru_cache(maxsize=2)
 def _every_row(rows: int) -> Indices:
     """Shared by all of a table's columns that need it."""
-    return _narrow(np.arange(rows), rows)
+    if (codes := _EVERY_ROW.get(rows)) is None:
+        codes = _EVERY_ROW.setdefault(rows, np.arange(rows, dtype=np.min_scalar_type(rows)))
+    return codes
 
 
 def _narrow(codes: Indices, entries: int) -> Indices:
