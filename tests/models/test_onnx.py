@@ -3,12 +3,15 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from onnx import TensorProto, helper
 from scipy.special import expit
 from skl2onnx import to_onnx
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -17,7 +20,9 @@ from sklearn.svm import SVC, LinearSVC
 
 from sitefit import BadInput, Model
 from sitefit.domain.codes import Code
+from sitefit.models import import_model
 from sitefit.models.container import pack
+from sitefit.models.graph.parsing import parsed
 from tests.models.graphs import ROWS, WEIGHTS, graph, imported, node
 from tests.support.command import sitefit
 
@@ -270,3 +275,14 @@ def test_the_command_writes_a_model_and_never_opens_a_pickle(tmp_path):
     )
     assert Model.load(tmp_path / "graph.model") == expected
     assert "runs its code" in sitefit("model", "import", "model.pkl", *options, cwd=tmp_path, status=2).stderr
+
+
+def test_the_operators_that_each_patient_pays_for_do_not_grow_with_the_inputs():
+    def operators(inputs):
+        rows = pd.DataFrame(np.random.default_rng(1).normal(size=(200, inputs))).add_prefix("x")
+        forest = CalibratedClassifierCV(RandomForestClassifier(2, max_depth=2, random_state=0), cv=2)
+        original = make_pipeline(SimpleImputer(), forest).fit(rows.mask(rows > 1.5), rows.x0 > 0)
+        model = import_model(original, rows.mask(rows > 1.5), name="m", outcome="y", threshold=0.2)
+        return len(parsed(model.weights["graph"].tobytes()).graph.node)
+
+    assert operators(12) == operators(3)

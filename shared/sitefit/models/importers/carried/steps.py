@@ -61,7 +61,7 @@ def _columns(writer: Writer, step: Any, flow: Flow, result: Any) -> list[Column]
         return flow.part(step.get_support()).columns
     if is_a(step, "SimpleImputer"):
         fills = zip(columns, step.statistics_, strict=True)
-        filled = [_filled(writer, step, column, fill) for column, fill in fills if not pd.isna(fill)]
+        filled = _filled(writer, step, [(column, fill) for column, fill in fills if not pd.isna(fill)])
         return filled + (_indicators(writer, step.indicator_, columns) if step.add_indicator else [])
     if is_a(step, "IterativeImputer"):
         return _chained(writer, step, flow) + (
@@ -90,17 +90,25 @@ def _is_gap(writer: Writer, step: Any, column: Column) -> Any:
     mark = step.missing_values
     if isinstance(column, Lookup):
         return [pd.isna(cell) if pd.isna(mark) else cell == mark for cell in column.cells]
-    value = writer.matrix([column])
-    return writer.op("IsNaN", value) if pd.isna(mark) else writer.op("Equal", value, float(mark))
+    return _gaps_in(writer, mark, writer.matrix([column]))
 
 
-def _filled(writer: Writer, step: Any, column: Column, fill: Any) -> Column:
-    gap = _is_gap(writer, step, column)
-    if isinstance(column, Lookup):
-        return Lookup(
-            column.code, [fill if each else cell for each, cell in zip(gap, column.cells, strict=True)]
-        )
-    return Number(writer.op("Where", gap, float(fill), writer.matrix([column])))
+def _gaps_in(writer: Writer, mark: Any, matrix: str) -> str:
+    return writer.op("IsNaN", matrix) if pd.isna(mark) else writer.op("Equal", matrix, float(mark))
+
+
+def _filled(writer: Writer, step: Any, fills: list[tuple[Column, Any]]) -> list[Column]:
+    """The numbers are filled all at once."""
+    filled: dict[int, Column] = {}
+    for at, (column, fill) in enumerate(fills):
+        if isinstance(column, Lookup):
+            cells = zip(_is_gap(writer, step, column), column.cells, strict=True)
+            filled[at] = Lookup(column.code, [fill if is_gap else cell for is_gap, cell in cells])
+    if rest := [at for at in range(len(fills)) if at not in filled]:
+        matrix, values = writer.matrix([fills[at][0] for at in rest]), [float(fills[at][1]) for at in rest]
+        matrix = writer.op("Where", _gaps_in(writer, step.missing_values, matrix), values, matrix)
+        filled.update(zip(rest, numbers(matrix, len(rest)), strict=True))
+    return [filled[at] for at in range(len(fills))]
 
 
 def _chained(writer: Writer, step: Any, flow: Flow) -> list[Column]:

@@ -58,10 +58,18 @@ class Writer:
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self.terms: list[Term] = []
-        self.columns = {
-            feature.name: self._feature(feature, categories[feature.name], not np.isnan(fill))
-            for feature, fill in zip(features, fills, strict=True)
-        }
+        columns: dict[str, Column] = {}
+        places: dict[str, tuple[int, int]] = {}
+        for feature, fill in zip(features, fills, strict=True):
+            if feature.levels:
+                columns[feature.name] = self._category(feature, categories[feature.name])
+            else:
+                value = self._term(feature=feature.name)
+                gap = value if np.isnan(fill) else self._term(feature=feature.name, is_missing=True)
+                places[feature.name] = value, gap
+        if places:
+            columns.update(zip(places, self._numbers(*zip(*places.values(), strict=True)), strict=True))
+        self.columns = {feature.name: columns[feature.name] for feature in features}
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -151,19 +159,24 @@ class Writer:
         self.terms.append((Factor(**factor),))
         return len(self.terms) - 1
 
-    def _feature(self, feature: Feature, categories: list[Any], takes_gap: bool) -> Column:
-        if feature.levels:
-            places = [self._term(feature=feature.name, levels=(level,)) for level in feature.levels]
-            # With no level marked, the code is that of a gap.
-            steps = np.arange(-len(places), 0.0)[:, None]
-            code = self.op("Add", self.op("MatMul", self.pick("design", places), steps), float(len(places)))
-            code = self.op("Reshape", self.cast(code, TensorProto.INT64), np.ones(1, np.int64))
-            return Lookup(code, [*categories, np.nan], feature.levels)
-        value = self.pick("design", [self._term(feature=feature.name)])
-        if takes_gap:
-            gap = self.pick("design", [self._term(feature=feature.name, is_missing=True)])
-            value = self.op("Where", self.cast(gap, TensorProto.BOOL), np.nan, value)
-        return Number(value)
+    def _category(self, feature: Feature, categories: list[Any]) -> Lookup:
+        places = [self._term(feature=feature.name, levels=(level,)) for level in feature.levels]
+        # With no level marked, the code is that of a gap.
+        steps = np.arange(-len(places), 0.0)[:, None]
+        code = self.op("Add", self.op("MatMul", self.pick("design", places), steps), float(len(places)))
+        code = self.op("Reshape", self.cast(code, TensorProto.INT64), np.ones(1, np.int64))
+        return Lookup(code, [*categories, np.nan], feature.levels)
+
+    def _numbers(self, values: Sequence[int], gaps: Sequence[int]) -> list[Column]:
+        """The numeric features in one tensor, since each operator costs every patient time.
+
+        Both are places in the design. A feature that takes no gap has its value's place in each.
+        """
+        tensor = self.pick("design", values)
+        if values != gaps:
+            marked = self.cast(self.pick("design", gaps), TensorProto.BOOL)
+            tensor = self.op("Where", self.op("And", marked, np.not_equal(values, gaps)), np.nan, tensor)
+        return numbers(tensor, len(values))
 
     def _from_one(self, source: str, columns: list[Any]) -> str:
         if isinstance(columns[0], Number):
