@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,9 @@ def run(*arguments):
 
 
 def compare(folder, rows, shape, cases):
-    write_extract(extract := folder / "extract.csv", rows, SHAPES[shape])
+    # A child's peak counts what its parent held, so this process stays small.
+    with ProcessPoolExecutor(1) as writer:
+        writer.submit(write_extract, extract := folder / "extract.csv", rows, SHAPES[shape]).result()
     _, bare_seconds, bare = run("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", extract)
     print(f"{rows:,} rows, {shape}: the baseline takes {bare_seconds:.3g} s and {bare} MiB")
     for case in cases:
