@@ -95,16 +95,14 @@ def stand_ins(sample: ValueCounts, feature: Feature, mapping: ColumnMapping, uni
     negatives = sample.values[: np.searchsorted(sample.values, 0)]
     signed = len(set(negatives[:10].tolist()).difference(LOW_CODES)) > 2 or (feature.range or (0, 0))[0] < 0
     indicator = sample.values[:3].tolist() == [0, 1]
-    found = []
-    for code in (*LOW_CODES, 0.0, *HIGH_CODES):
-        if code in mapping.real:
-            continue
-        if analyte and not signed and not indicator and not mapping.scale:
-            if beyond_life(code, analyte, unit):
-                found.append(code)
-            if code in found or code == 0:
-                continue
-        if sample.holds(code) and _is_heaped_apart(sample.without(found), code, feature):
+    codes = [code for code in (*LOW_CODES, 0.0, *HIGH_CODES) if code not in mapping.real]
+    impossible = np.zeros(len(codes), bool)
+    if has_limits := analyte and not signed and not indicator and not mapping.scale:
+        impossible = beyond_life(np.array(codes), analyte, unit)
+    found: list[float] = []
+    for code, is_impossible in zip(codes, impossible, strict=True):
+        in_doubt = not (has_limits and code == 0) and sample.holds(code)
+        if is_impossible or (in_doubt and _is_heaped_apart(sample.without(found), code, feature)):
             found.append(code)
     return found
 
