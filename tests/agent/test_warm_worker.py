@@ -29,3 +29,4 @@ def test_a_worker_starts_without_the_libraries_that_few_tasks_need():
     program = "import sys, sitefit_agent.runtime.worker; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
     assert "numpy" in loaded and not {"scipy", "pandas", "torch", "duckdb", "httpx"} & set(loaded)
+    assert "sitefit_agent.learning.development" not in loaded

@@ -147,7 +147,7 @@ def _subgroups(
     for name, grouping in analysis.subgroups.items():
         group = section.groups[name][whole.rows]
         for index in np.unique(group):
-            part, label = whole.take(group == index), grouping.labels[index]
+            part, label = whole.take(np.flatnonzero(group == index)), grouping.labels[index]
             yield schema.Subgroup(
                 **_measured(performance, part, measure(part, cohort), cohort, analysis),
                 grouping=name,

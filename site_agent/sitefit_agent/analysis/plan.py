@@ -12,7 +12,6 @@ from sitefit_agent.analysis.examination import Examiner
 from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
-from sitefit_agent.learning.development.at_site import develop_at_site
 from sitefit_agent.learning.parallel import one_core_each
 from sitefit_agent.local_result import ExactSection, LocalResult
 
@@ -44,6 +43,8 @@ def run_plan(
         )
 
     if pinned.stage == "develop" and plan.develop:
+        from sitefit_agent.learning.development.at_site import develop_at_site
+
         cohort = snapshot.cohort(plan.develop.features, outcome, horizon=pinned.horizon)
         developed = develop_at_site(cohort, pinned, seed=seed)
         return replace(result, sections=unexamined({"": cohort}), developed=developed)

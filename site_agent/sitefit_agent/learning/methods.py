@@ -17,7 +17,6 @@ from sitefit.stats.inputs import Floats, Indices
 from sitefit.stats.logistic import expit
 from sitefit.stats.recalibration import LEAST_SLOPE, intercept_for_mean, recalibrate
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.learning.development.baseline import fit_like
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, logits
 from sitefit_agent.learning.on_demand import inputs_of
@@ -138,6 +137,8 @@ def _through(layers: Sequence[Layer], line: Line) -> list[Layer]:
 
 
 def _site_specific(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Model]:
+    from sitefit_agent.learning.development.baseline import fit_like
+
     rows = [split.training for split in splits]
     baselines = fit_like(fitting.model, fitting.cohort, rows, seed=seed, workers=fitting.workers)
     if not all(baselines):

@@ -15,6 +15,8 @@ from sitefit_agent.store.home import FileFingerprint
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Left alone, glibc keeps freed arrays of up to 32 MiB in its heap, where larger ones cannot use the room.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
+# A worker has no use for plugins, and each library would search every installed package for them.
+_NO_PLUGINS = {"PYDANTIC_DISABLE_PLUGINS": "__all__", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 # Collecting garbage while libraries load finds none, and takes a tenth of the time. torch loads later.
 _PROGRAM = """import gc, sys
@@ -66,7 +68,7 @@ class WorkerProcess:
             stdout=subprocess.PIPE,
             # A library's warning can quote a cell.
             stderr=subprocess.DEVNULL,
-            env={**_ALLOCATOR, **threads, **os.environ},
+            env={**_ALLOCATOR, **_NO_PLUGINS, **threads, **os.environ},
         )
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
