@@ -9,6 +9,7 @@ from sitefit.protocol.task import Invitation, Poll, Status
 from sitefit.rest.registry import NewInvitation
 from sitefit_agent.analysis import run_plan
 from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.gate.additions import additions_in
 from sitefit_agent.gate.answers import ApprovedTask
 from sitefit_agent.gate.gate import gate
 from sitefit_agent.gate.ledger import Ledger
@@ -32,7 +33,7 @@ def release_for(task, site, fetch, frame=None, period=None, **reading):
     local = run_plan(
         pinned, site, models, Snapshot.of(frame, patient_id="id", **reading), seed=1, period=period
     )
-    approved = ApprovedTask(id=task.id, site=site, plan=pinned, standing=True)
+    approved = ApprovedTask(id=task.id, site=site, plan=pinned, standing=True, additions=additions_in(pinned))
     return gate(approved, local, Policy(), Ledger(b"secret", {})).content
 
 

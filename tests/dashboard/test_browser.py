@@ -152,6 +152,8 @@ def test_the_finding_and_verdicts_at_40_sites_are_on_the_first_screen(served, ad
     assert sum(counts) == 37 and len(counts) >= 4
     expect(finding).to_be_in_viewport(ratio=1)
     expect(page.locator("#verdicts tbody th a")).to_have_count(37)
+    assert page.locator("#verdicts .scroll").evaluate("box => box.scrollHeight == box.clientHeight")
+    expect(page.locator("[data-show=stop]")).to_have_text("0.3")
     expect(page.locator("#matrix")).to_contain_text("Models compared on the same patients, pooled over sites")
 
 

@@ -69,11 +69,12 @@ def test_a_site_with_no_results_has_a_page_that_says_why(results, visitor, site,
 def test_a_page_and_its_files_are_the_sites_own(results, visitor):
     reply = visitor.get(HERE, site=AWKWARD, model="m", metric="size")
     verdicts = {each.site: each.sentence for each in results.verdicts}
-    assert verdicts[AWKWARD] in words(reply) and verdicts["little"] not in words(reply)
+    own = verdicts[AWKWARD].split(". ")
+    assert all(each in words(reply) for each in own) and verdicts["little"] not in words(reply)
     assert "There is no metric “size”, so this is AUROC." in words(reply) and "no model" not in words(reply)
     assert "little is too small" in visitor.read(HERE, site="little")
     file = visitor.get(links(reply)["HTML"])
-    assert verdicts[AWKWARD] in words(file) and "Not final" in words(file)
+    assert all(each in words(file) for each in own) and "Not final" in words(file)
     assert file.headers["Content-Disposition"].endswith("each-hospital-st-j%C3%BCrgen-s-east-west-m-1.html")
     chart = visitor.get(
         html.unescape(re.search(r'href="([^"]+/figures/roc/[^"]*svg[^"]+)" download', reply.text)[1])

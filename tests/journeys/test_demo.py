@@ -43,10 +43,12 @@ def test_the_default_demo_from_its_comparison_to_ctrl_c(tmp_path):
             results, models = lead.results("demo"), lead.models()
         with Visitor(url) as browser:
             page = browser.use(link)
+            first_stage, listed = browser.read("/studies/demo-develop"), browser.read("/models")
         os.killpg(run.process.pid, signal.SIGINT)
         run.ends(0)
 
     assert page.url.path == "/studies/demo" and page.status_code == 200 and "not real patients" in page.text
+    assert "simulated-west developed demo-simulated-west@1" in first_stage and "Neural network" in listed
     assert results.simulated and all(model.card.simulated for model in models)
     assert run.stdout.startswith("SIMULATED") and "SIMULATED" in run.stderr.splitlines()[0]
     lines = run.stdout.splitlines()

@@ -11,6 +11,7 @@ from sitefit.reporting.page import results_page
 from sitefit.reporting.pages import environment
 from sitefit.reporting.terminal import Terminal
 from sitefit.reporting.view import View
+from sitefit.results.better_model import better_model
 from sitefit_agent.analysis.exact import exact_results
 from tests.reporting.studies import HOSTILE, report_of
 from tests.support.releases import Site, followed, hazards, logistic, patients, pin, run_study
@@ -32,7 +33,8 @@ def tables(document):
 def test_a_hospitals_page_has_its_verdict_its_place_and_its_curves(results):
     own = page(results, site="north")
     [verdict] = (each for each in results.verdicts if (each.site, each.model) == ("north", "m@1"))
-    assert verdict.sentence in own.sections[0].blocks
+    _, lead, *detail, _ = (each for each in own.sections[0].blocks if isinstance(each, str))
+    assert " ".join([lead, *detail]) == verdict.sentence and ". " not in lead
     keys = [each.key for each in own.sections]
     assert keys[:5] == ["finding", "verdicts", "place", "curves", "inputs"]
     assert {"thresholds", "subgroups", "cohort"} <= set(keys)
@@ -68,16 +70,44 @@ def test_a_hospitals_figures_are_the_reports(results):
 
 
 def test_a_small_site_and_a_development_site_are_told_what_they_are(results):
-    assert "tiny is too small for figures or curves of its own" in words(page(results, site="tiny"))
-    assert all(
-        "not given" not in each.rows[0]
-        for title, each in tables(page(results, site="tiny")).items()
-        if "marked" not in title
-    )
+    assert "tiny is too small for an AUROC or curves" in words(page(results, site="tiny"))
+    for each in tables(page(results, site="tiny")).values():
+        assert all(set(column) != {"not given"} for column in zip(*each.rows, strict=True))
     home = page(results, site="home")
     assert "developed here, so they are not pooled" in words(home)
     assert "Place" not in tables(home)["Beside the other sites: m@1 at home, as it is"].header
     assert "A site under the floor" in tables(page(results))["The sites with each verdict"].note
+
+
+def test_a_lone_small_sites_ratio_is_the_same_in_its_forest_plot_and_every_table():
+    def ratios(document, site):
+        return [
+            row[each.header.index("O/E")]
+            for title, each in tables(document).items()
+            for row in each.rows
+            if "O/E" in each.header and row[0].startswith(site)
+        ]
+
+    sites = {"large": patients(), "little": patients(50, seed=1)}
+    results = run_study(sites, methods=["as_is"])
+    [ratio] = (figure_of(each.small_sites["oe_ratio"], 2) for each in results.pooled)
+    assert ratios(page(results), "little") == [ratio] * 3
+    assert "Its O/E is worked out from those" in words(page(results, site="little"))
+    together = run_study(sites | {"least": patients(50, seed=2)}, methods=["as_is"])
+    assert set(ratios(page(together), "little")) == {"not given"}
+
+
+def test_a_note_that_holds_for_every_method_is_given_once(results):
+    [notes] = (each for each in page(results, site="tiny").sections if each.key == "notes")
+    assert sum("few patients" in each for each in notes.blocks[0].points) == 1
+
+
+def test_models_are_not_ranked_by_their_copies_trained_from_scratch():
+    sites = {f"site{seed}": patients(800, seed=seed) for seed in range(3)}
+    results = run_study(sites, logistic(), logistic("weak", z=0.5), methods=["recalibrate", "site_specific"])
+    assert "the better model under the method “Recalibrated”" in better_model(results)
+    scratch = tuple(each for each in results.pooled_comparisons if each.method == "site_specific")
+    assert scratch and "needs a comparison" in better_model(replace(results, pooled_comparisons=scratch))
 
 
 def test_missing_inputs_and_verdicts_name_features_by_their_labels(tmp_path):

@@ -61,7 +61,7 @@ def test_no_table_column_or_chart_is_empty(results, holdout):
             assert table.rows, table.title
             assert all(set(column) != {"not given"} for column in zip(*table.rows, strict=True)), table.title
     assert figure(View.of(too_small), "forest-auroc") is None
-    assert "too few patients" in words(in_tables(too_small))
+    assert "Too few patients" in words(in_tables(too_small))
 
 
 def test_a_small_sites_figures_have_the_decimals_that_it_released():

@@ -12,6 +12,7 @@ from sitefit.domain.codes import ON_SCHEDULE
 from sitefit.domain.method import METHODS
 from sitefit.domain.schema import digest_of
 from sitefit.protocol.task import ENDED, State
+from sitefit.reporting.model_card import KINDS
 from sitefit.reporting.pages import environment, stylesheet
 from sitefit.rest.people import MIN_PASSWORD
 from sitefit.rest.study import TaskProgress
@@ -55,7 +56,7 @@ def templates() -> Environment:
     pages.filters |= {"when": when, "for_the_form": _for_the_form}
     pages.tests["up_to_date"] = _is_up_to_date
     pages.globals |= {"assets": assets(), "ENDED": ENDED, "MIN_PASSWORD": MIN_PASSWORD}
-    pages.globals |= {"METHODS": METHODS, "PROTOCOLS": PROTOCOLS}
+    pages.globals |= {"METHODS": METHODS, "PROTOCOLS": PROTOCOLS, "KINDS": KINDS}
     return pages
 
 

@@ -49,7 +49,7 @@ NOT_GIVEN = "not given"
 NO_ESTIMATE = Estimate(None)
 UNDER_FLOOR = (
     f"A site under the floor, by default {FLOOR} patients with the outcome and {FLOOR} without, sends only "
-    "rounded totals."
+    "rounded totals, which give a rough O/E."
 )
 
 _KEY = {

@@ -1,5 +1,6 @@
 """One view of a study's results as a document: the page of the whole study, or of one hospital in it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ _FIRST_IN_A_STUDY = ("alerts", "monitoring", "performance", "matrix")
 _FIRST_AT_A_SITE = ("alerts", "monitoring", "place", "curves", "inputs", "performance", "thresholds")
 # As many letters of sites' names as fit on one line beside a verdict.
 _ROOM_FOR_NAMES = 84
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def results_page(view: View, pinned: PinnedPlan) -> Document:
@@ -91,10 +93,12 @@ def _at_site(view: View, developer: str | None) -> Iterator[Section]:
         for key in _QUESTIONS
         if row.method == "as_is" and row.metrics[key].value is not None
     ]
+    advice = list(_advice(view, rows, developer))
     yield Section.of(
         f"The verdict on {view.model}{view.place}",
-        *_advice(view, rows, developer),
+        *advice[:2],
         _tiles(tiles),
+        *advice[2:],
         _basis(view, rows),
         key="finding",
     )
@@ -106,7 +110,8 @@ def _at_site(view: View, developer: str | None) -> Iterator[Section]:
 
 def _advice(view: View, rows: Sequence[Performance], developer: str | None) -> Iterator[Block]:
     for verdict in view.verdicts:
-        yield from (badge(verdict), verdict.sentence)
+        lead, *detail = _SENTENCE_END.split(verdict.sentence, maxsplit=1)
+        yield from (badge(verdict), lead, *detail)
     if view.verdicts:
         return
     if developer and developer == view.site:
@@ -121,7 +126,10 @@ def _basis(view: View, rows: Sequence[Performance]) -> str:
     """Whose figures these are, and what became of them."""
     as_is = next((row for row in rows if row.method == "as_is"), None)
     if any(row.is_under_floor for row in rows) and all(row.no_figures for row in rows):
-        return f"{view.site} is too small for figures or curves of its own, and sent only rounded totals."
+        rough = " Its O/E is worked out from those, so is rough." * any(
+            row.metrics["oe_ratio"].value is not None for row in rows
+        )
+        return f"{view.site} is too small for an AUROC or curves, and sent only rounded totals.{rough}"
     if not as_is or as_is.no_figures:
         return ""
     size = listed([f"{count} {name.lower()}" for name, count in view.sizes(as_is).items()])

@@ -19,7 +19,24 @@ Spec = dict[str, Any]
 INK = "#1b2730"
 FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
 
-_TYPE_SIZE = 13
+_TYPE_SIZE, _BOLDER = 13, 0.65
+_LETTERS_BY_WIDTH = {
+    2.9: "'ijl",
+    3.6: " !,./:;I[]ft",
+    4.3: "()-r",
+    6.5: "Jcksvxyz",
+    7.2: "0123456789?L_abdeghnopqu–†",
+    7.6: "+<=>−≤",
+    7.9: "FTZ",
+    8.7: "&ABEKPSVXY",
+    9.4: "CDHNRUw",
+    10.1: "GOQ",
+    10.8: "Mm",
+    11.6: "%",
+    12.3: "W",
+    13: "@…",
+}
+_WIDTHS = {letter: width for width, letters in _LETTERS_BY_WIDTH.items() for letter in letters}
 _ATTRIBUTES = {
     "fill": "fill",
     "fontSize": "font-size",
@@ -77,17 +94,14 @@ def line(points: Iterable[tuple[float, float] | None], *, closed: bool = False, 
 
 
 @lru_cache(maxsize=4096)
-def text_width(text: str) -> int:
+def text_width(text: str, *, bold: bool = False) -> int:
     """In 13-pixel type, to within a few percent."""
-    return round(sum(map(_letter_width, text)))
+    return round(sum(_letter_width(each, bold) for each in text))
 
 
-def _letter_width(letter: str) -> float:
-    if letter in " !'(),-./:;I[]fijlrt":
-        return 3.8
-    if letter in "%@MWm" or east_asian_width(letter) in "WF":
-        return 13 if letter > "z" else 11.5
-    return 9.4 if letter.isupper() or letter == "w" else 7.2
+def _letter_width(letter: str, bold: bool) -> float:
+    guess = 13 if east_asian_width(letter) in "WF" else 9.4 if letter.isupper() else 7.2
+    return _WIDTHS.get(letter, guess) + _BOLDER * (bold and letter.isalpha())
 
 
 def _look(item: Spec) -> str:
@@ -124,16 +138,23 @@ def _shape(name: str, size: float) -> str:
 
 
 def _text(item: Spec) -> str:
-    """`y` is its middle. It is cut short at a `limit`, and turned by an `angle`."""
+    """`y` is its middle. It is cut short at a `limit`, and turned by an `angle`.
+
+    It is held to the width that the layout allowed, since a reader who lacks the font may get a wider one.
+    """
     size, words = item.get("fontSize", _TYPE_SIZE), printable(item["text"])
     room = item.get("limit", math.inf) * _TYPE_SIZE / size
-    if text_width(words) > room:
-        fitting = sum(end <= room - _TYPE_SIZE for end in accumulate(map(_letter_width, words)))
-        words = f"{words[:fitting]}…"
+    bold = item.get("fontWeight") == "bold"
+    if text_width(words, bold=bold) > room:
+        ends = accumulate(_letter_width(each, bold) for each in words)
+        words = f"{words[: sum(end <= room - _TYPE_SIZE for end in ends)]}…"
     place = f"translate({item['x']:.2f},{item['y']:.2f})" + (
         f" rotate({item['angle']})" if "angle" in item else ""
     )
     anchor, look = _ANCHORS[item.get("align", "left")], _look({"fill": INK} | item)
+    if _WIDTHS.keys() >= set(words):
+        length = text_width(words, bold=bold) * size / _TYPE_SIZE
+        look += f' textLength="{length:.1f}" lengthAdjust="spacingAndGlyphs"'
     opening = f'<text transform="{place}" y="{round(0.3 * size)}" text-anchor="{anchor}"{look}>'
     return f"{opening}{escape(words)}</text>"
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Protocol, Self, TypeVar
 
 from sitefit.domain.estimate import Pooled
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import site_cell, sizes
@@ -61,7 +62,7 @@ class View:
         site = site_named(site, _sites(results))
         model = _chosen(_models(results), _latest(model, _models(results)), "")
         return cls(
-            results,
+            _with_lone_small_sites(results),
             model,
             _chosen(_methods(results, model, site), method, "as_is"),
             _chosen(metric_keys("core"), metric, "auroc"),
@@ -184,6 +185,24 @@ class View:
         """If it has nothing to draw, it says why, from the reasons that its `metric` lacks a value."""
         found = charted(key, title, chart, reading=reading, shows=shows, simulated=self.results.simulated)
         return found or replace(found, reading=self.why_absent(metric))
+
+
+def _with_lone_small_sites(results: Results) -> Results:
+    """What the small sites give together is one site's own figure, if it is the only one."""
+    small = grouped_by(
+        (row for row in results.results if row.is_under_floor and not row.development_site),
+        lambda row: (row.model, row.method),
+    )
+    figures = {
+        id(rows[0]): {key: one for key, one in each.small_sites.items() if one.value is not None}
+        for each in results.pooled
+        if len(rows := small.get((each.model, each.method), ())) == 1
+    }
+    filled = (
+        replace(row, metrics=row.metrics | figures[id(row)]) if id(row) in figures else row
+        for row in results.results
+    )
+    return replace(results, results=tuple(filled)) if figures else results
 
 
 def site_named(name: str | None, sites: Collection[str]) -> str | None:

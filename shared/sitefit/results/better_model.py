@@ -9,6 +9,7 @@ from sitefit.domain.estimate import FEWEST_FOR_A_HEADLINE, Estimate
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS
 from sitefit.results.schema import Comparison, Performance, PooledComparison, PooledPerformance, Results
+from sitefit.results.sentences import under_method
 from sitefit.wording import listed
 
 _NAMES = {"auroc": "AUROC", "brier": "Brier score", "net_benefit": "net benefit"}
@@ -62,7 +63,7 @@ def better_model(results: Results) -> str:
     method, contests, where = _evidence(results)
     if not contests:
         return _too_few_sites(results, models)
-    under = "" if method == "as_is" else f" under {method}"
+    under = under_method(method)
     said = (
         _of_two(contests[0], under, where, results.benefit_threshold)
         if len(models) == 2
@@ -109,7 +110,9 @@ def _evidence(results: Results) -> tuple[MethodKey, list[_Contest], str]:
     pairs: Sequence[Comparison | PooledComparison] = (
         at_sites if len(sites) == 1 else results.pooled_comparisons
     )
-    for method in METHODS:
+    # A model that is trained again from scratch keeps only the terms of the one that the study asks about.
+    ran = {row.method for row in results.results if not METHODS[row.method].from_scratch}
+    for method in filter(ran.__contains__, METHODS) if ran else METHODS:
         chosen = [each for each in pairs if each.method == method and each.model != each.against_model]
         if contests := [found for each in chosen if (found := _Contest.of(each)).differences]:
             if len(sites) == 1:

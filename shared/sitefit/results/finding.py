@@ -9,7 +9,7 @@ from sitefit.domain.metric import METRICS
 from sitefit.protocol.rounding import to_figures
 from sitefit.results.better_model import better_model
 from sitefit.results.schema import Performance, PooledBenefit, Results
-from sitefit.results.sentences import NO_FIGURES
+from sitefit.results.sentences import NO_FIGURES, under_method
 from sitefit.results.verdicts import BRIEF_ADVICE, nothing_ran
 from sitefit.wording import chance, count_of, listed
 
@@ -48,7 +48,7 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
     )
     headlines = {key: each for key, each in pooled.items() if each.is_headline}
     rows = [each for each in rows if each.method == method]
-    subject = model if method == "as_is" else f"{model} under {method}"
+    subject = model + under_method(method)
     if results.adapted_in:
         subject = f"{model}, as adapted locally in study {results.adapted_in},"
     raised = count_of(sum(alert.model == model for alert in results.alerts), "alert")

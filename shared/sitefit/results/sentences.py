@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from sitefit.domain.estimate import Estimate
+from sitefit.domain.method import METHODS, MethodKey
 from sitefit.protocol.findings import Declined, Variant
 from sitefit.protocol.release import Withheld
 
@@ -37,6 +38,11 @@ VARIANTS: dict[Variant, str] = {
     "complete_cases": "Complete cases",
     "multiple_imputation": "Multiple imputation",
 }
+
+
+def under_method(method: MethodKey) -> str:
+    """What follows a model's name when its figures are not for the model as it is."""
+    return f" under the method “{METHODS[method].label}”" if METHODS[method].adapts else ""
 
 
 def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Estimate]) -> str | None:

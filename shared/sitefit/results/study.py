@@ -46,8 +46,8 @@ def study_results(
         for release in dated[site]
     ]
     results = assemble(measured, as_run(pinned), StudySites(pinned, frozenset((*sites, *dated))))
-    kept_back = (_verdicts_kept_back(site, dated[site][-1].sections[0], pinned) for site in dated)
-    return replace(results, warnings=(*results.warnings, *filter(None, kept_back)))
+    unjudged = {site: _unjudged(site, dated[site][-1].sections[0], pinned) for site in dated}
+    return replace(results, warnings=(*results.warnings, *_verdicts_kept_back(unjudged)))
 
 
 def validations_in(earlier: Results, pinned: PinnedPlan) -> Iterator[Performance]:
@@ -99,20 +99,23 @@ def _released_figures(site: str, release: Release, pinned: PinnedPlan, models: F
     )
 
 
-def _verdicts_kept_back(site: str, section: ReleasedSection, pinned: PinnedPlan) -> str:
+def _unjudged(site: str, section: ReleasedSection, pinned: PinnedPlan) -> list[str]:
     """A site judges each model that it measures and did not train, unless its approval predates the code."""
     unjudged = {each.model for each in section.performances if each.measures} - {
         each.model for each in section.rulings
     }
-    models = [
+    return [
         each.reference for each in pinned.models if each.reference in unjudged and each.released_by != site
     ]
-    words = (
-        f"The verdict at {site} on {listed(models)} was kept back, because the site's approval is older than "
-        "that kind of verdict. This is no advice to keep the model. Ask the site to approve the study again, "
-        "then rerun it."
-    )
-    return words if models else ""
+
+
+def _verdicts_kept_back(unjudged: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    if places := [f"at {site} on {listed(models)}" for site, models in unjudged.items() if models]:
+        yield (
+            f"The verdict {'; '.join(places)} was kept back, because the site's approval is older than that "
+            "kind of verdict. This is no advice to keep the model. Ask the site to approve the study again, "
+            "then rerun it."
+        )
 
 
 def _verdict(

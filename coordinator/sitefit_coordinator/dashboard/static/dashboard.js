@@ -99,9 +99,9 @@ function exploreThresholds(table) {
     for (const [name, words] of Object.entries(said)) explorer.querySelector(`[data-show=${name}]`).textContent = words;
   }
 
-  // Another site or model may have released other thresholds, so the nearest to the one asked for is shown.
+  // A site or model may have released other thresholds, so the nearest to the reader's, or else the plan's, is shown.
   const address = new URL(location);
-  const asked = parseFloat(address.searchParams.get("threshold"));
+  const asked = parseFloat(address.searchParams.get("threshold") ?? explorer.dataset.explorer);
   const gaps = stops.map((stop) => Math.abs(stop - asked));
   const start = Number.isFinite(asked) ? gaps.indexOf(Math.min(...gaps)) : Math.floor(stops.length / 2);
   Object.assign(slider, { max: stops.length - 1, value: start });

@@ -24,6 +24,7 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 _EPOCH, _DAY, _FEWEST_DAYS_BY_MONTH = date(1970, 1, 1), 86_400_000, 58
 _SMALLEST_RATIO = 0.01
 _NEAR_ONE = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 1.75, 2)
+_AROUND_ONE = (0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5)
 _DECADES = tuple(step * 10.0**power for power in range(-2, 7) for step in (1, 2, 5))
 
 
@@ -137,7 +138,9 @@ class Axis:
         if self.scale == "utc":
             return self._dates(max(2, int(length / 85)))
         if self.scale == "log":
-            values = list(filter(self.holds, _NEAR_ONE if self.low > 0.4 and self.high < 2.5 else _DECADES))
+            reach = max(self.high, 1 / max(self.low, _TINY))
+            ladder = _NEAR_ONE if reach < 2.5 else _AROUND_ONE if reach < 7 else _DECADES
+            values = list(filter(self.holds, ladder))
         else:
             values = self._round_numbers(max(3, round(length / 70)))
         return [(value, _FORMATS[self.format](value).replace("-", "−")) for value in values]

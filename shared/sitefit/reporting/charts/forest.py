@@ -149,7 +149,7 @@ def _weight(row: Row) -> str:
 
 
 def _width(row: Row, text: str) -> int:
-    return round(text_width(text) * (1.1 if _weight(row) == "bold" else 1))
+    return text_width(text, bold=_weight(row) == "bold")
 
 
 def _lanes(rows: list[tuple[Row, float]]) -> Iterator[tuple[Row, Estimate, Look, float]]:

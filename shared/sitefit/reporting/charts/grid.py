@@ -116,11 +116,12 @@ class Grid:
 
     def _layout(self, narrow: bool) -> tuple[int, int, int, float]:
         left = min(
-            max(text_width(name) for name, _ in self.rows) + 20 if not self._crowded else 84,
-            116 if narrow else 200,
+            84 if self._crowded else max(text_width(name, bold=True) for name, _ in self.rows) + 12,
+            116 if narrow else 240,
         )
         room = ((NARROW if narrow else 760) - left) // len(self.columns)
-        across, longest = min(max(room, 52), 170), min(max(map(text_width, self.columns)) + 8, 190)
+        across = min(max(room, 52), 170)
+        longest = min(max(text_width(name, bold=True) for name in self.columns) + 4, 190)
         top = 26 if longest <= across else 20 + round(longest * 0.6)
         down = max(_TIGHT_ROW, min(_ROW, _TALL // len(self.rows)))
         return left, top, across, _CROWD / len(self.rows) if self._crowded else down

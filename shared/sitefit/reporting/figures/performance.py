@@ -114,10 +114,8 @@ def model_matrix(view: View) -> Figure | None:
         "matrix",
         f"{metric.label} of each model at each site, {METHODS[view.method].label.lower()}{_marked(view)}",
         Grid(metric, tuple(view.models), (*grid, ("Pooled", tuple(map(Cell, pooled.values())))), view.site),
-        reading=(
-            "Each row is a site and each column a model. Darker is better, a dashed outline marks where a "
-            "model was developed, and a white cell has no estimate."
-        ),
+        reading="Each row is a site and each column a model. Darker is better; a white cell has no estimate."
+        + " A dashed outline marks where a model was developed." * any(each.apart for each in found.values()),
         shows=f"Grid of {len(view.models)} models by {len(sites)} sites. Pooled {metric.label}: "
         + "; ".join(f"{model} {figure_of(each, metric.decimals)}" for model, each in pooled.items()),
         metric=view.metric,

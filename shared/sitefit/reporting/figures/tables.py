@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sitefit.domain.estimate import Estimate
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import (
@@ -221,19 +222,24 @@ def sensitivity_analyses(view: View) -> Iterator[Table]:
         yield table(title, [*rows, *_pooled_rows(shown, analysis.pooled)])
 
 
+def _absences(rows: Sequence[Performance]) -> Iterator[str]:
+    """Each reason why a site lacks a figure, with the methods that it holds for unless that is all."""
+    methods: dict[str, dict[str, None]] = {}
+    for row in rows:
+        for found in (row.metrics.get(key, NO_ESTIMATE) for key in HEADLINE):
+            if found.value is None and found.reason:
+                methods.setdefault(f"{found.reason.rstrip('.')}.", {})[METHODS[row.method].label] = None
+    for reason, labels in methods.items():
+        yield _as_sentence(reason) if len(labels) == len(rows) else f"{', '.join(labels)}: {reason}"
+
+
 def notes(view: View) -> tuple[str, ...]:
     """Why figures are absent, and what else a reader must know. Sites with the same note share a line."""
     about: dict[str, dict[str, None]] = {}
-    for each in view.of_model(view.results.results):
-        absent = (each.metrics[key] for key in HEADLINE if key in each.metrics)
-        reasons = [
-            f"{METHODS[each.method].label}: {one.reason.rstrip('.')}."
-            for one in absent
-            if one.value is None and one.reason
-        ]
-        own = [note.replace(f" at {each.site} ", " ") for note in each.notes]
-        for note in (*reasons, *own):
-            about.setdefault(note, {})[each.site or ""] = None
+    for site, rows in grouped_by(view.of_model(view.results.results), lambda row: row.site).items():
+        own = (note.replace(f" at {site} ", " ") for row in rows for note in row.notes)
+        for note in (*_absences(rows), *own):
+            about.setdefault(note, {})[site or ""] = None
     for flow in view.here(view.results.flow):
         for stamp in flow.stamps:
             about.setdefault(stamp, {})[flow.site or ""] = None
