@@ -136,7 +136,8 @@ def hospitals(served):
 
 def test_the_finding_and_verdicts_at_40_sites_are_on_the_first_screen(served, admin, page):
     admin.publish(logistic("simpler", x=1.0))
-    sites = {name: served.enrol(name) for name in (f"Infirmary of District {at}" for at in range(40))}
+    # These names sort last, which leaves the first page of sites to the other tests.
+    sites = {name: served.enrol(name) for name in (f"Zone {at} District Infirmary" for at in range(40))}
     plan = {"name": "two-models", "models": ["m", "simpler"], "sites": list(sites)}
     admin.submit(plan | {"methods": ["as_is"], "clinical_thresholds": [0.3]})
     for seed, (name, client) in enumerate(list(sites.items())[:-3]):
