@@ -12,11 +12,11 @@ from sitefit.stats.alerts import alert_metrics
 from sitefit.stats.benefit import net_benefit_gain
 from sitefit.stats.casemix import case_mix
 from sitefit.stats.discrimination import auroc_difference
-from sitefit.stats.inputs import Indices
 from sitefit.stats.intervals import difference
 from sitefit.stats.ranking import Ranking
 from sitefit.stats.rates import rates
 from sitefit.stats.summary import metrics, ranking_metrics
+from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.local_result import Predictions
 
