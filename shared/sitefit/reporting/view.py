@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import Self, TypeVar
 
 from sitefit.domain.estimate import Pooled
 from sitefit.domain.grouping import grouped_by
@@ -13,20 +13,11 @@ from sitefit.reporting.cells import site_cell, sizes
 from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
-from sitefit.results.schema import Performance, Results, Subject, Verdict
+from sitefit.results.schema import Performance, PooledSubject, Results, Subject, Verdict
 from sitefit.results.sentences import NO_FIGURES
 from sitefit.wording import listed
 
-
-class _OfModel(Protocol):
-    @property
-    def model(self) -> str: ...
-
-    @property
-    def method(self) -> MethodKey: ...
-
-
-Row = TypeVar("Row", bound=_OfModel)
+Row = TypeVar("Row", bound=Subject | PooledSubject)
 Placed = TypeVar("Placed")
 Key = TypeVar("Key", bound=str)
 
@@ -196,7 +187,7 @@ def _with_lone_small_sites(results: Results) -> Results:
     figures = {
         id(rows[0]): {key: one for key, one in each.small_sites.items() if one.value is not None}
         for each in results.pooled
-        if len(rows := small.get((each.model, each.method), ())) == 1
+        if len(rows := small[each.model, each.method]) == 1
     }
     filled = (
         replace(row, metrics=row.metrics | figures[id(row)]) if id(row) in figures else row

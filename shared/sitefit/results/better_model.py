@@ -10,7 +10,7 @@ from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS
 from sitefit.results.schema import Comparison, Performance, PooledComparison, PooledPerformance, Results
 from sitefit.results.sentences import under_method
-from sitefit.wording import listed
+from sitefit.wording import capitalised, listed
 
 _NAMES = {"auroc": "AUROC", "brier": "Brier score", "net_benefit": "net benefit"}
 _MOST_NAMED = 5
@@ -147,7 +147,7 @@ def _of_two(contest: _Contest, under: str, where: str, threshold: float | None) 
         )
     else:
         said = f"The data cannot tell whether {first} or {second} is the better model{under}"
-    return f"{said}. {where[0].upper()}{where[1:]}, using {first} in place of {second} changes {figures}."
+    return f"{said}. {capitalised(where)}, using {first} in place of {second} changes {figures}."
 
 
 def _of_many(contests: Sequence[_Contest], ranked: Sequence[str], where: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sitefit.domain.estimate import Estimate
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS
 from sitefit.reporting.cells import NO_ESTIMATE, UNDER_FLOOR, figure_of, site_cell
@@ -61,9 +62,7 @@ def method_comparison(view: View, key: str) -> Figure | None:
     """A few sites each have a row. More are drawn as a crowd under each method."""
     if len(view.methods) < 2:
         return None
-    sites: dict[str | None, list[Performance]] = {}
-    for each in view.of_model(view.results.results):
-        sites.setdefault(each.site, []).append(each)
+    sites = grouped_by(view.of_model(view.results.results), lambda each: each.site)
     lines: list[Line] = [
         (
             (site or "") + " †" * own[0].development_site,

@@ -25,6 +25,7 @@ from sitefit.reporting.document import Naming, Table
 from sitefit.reporting.view import View
 from sitefit.results.schema import Performance, PooledPerformance
 from sitefit.results.sentences import VARIANTS
+from sitefit.wording import capitalised
 
 HEADLINE = metric_keys("headline")
 _CONSEQUENCES = metric_keys("consequence")
@@ -282,7 +283,7 @@ def _pooled_rows(
 
 
 def _as_sentence(words: str) -> str:
-    return f"{words[:1].upper()}{words[1:].rstrip('.')}."
+    return f"{capitalised(words).rstrip('.')}."
 
 
 def _at(view: View, sites: Sequence[str]) -> str:
@@ -290,8 +291,4 @@ def _at(view: View, sites: Sequence[str]) -> str:
 
 
 def _threshold(result: Performance) -> dict[str, str]:
-    return {"Threshold": _plain(result.threshold, ".3g")}
-
-
-def _plain(value: float | None, style: str, unit: str = "") -> str:
-    return "–" if value is None else f"{value:{style}}{unit}"
+    return {"Threshold": "–" if result.threshold is None else f"{result.threshold:.3g}"}
