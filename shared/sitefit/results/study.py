@@ -39,7 +39,7 @@ def study_results(
     }
     measured = [
         replace(
-            _released_figures(site, release, pinned, models),
+            _released_figures(site, release, pinned, models, is_latest=release is dated[site][-1]),
             validations=tuple(row for row in validations if row.site == site),
         )
         for site in dated
@@ -63,15 +63,26 @@ def validations_in(earlier: Results, pinned: PinnedPlan) -> Iterator[Performance
             yield replace(saved, method="as_is", extremes={})
 
 
-def _released_figures(site: str, release: Release, pinned: PinnedPlan, models: Features) -> Results:
+def _released_figures(
+    site: str, release: Release, pinned: PinnedPlan, models: Features, *, is_latest: bool
+) -> Results:
+    """Of an earlier period, only what `assemble` keeps: its trends and its flow."""
     (main, *others), plan, period = release.sections, pinned.plan, release.period
     rows = _rows(site, main, pinned)
+    # A method that only the verdict called for comes and goes, and so has no trend.
+    followed = (row for row in rows if row.method in methods_in(pinned))
+    lasting = Results(
+        flow=(cohorts.flow(site, release, pinned.horizon),),
+        periods=during(followed, period.start, period.end, release.no_outcome) if period else (),
+        simulated=release.simulated,
+    )
+    if not is_latest:
+        return lasting
     sent = list(zip(rows, main.performances, strict=False))
     is_feasibility = pinned.stage == "feasibility"
     described = cohorts.cohort_table(site, release, models)
-    # A method that only the verdict called for comes and goes, and so has no trend.
-    followed = (row for row in rows if row.method in methods_in(pinned))
-    return Results(
+    return replace(
+        lasting,
         results=rows,
         verdicts=tuple(
             _verdict(site, each, described, pinned).labelled(models.get(each.model, ()))
@@ -86,7 +97,6 @@ def _released_figures(site: str, release: Release, pinned: PinnedPlan, models: F
         ),
         curves=tuple(read_bands(row, each.bands) for row, each in sent if each.bands),
         cohort_table=described if plan.cohort_table or not is_feasibility else (),
-        flow=(cohorts.flow(site, release, pinned.horizon),),
         sensitivity_analyses=tuple(
             SensitivityAnalysis(variant=each.variant, outcome=each.outcome, results=_rows(site, each, pinned))
             for each in others
@@ -94,8 +104,6 @@ def _released_figures(site: str, release: Release, pinned: PinnedPlan, models: F
         feasibility=(cohorts.feasibility(site, release, main.cohort, plan),)
         if is_feasibility and main.cohort
         else (),
-        periods=during(followed, period.start, period.end, release.no_outcome) if period else (),
-        simulated=release.simulated,
     )
 
 
