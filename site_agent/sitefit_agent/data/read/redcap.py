@@ -51,6 +51,11 @@ def _filled(column: Column) -> Indices:
     return np.flatnonzero(~column.at(column.blank))
 
 
+def _has_repeats(numbers: Indices) -> bool:
+    """By sorting, since `np.unique` hashes, which is far slower when most numbers differ."""
+    return not np.diff(np.sort(numbers)).all()
+
+
 def _check_together(
     table: SourceTable, dataset: Dataset, markers: list[Column], fields: list[Column]
 ) -> None:
@@ -80,7 +85,7 @@ def _joined(table: SourceTable, record: Column, markers: list[Column], fields: l
     names, of_row = _occasions(markers)
     patient = record.at(Column.encode(record.name, record.texts).codes)
     first_rows = np.unique(patient, return_index=True)[1]
-    if len(np.unique(patient.astype(np.int64) * len(names) + of_row)) < len(table):
+    if _has_repeats(patient.astype(np.int64) * len(names) + of_row):
         raise BadInput(
             f"{table.source} has two rows for the same {quoted(record.name)}, event and instance, so they "
             "cannot be joined. Export it again from REDCap, with the record's identifier first.",
@@ -89,7 +94,7 @@ def _joined(table: SourceTable, record: Column, markers: list[Column], fields: l
     columns, spread = [record.take(first_rows)], 0
     for column in fields:
         rows = _filled(column)
-        if match_key(column.name) in _ON_EVERY_ROW or len(np.unique(patient[rows])) == len(rows):
+        if match_key(column.name) in _ON_EVERY_ROW or not _has_repeats(patient[rows]):
             parts = {column.name: rows}
         else:
             parts = {
