@@ -72,7 +72,7 @@ ROWS = {
     "score_patients":            (python, 100, "patients", "scorer = site.Scorer(Model.load('saved.model')); some = cells(size); scorer.score_patients(some)"),
     "serve, one by one":         (serve, 100, "requests", "saved.model singly"),
     "serve, 20 batches":         (serve, 100, "patients", "saved.model together"),
-    "serve, 20 FHIR bundles":    (serve, 100, "events", "coded.model bundles"),
+    "serve, 20 FHIR bundles":    (serve, 200, "events", "coded.model bundles"),
     "predictions":               (command, 10_000, "entries", "predictions log.home --outcomes outcomes.csv --out out.csv"),
     "monitor, the log":          (command, 10_000, "entries", "monitor saved.model log.home/predictions.toml"),
     "monitor, a DataFrame":      (python, 20_000, "rows", "rows = patients(size); site.monitor('saved.model', rows, date='date', patient_id=PATIENT)"),

@@ -70,7 +70,7 @@ def _during(work, server=None):
         Path(f"/proc/{each.pid}/clear_refs").write_text("5")
     held, before = {each: _peak(each) for each in family()}, sum(map(_seconds, family()))
     work()
-    return Cost(sum(map(_seconds, family())) - before, max(_peak(p) - held.get(p, 0) for p in family()))
+    return Cost(sum(map(_seconds, family())) - before, max(0, *(_peak(p) - held.get(p, 0) for p in family())))
 
 
 def command(line, _):
