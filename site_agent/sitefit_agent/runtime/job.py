@@ -53,7 +53,10 @@ class Job:
         if not self.task.adapting:
             self._release(result)
         if tasks.by_id(self.site, self.task.id).adapting:
-            gc.collect()  # the gate's objects refer to each other, and hold several numbers for each row
+            # The gate's objects refer to each other, and hold several numbers for each row. Once torch is
+            # loaded, finding them takes as long as a small site's analysis.
+            if any(cohort.is_large for cohort in result.sections[0].cohorts.values()):
+                gc.collect()
             adapted = {each.model: each.adapted for each in result.sections[0].verdicts if each.adapted}
             kept.store_models(self.site, self.task, adapted)
         return None
