@@ -185,7 +185,7 @@ class _Writer:
         self, grid: Grid, bold: list[bool], italic: list[bool], *, repeats: bool, keep_with_next: bool
     ) -> CT_Row:
         """A row for the `grid`, not yet in it, with an empty run in each cell."""
-        row = grid.add_row()
+        row = grid.add_row()  # type: ignore[no-untyped-call]
         if repeats:
             row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
         for cell, is_bold, is_italic in zip(row.cells, bold, italic, strict=True):
