@@ -154,6 +154,14 @@ def test_a_threshold_moves_only_towards_a_stated_target():
         assert f"flags go from {before} to {after}" in verdict.sentence and "net benefit" in verdict.sentence
 
 
+@pytest.mark.parametrize(("threshold", "target", "is_costly"), [(0.4, 0.95, True), (0.15, 0.9, False)])
+def test_a_fall_in_net_benefit_is_laid_to_the_target(threshold, target, is_costly):
+    verdict = judged(true_model(threshold=threshold), patients(8000, 0), target_sensitivity=target)[0]
+    assert verdict.choice == "rethreshold"
+    assert f"set for the target. Weighing errors as the old threshold of {threshold} does" in verdict.sentence
+    assert ("check that the target is worth that cost" in verdict.sentence) == is_costly
+
+
 def test_new_risks_keep_a_clinical_threshold():
     verdict, rows, found = judged(true_model(threshold=0.1), patients(2000, 0, shift=-1))
     assert verdict.choice == "recalibrate"

@@ -46,6 +46,8 @@ _SIMPLER: dict[MethodKey, str] = {"recalibrate": "recalibration", "as_is": "the 
 _MOST_NAMED = 3
 # A feature that is missing less often than this is left to the cohort table.
 _PERCENT_WORTH_SAYING = 5
+# The share of its net benefit that a model may lose to a new threshold without a word.
+_FALL_WORTH_SAYING = 0.1
 
 
 def nothing_ran(rows: Sequence[Performance]) -> bool:
@@ -202,7 +204,12 @@ def _cost(before: Performance | None, after: Performance) -> str:
     )
     old_net, new_net = (_net_benefit(row, threshold) for row in (before, after))
     if said and has_risks and after.threshold != threshold and old_net is not None and new_net is not None:
-        said += f"; net benefit at a risk of {threshold:.2g} goes from {old_net:z.3f} to {new_net:z.3f}"
+        said += (
+            f", with a new threshold set for the target. Weighing errors as the old threshold of "
+            f"{threshold:.2g} does, net benefit goes from {old_net:z.3f} to {new_net:z.3f}"
+        )
+        if old_net - new_net > _FALL_WORTH_SAYING * abs(old_net):
+            said += ", so check that the target is worth that cost"
     return said
 
 
