@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import traceback
 
@@ -17,6 +18,8 @@ settings.load_profile("seeded")
 # without os.environ knowing.
 os.environ.pop("COLUMNS", None)
 os.unsetenv("COLUMNS")
+# A shell starts a background job with Ctrl-C ignored, which the commands that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -4,9 +4,11 @@ import itertools
 import json
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import date
 
 import psutil
 
+from sitefit import Model
 from sitefit.api import Client
 from sitefit.client import Unreachable
 from sitefit.protocol.task import ENDED
@@ -21,6 +23,14 @@ from tests.support.relay import Relay
 # The model's risks are too low, so each site also has an adapted model to make after its release.
 MODEL = scene.model(intercept=-4.6)
 METHODS = ("as_is", "recalibrate")
+ADAPTED = "SELECT content FROM adapted_models WHERE study = ?"
+
+
+def undated(content):
+    """All of an adapted model but the day that it was made, which follows the site's clock."""
+    model = Model.from_bytes(content)
+    record = model.manifest.validation.model_copy(update={"version": "undated", "made_on": date.min})
+    return model.with_validation(record, name=model.name).digest
 
 
 class Hospital(Agent):
@@ -62,7 +72,7 @@ class Hospital(Agent):
             return {
                 "status": (task.status.state, task.cause),
                 "exact": kept.results(site, study).results,
-                "adapted": kept.adapted_models(site, study),
+                "adapted": [undated(content) for (content,) in site.state.run(ADAPTED, study)],
                 "ledger": set(ledger_entries.StoredEntries(site)),
             }
 
