@@ -66,3 +66,8 @@ def release_memory() -> None:
     """Arrow's allocator and the system's keep what has been freed, where a larger array cannot use it."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()
+
+
+def unique(values: NDArray[Any]) -> NDArray[Any]:
+    """`np.unique` by sorting. Asked for no counts it hashes, which is far slower when most values differ."""
+    return np.unique(values, return_counts=True)[0]

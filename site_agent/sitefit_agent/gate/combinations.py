@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sitefit.protocol.rounding import LARGEST_HIDDEN
-from sitefit_agent.data.arrays import Flags, Indices
+from sitefit_agent.data.arrays import Flags, Indices, unique
 from sitefit_agent.data.hashing import mix
 from sitefit_agent.gate.clashes import Clash
 from sitefit_agent.gate.ledger import LedgerExtract, LedgerPopulation
@@ -127,7 +127,7 @@ class Combinations:
     def _sizes(self, group: Indices) -> Indices:
         """The patients in each group."""
         count = group.max() + 1
-        pairs = np.unique(self._patient[self._repeats] * count + group[self._repeats])
+        pairs = unique(self._patient[self._repeats] * count + group[self._repeats])
         return np.bincount(group[~self._repeats], minlength=count) + np.bincount(
             pairs % count, minlength=count
         )

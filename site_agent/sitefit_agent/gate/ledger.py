@@ -23,7 +23,7 @@ from sitefit.domain.feature import match_key
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.protocol.checking import methods_in
 from sitefit.protocol.plan import PinnedPlan
-from sitefit_agent.data.arrays import Flags, Floats, Hashes
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, unique
 from sitefit_agent.data.hashing import hash_numbers, mix
 from sitefit_agent.gate.clashes import Source
 from sitefit_agent.gate.deferred import Deferred
@@ -199,7 +199,7 @@ class _KnownPopulation(LedgerPopulation):
     @cached_property
     def size(self) -> int:
         if PATIENT in self.extract.columns:
-            return len(np.unique(self.extract.column(PATIENT)[self.members]))
+            return len(unique(self.extract.column(PATIENT)[self.members]))
         return int(np.count_nonzero(self.members))
 
     @property

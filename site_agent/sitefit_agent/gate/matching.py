@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Flags, Hashes, Indices
+from sitefit_agent.data.arrays import Flags, Hashes, Indices, unique
 from sitefit_agent.data.hashing import mix
 from sitefit_agent.gate.ledger import DATE, PATIENT, ROW, LedgerDraft, LedgerExtract
 
@@ -55,7 +55,7 @@ class HashedTable:
 
     @cached_property
     def _days(self) -> frozenset[int] | None:
-        return frozenset(np.unique(self.column(DATE)).tolist()) if DATE in self.names else None
+        return frozenset(unique(self.column(DATE)).tolist()) if DATE in self.names else None
 
 
 def latest_columns(lineage: list[LedgerExtract]) -> dict[str, LedgerExtract]:
@@ -178,7 +178,7 @@ class RowNumbering:
         return (ours != theirs) & (ours != 0) & (theirs != 0)
 
     def patients(self, among: Flags) -> int:
-        return len(np.unique(self.patient[among]))
+        return len(unique(self.patient[among]))
 
     def _known_numbers(self, table: HashedTable) -> Indices:
         numbers = np.full(table.length, UNMATCHED)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sitefit.protocol.rounding import LARGEST_HIDDEN
-from sitefit_agent.data.arrays import Flags
+from sitefit_agent.data.arrays import Flags, unique
 from sitefit_agent.data.hashing import mix
 from sitefit_agent.gate.clashes import Clash
 from sitefit_agent.gate.combinations import ROUNDING_ERROR, exposure
@@ -37,7 +37,7 @@ def outcome_clashes(
     _, first, group = np.unique(signature, return_index=True, return_inverse=True)
     if not len(first):
         return []
-    sizes = np.bincount(np.unique(roll.patient[shared] * len(first) + group) % len(first))
+    sizes = np.bincount(unique(roll.patient[shared] * len(first) + group) % len(first))
     # The column of ones lets an outcome be set against its opposite, such as survival against death.
     before = Span.of(sparse.csr_array(np.column_stack([events[first, :-1], np.ones(len(first))])), sizes)
     after = before.extended(events[first, -1:].astype(float))

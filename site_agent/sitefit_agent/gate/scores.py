@@ -9,7 +9,7 @@ from sitefit.domain.outcome import Outcome
 from sitefit.protocol.figures import LARGEST_SCORE, SMALLEST_ERROR, FineScore, Gain, ReleasedDifference, Score
 from sitefit.protocol.release import Population, Scores
 from sitefit.protocol.rounding import auroc_places, to_decimals, to_figures
-from sitefit_agent.data.arrays import Floats, Indices
+from sitefit_agent.data.arrays import Floats, Indices, unique
 from sitefit_agent.gate.bands import FEWEST_IN_BAND, merged, table
 from sitefit_agent.gate.counts import population
 from sitefit_agent.local_result import Predictions, Statistics
@@ -96,7 +96,7 @@ def imputed_population(sample: Outcome, found: Metrics, statistics: Statistics) 
 
 def has_few(scores: Floats, limit: int = FEW_SCORES) -> bool:
     # The first rows nearly always settle it, with no sort of the whole cohort.
-    return all(len(np.unique(part)) < limit for part in (scores[:500], scores))
+    return all(len(unique(part)) < limit for part in (scores[:500], scores))
 
 
 def table_metrics(

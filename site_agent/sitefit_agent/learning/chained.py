@@ -12,7 +12,7 @@ from sitefit.domain.feature import Feature
 from sitefit.domain.outcome import Outcome
 from sitefit.models.design import Design
 from sitefit.stats.logistic import expit
-from sitefit_agent.data.arrays import Flags, Floats
+from sitefit_agent.data.arrays import Flags, Floats, unique
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.logistic import fit_logistic, information
 from sitefit_agent.learning.preprocess import fresh_preprocessing
@@ -78,7 +78,7 @@ def _matched(known: Floats, seen: Floats, unknown: Floats, generator: np.random.
 
 def _levels(known: Floats, seen: Floats, unknown: Floats, generator: np.random.Generator) -> Floats:
     """A chain of logistic regressions: this level or a later one, among the patients not yet placed."""
-    *earlier, last = np.unique(seen)
+    *earlier, last = unique(seen)
     drawn = np.full(len(unknown), last)
     for level in earlier:
         rows = seen >= level

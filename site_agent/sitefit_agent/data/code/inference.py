@@ -11,6 +11,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import MAX_LEVELS, Feature
 from sitefit.errors import BadInput
 from sitefit.files import validated
+from sitefit_agent.data.arrays import unique
 from sitefit_agent.data.code.codes import examples
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.dataset import Dataset
@@ -37,7 +38,7 @@ def infer_feature(reading: ColumnCoder) -> Feature:
     mostly_numbers = numbers >= reading.counts[text].sum() and not worded
     # With no word and no listed code, only a column of noughts and ones can be anything but numeric.
     is_plain = not (text.any() or mapping.values) and reading.counts[values > 1].sum() > numbers / 2
-    if is_plain or (mostly_numbers and len(np.unique(values[~np.isnan(values)])) > MAX_LEVELS):
+    if is_plain or (mostly_numbers and len(unique(values[~np.isnan(values)])) > MAX_LEVELS):
         return _numeric(reading)
     labels = distinct_labels(reading)
     truths = [rows for label, rows in labels.items() if word(label) in TRUTH]

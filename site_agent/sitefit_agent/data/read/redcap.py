@@ -7,7 +7,7 @@ import numpy as np
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
-from sitefit_agent.data.arrays import Indices
+from sitefit_agent.data.arrays import Indices, unique
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.column import Column
@@ -52,8 +52,7 @@ def _filled(column: Column) -> Indices:
 
 
 def _has_repeats(numbers: Indices) -> bool:
-    """By sorting, since `np.unique` hashes, which is far slower when most numbers differ."""
-    return not np.diff(np.sort(numbers)).all()
+    return len(unique(numbers)) < len(numbers)
 
 
 def _check_together(

@@ -11,6 +11,7 @@ from sitefit.models.design import Design
 from sitefit.models.model import Model
 from sitefit.protocol.plan import Develop, PinnedPlan, Training
 from sitefit.stats.logistic import expit
+from sitefit_agent.data.arrays import unique
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.final_model import as_model, fit_all_rows, pipeline_for
 from sitefit_agent.learning.development.grid_search import fitting_weights
@@ -69,7 +70,7 @@ def without_rare_values(cohort: Cohort) -> Cohort:
             usual = typical_value(feature, column)
             groups = [known & (column != usual)]
         else:
-            levels = np.unique(column[known])
+            levels = unique(column[known])
             groups = [column == level for level in levels]
         sizes = [counted(rows) for rows in groups]
         if feature.kind != "numeric":
