@@ -260,14 +260,18 @@ def test_the_webhook_is_set_and_cleared(served, admin, visitor):
     assert admin.webhook() is None
 
 
-def test_peoples_text_stays_text(study, admin, visitor):
+def test_peoples_text_stays_text(served, study, admin, visitor):
     name, sites = study(MARKUP, statement={"eligibility": MARKUP})
     here = f"/studies/{name}"
     answer(sites[MARKUP], MARKUP, name)
+    # An admin's page lists everyone's tokens, so which of its pages has this one depends on other tests.
+    admin.add_user("labeller", "viewer")
+    with Visitor(served.url, admin.sign_in_link(user="labeller")) as user:
+        account = user.post("/account/tokens", label=MARKUP) and user.get("/account")
     replies = [
+        account,
         visitor.post(f"{here}/rerun", site=MARKUP, reason=MARKUP),
         visitor.post(f"{here}/cancel", site=MARKUP),
-        visitor.post("/account/tokens", label=MARKUP) and visitor.get("/account"),
         visitor.post("/sites/invite", site=MARKUP),
         visitor.get("/audit", subject=MARKUP),
         visitor.get(here, site=MARKUP),
