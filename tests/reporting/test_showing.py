@@ -120,9 +120,10 @@ def test_the_pdf_warns_of_a_correction_that_never_came_and_keeps_its_promises(re
     first = next(each for each in report.study.revisions if each.site == "north")
     asked = {"revision": 2, "state": type(first.state).QUEUED, "reason": "Wrong units", "releases": ()}
     revisions = (*report.study.revisions, first.model_copy(update=asked))
-    pages = pdf_pages(
-        replace(report, study=report.study.model_copy(update={"revisions": revisions})).file("pdf")
-    )
+    waiting = replace(report, study=report.study.model_copy(update={"revisions": revisions}))
+    own, other = (words(waiting.about_site(View.of(results, site=site))) for site in ("north", "south"))
+    assert "Wrong units" in own and "Wrong units" not in other and "from north that are not current" in other
+    pages = pdf_pages(waiting.file("pdf"))
     assert "north was asked to run again (Wrong units)" in pages[0] and "those of revision 1" in pages[0]
     text = " ".join(pages)
     assert "events are needed" in text and "(item 13)" in text and "TRIPOD+AI 20c" in text

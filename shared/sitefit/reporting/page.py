@@ -24,6 +24,7 @@ from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
 from sitefit.results.finding import own_finding
 from sitefit.results.schema import Performance, Verdict
+from sitefit.results.study import warnings_at
 from sitefit.wording import count_of, listed
 
 _QUESTIONS = {"auroc": "Does it rank well?", "oe_ratio": "Are its risks right?"}
@@ -42,8 +43,9 @@ def results_page(view: View, pinned: PinnedPlan) -> Document:
     answer = _at_site if view.site else _in_study
     developer = next((each.released_by for each in pinned.models if each.reference == view.model), None)
     results = view.results
+    said = warnings_at(view.site, results) if view.site else results.warnings
     return Document(
-        opening=warnings(replace(results, alerts=tuple(view.here(results.alerts)))),
+        opening=warnings(replace(results, warnings=said, alerts=tuple(view.here(results.alerts)))),
         sections=(*filter(None, answer(view, developer) if view.model else ()), *evidence),
         simulated=results.simulated,
     )

@@ -108,11 +108,11 @@ class StudyReport:
             page,
             title=f"{view.site} in {self.study.name}",
             subtitle=f"{self._kind}: {self._outcome}",
-            opening=(*self._cautions(), *page.opening),
+            opening=(*self._cautions(view.site), *page.opening),
         ).numbered()
 
-    def _cautions(self) -> Iterator[Block]:
-        return filter(None, (self._status(), self._amended(), self._outdated()))
+    def _cautions(self, reader: str | None = None) -> Iterator[Block]:
+        return filter(None, (self._status(), self._amended(), self._outdated(reader)))
 
     @property
     def _kind(self) -> str:
@@ -150,18 +150,26 @@ class StudyReport:
         said = f"Plan {len(self.study.plans)} has since been amended, to plan {self.later_plans[-1].number}."
         return Callout("These results answer an earlier plan", said, "warn")
 
-    def _outdated(self) -> Callout | None:
-        """Warns of each site whose figures are not a whole answer to what it was last asked."""
-        standing, said = self._standing, []
+    def _outdated(self, reader: str | None) -> Callout | None:
+        """Warns of each site whose figures are not a whole answer to what it was last asked.
+
+        One hospital, the `reader`, is told which other sites those are, and not why.
+        """
+        standing, why_not = self._standing, {}
         for site, asked in self._latest.items():
             if (shown := standing.get(site)) and shown is not asked:
                 why = f" ({asked.reason.rstrip('.')})" if asked.reason else ""
-                said.append(
+                why_not[site] = (
                     f"{site} was asked to run again{why}, and revision {asked.revision} has sent no result. "
                     f"{_state(asked).rstrip('.')}. Its figures are those of revision {shown.revision}."
                 )
             elif shown and asked.state in ENDED and asked.state is not State.DONE:
-                said.append(f"{site} stopped before its last period. {_state(asked).rstrip('.')}.")
+                why_not[site] = f"{site} stopped before its last period. {_state(asked).rstrip('.')}."
+        said = [words for site, words in why_not.items() if reader in (None, site)]
+        if others := [site for site in why_not if reader not in (None, site)]:
+            said.append(
+                f"Pooled figures and comparisons use results from {listed(others)} that are not current."
+            )
         return Callout("Some results are not current", " ".join(said), "warn") if said else None
 
     def _findings(self) -> list[Block | None]:
