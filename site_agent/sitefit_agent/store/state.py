@@ -47,8 +47,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE tasks ADD COLUMN lost INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE holds ADD COLUMN clashes TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE outbox ADD COLUMN refusal TEXT",
-        f"CREATE INDEX audit_by_study ON audit ({STUDY_OF_ENTRY})",
     ),
+    (f"CREATE INDEX audit_by_study ON audit ({STUDY_OF_ENTRY})",),
 )
 
 # What each table holds, as the governance pack tells it.
