@@ -8,11 +8,14 @@ import pytest
 
 from benchmarks.simulated_site import COEFFICIENTS, patients, true_model
 from benchmarks.verdicts import CHANGED, SLIGHTLY_OFF, WEAK, weak_model
+from sitefit.domain.estimate import Estimate
 from sitefit.models import catalogue
 from sitefit.models.card import Card
 from sitefit.models.equation import build
 from sitefit.protocol.plan import Analysis
 from sitefit.reporting.cells import VERDICTS
+from sitefit.results.schema import Performance
+from sitefit.results.verdicts import _cost
 from sitefit_agent import evaluate
 from sitefit_agent.analysis.methods import MethodRunner
 from sitefit_agent.data.snapshot import Snapshot
@@ -214,3 +217,9 @@ def test_fine_tuning_is_as_well_calibrated_as_recalibration(tuning):
         metrics = judged(adapted, fresh, ["as_is"])[1]["as_is"].metrics
         errors.append(abs(np.log([metrics["oe_ratio"].value, metrics["calibration_slope"].value])))
     assert (errors[1] <= errors[0] + [0.02, 0.1]).all()
+
+
+def test_figures_that_share_a_range_are_not_said_to_stay():
+    rates = {"flag_rate": Estimate(None, 0.93, 1), "missed_per_1000": Estimate(20)}
+    row = Performance(model="m@1", method="as_is", site="a", n=200, events=150, metrics=rates)
+    assert "flags are within 930–1000 either way and missed cases stay at 20" in _cost(row, row)

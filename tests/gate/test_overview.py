@@ -3,8 +3,10 @@
 import pytest
 
 from sitefit.domain.estimate import Estimate, Pooled
+from sitefit.reporting.view import View
 from sitefit.results.finding import finding
 from sitefit.results.schema import Performance, PooledPerformance, Results
+from tests.support.releases import patients, run_study
 
 SUBJECT = {"model": "m@1", "method": "as_is"}
 POOLED = "across 3 external sites, O/E is 1.84 (95% CI 0.78 to 4.34)."
@@ -34,3 +36,11 @@ def test_calibration_in_words(ratios, words):
     pooled = PooledPerformance(**SUBJECT, metrics={"oe_ratio": Pooled(1.84, 0.78, 4.34, sites=3)})
     results = Results(results=tuple(map(row, "abc", ratios)), pooled=(pooled,))
     assert " ".join(finding("m@1", results)).endswith(words)
+
+
+def test_a_lone_small_site_is_counted_as_its_row_shows_it():
+    frames = {site: patients(3000, seed=seed, intercept=-3) for seed, site in enumerate("abc")}
+    results = run_study(frames | {"small": patients(100, intercept=3)})
+    shown = {row.site: row for row in View.of(results).of_method(View.of(results).results.results)}
+    assert shown["small"].is_under_floor and shown["small"].metrics["oe_ratio"].low > 1
+    assert "too high at 3 sites and too low at 1 site" in results.findings["m@1"]

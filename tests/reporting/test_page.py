@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from sitefit.domain.estimate import Estimate
 from sitefit.models.equation import build
 from sitefit.reporting.cells import Estimated, figure_of
 from sitefit.reporting.document import Figure, Table, leaves
@@ -48,6 +49,23 @@ def test_a_hospitals_page_has_its_verdict_its_place_and_its_curves(results):
     for site, place in places.items():
         row = tables(page(results, site=site))[f"Beside the other sites: m@1 at {site}, as it is"].rows[0]
         assert row[:3] == ("AUROC", figure_of(areas[site], 3), f"{place} of 4")
+
+
+@pytest.mark.parametrize(
+    ("limits", "place", "others"),
+    [
+        ((0.95, 1.0), "2nd highest of 3", "0.70 to 1.00"),
+        ((0.0, 0.3), "highest of 3", "0.00 to 0.70"),
+        ((0.75, 1.0), "1st to 2nd highest of 3", "0.70 to 1.00"),
+    ],
+)
+def test_a_site_that_has_only_a_range_counts_among_the_others(results, limits, place, others):
+    first = next(iter(View.of(results, "m@1", site="north").of_method(results.results)))
+    rates = {"north": Estimate(0.8), "lower": Estimate(0.7), "hidden": Estimate(None, *limits)}
+    rows = (replace(first, site=site, metrics=first.metrics | {"sensitivity": rates[site]}) for site in rates)
+    shown = tables(page(replace(results, results=tuple(rows)), site="north"))
+    beside = {row[0]: row[2:4] for row in shown["Beside the other sites: m@1 at north, as it is"].rows}
+    assert beside["Sensitivity"] == (place, others)
 
 
 def test_choosing_a_site_narrows_or_marks_every_table_and_chart(results):

@@ -213,7 +213,7 @@ class StudyReport:
             ),
             *(self._analysis() if pinned.stage == "evaluate" else ()),
             Section.of(
-                "Ethics (item 17)",
+                "Differences from development, and ethics (items 16 and 17)",
                 Placeholder(
                     "16", "How these patients, outcomes and predictors differ from those in development."
                 ),

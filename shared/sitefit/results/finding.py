@@ -43,10 +43,8 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
     method = (
         min(rows, key=lambda row: (row.method != "as_is", bool(row.no_figures))).method if rows else "as_is"
     )
-    pooled = next(
-        (each.metrics for each in results.pooled if (each.model, each.method) == (model, method)), {}
-    )
-    headlines = {key: each for key, each in pooled.items() if each.is_headline}
+    pooled = next((each for each in results.pooled if (each.model, each.method) == (model, method)), None)
+    headlines = {key: each for key, each in pooled.metrics.items() if each.is_headline} if pooled else {}
     rows = [each for each in rows if each.method == method]
     subject = model + under_method(method)
     if results.adapted_in:
@@ -55,7 +53,9 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
     sentences = (
         "These figures are for each site's latest period." if results.periods else "",
         _unmeasured(model, every) or _ranking(subject, headlines, rows),
-        *_calibration(headlines.get("oe_ratio"), rows),
+        *_calibration(
+            headlines.get("oe_ratio"), rows, pooled.small_sites.get("oe_ratio") if pooled else None
+        ),
         _tolerable(rows, results),
         _alerts(headlines, rows),
         _without_inputs(model, method, results),
@@ -114,10 +114,15 @@ def _alerts(headlines: dict[str, Pooled], rows: Sequence[Performance]) -> str:
     return f"{words}. Where it warns of an event, it typically does so {lead.text(1)} hours before{fewer}."
 
 
-def _calibration(pooled: Pooled | None, rows: Sequence[Performance]) -> Iterator[str]:
-    """A mean near 1 can hide sites that err in opposite ways, and a wide interval sites that agree."""
+def _calibration(pooled: Pooled | None, rows: Sequence[Performance], small: Pooled | None) -> Iterator[str]:
+    """A mean near 1 can hide sites that err in opposite ways, and a wide interval sites that agree.
+
+    `small` is the O/E of the sites under the floor. Of one alone, it is shown as that site's, and so counts.
+    """
     known = _known("oe_ratio", rows)
-    sides = Counter(_side(each) for each in known.values())
+    is_lone = sum(row.is_under_floor for row in rows) == 1
+    rough = [small] if is_lone and small and small.value is not None else []
+    sides = Counter(_side(each) for each in (*known.values(), *rough))
     said = [f"{side} at {count_of(sides[side], 'site')}" for side in ("too high", "too low") if sides[side]]
     if pooled:
         figures = f"across {_sites(pooled)}, O/E is {_quoted(pooled)}"
@@ -135,7 +140,7 @@ def _calibration(pooled: Pooled | None, rows: Sequence[Performance]) -> Iterator
         yield f"On average its risks{where} are {_side(ratio)}: O/E is {_quoted(ratio)}."
     elif known:
         yield f"O/E is {_at_each(known)}."
-    if said and len(known) > 1:
+    if said and sides.total() > 1:
         yield f"Site by site, its risks are {' and '.join(said)}."
 
 

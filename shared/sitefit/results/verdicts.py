@@ -196,7 +196,9 @@ def _cost(before: Performance | None, after: Performance) -> str:
     for key, name, scale in (("flag_rate", "flags", 1000), ("missed_per_1000", "missed cases", 1)):
         old, new = (_whole(row.metrics.get(key), scale) for row in (before, after))
         if old and new:
-            changes.append(f"{name} stay at {old}" if old == new else f"{name} go from {old} to {new}")
+            # Two figures in one range may still differ.
+            alike = f"are within {old} either way" if "–" in old else f"stay at {old}"
+            changes.append(f"{name} {alike}" if old == new else f"{name} go from {old} to {new}")
     said = f"Per 1,000 patients, {listed(changes)}" if changes else ""
     threshold, has_risks = (
         before.threshold or 0,

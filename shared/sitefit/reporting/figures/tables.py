@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.grouping import grouped_by
@@ -64,14 +65,15 @@ def place(view: View) -> Table:
 
     def row(result: Performance, key: str) -> dict[str, str]:
         metric, here = METRICS[key], result.metrics[key]
-        known = [found for each in others if _is_measured(found := each.metrics.get(key, NO_ESTIMATE))]
-        known.sort(key=lambda each: each.value or 0)
-        ends = (value_of(each, metric.decimals) for each in (*known[:1], *known[-1:]))
+        known = [found for each in others if (found := _ends(each.metrics.get(key, NO_ESTIMATE)))]
+        ordered = sorted(chain(*known), key=lambda each: each.value or 0)
+        ends = (value_of(each, metric.decimals) for each in (*ordered[:1], *ordered[-1:]))
+        spans = [(low.value or 0, high.value or 0) for low, high in known]
         is_placed = known and _is_measured(here) and not view.is_apart(result)
         return {
             "Metric": metric.label,
             "Here": figure_of(here, metric.decimals),
-            "Place": _place(here.value or 0, [each.value or 0 for each in known]) if is_placed else "–",
+            "Place": _place(here.value or 0, spans) if is_placed else "–",
             "The other sites": " to ".join(dict.fromkeys(ends)) or "–",
             "Pooled": figure_of(view.pooled(view.method).get(key), metric.decimals),
         }
@@ -263,11 +265,28 @@ def _is_measured(estimate: Estimate) -> bool:
     return estimate.value is not None and not estimate.by_construction
 
 
-def _place(value: float, others: Sequence[float]) -> str:
-    rank = 1 + sum(each > value for each in others)
+def _ends(estimate: Estimate) -> tuple[Estimate, Estimate] | None:
+    """The lowest and highest that a figure can be. They differ where a hidden count leaves only a range."""
+    if estimate.by_construction or not is_given(estimate):
+        return None
+    if estimate.value is not None:
+        return estimate, estimate
+    return replace(estimate, value=estimate.low), replace(estimate, value=estimate.high)
+
+
+def _place(value: float, others: Sequence[tuple[float, float]]) -> str:
+    """Each of the `others` is the lowest and highest that a site's figure can be."""
+    best, worst = (1 + sum(each > value for each in ends) for ends in zip(*others, strict=True))
+    if best != worst:
+        return f"{_ordinal(best)} to {_ordinal(worst)} highest of {len(others) + 1}"
+    is_lowest = all(value <= low for low, _ in others)
+    words = "highest" if best == 1 else "lowest" if is_lowest else f"{_ordinal(best)} highest"
+    return f"{'equal ' * ((value, value) in others)}{words} of {len(others) + 1}"
+
+
+def _ordinal(rank: int) -> str:
     ending = "th" if rank % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
-    words = "highest" if rank == 1 else "lowest" if value <= min(others) else f"{rank}{ending} highest"
-    return f"{'equal ' * (value in others)}{words} of {len(others) + 1}"
+    return f"{rank}{ending}"
 
 
 def _every_method_at_one_site(view: View) -> View:
