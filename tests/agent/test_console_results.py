@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from sitefit.stats.logistic import expit
+from sitefit_agent.runtime.extracts import LastSnapshot
+from sitefit_agent.runtime.worker import attempt
 from sitefit_agent.store import kept
 from sitefit_agent.transport import inbox
 from tests.agent import scene
@@ -74,3 +76,13 @@ def test_development_gives_the_model_whether_it_is_held_or_has_left(site, multi_
     assert (held := figures(exact(site), pattern)) == pytest.approx(truth, rel=0.5)
     scene.sign_off(site)
     assert figures(exact(site), pattern) == held
+
+
+def test_an_earlier_revisions_are_labelled_with_no_backticks(site, extract):
+    scene.work(site, scene.hand_over(site, methods=("as_is", "recalibrate")))
+    scene.write_rows(extract, [{"id": row["id"], "death": row["death"]} for row in ROWS])
+    correction = scene.hand_over(site, methods=("as_is", "recalibrate"), revision=2)
+    attempt(site, correction.id, LastSnapshot(), lambda: None)
+    assert "`" in kept.results(site, "study").warnings[0]
+    for page in (exact(site), Console(site).read("/studies/study")):
+        assert "which revision 2 was to replace" in page and "`" not in page
