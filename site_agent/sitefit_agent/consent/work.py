@@ -58,11 +58,11 @@ class PlannedWork:
         if not plan.monitoring:
             classes = "had the outcome, how many did not, and how many were left out"
         yield f'How many patients {classes}: to the nearest 5, or "≤7" for 0 to 7.'
-        yield from (ADDITIONS[key].words for key in additions)
         if self.pinned.stage == "feasibility":
             yield "How many lack each feature, rounded in the same way."
         if self._evaluates:
             yield from self._figures(floor, self._advisable if VERDICT_BY_SIZE in additions else ())
+        yield from (ADDITIONS[key].words for key in additions)
         if describes_cohort(self.pinned):
             yield "A cohort table: each feature's rounded quartiles or counts, and how many lack it."
         if self.pinned.stage == "develop" and plan.develop:
