@@ -321,7 +321,7 @@ def _request(schema: type[Request], **fields: Any) -> Request:
 def _path(*segments: str) -> str:
     """Names stay in their own segment, so none can lead to another route."""
     if odd := [
-        segment for segment in segments if not re.fullmatch(r"[A-Za-z0-9][\w.@+-]*", segment, re.ASCII)
+        segment for segment in segments if not re.fullmatch(r"[A-Za-z0-9][\w.@+'-]*", segment, re.ASCII)
     ]:
         raise BadInput(f"{odd[0]!r} is not a name: one has letters, digits, dots, dashes and underscores.")
     return "/".join(segments)

@@ -35,7 +35,7 @@ _BACKSLASH_IN_PATH = re.compile(
 
 _PATTERNS = {
     f"^{NAME_PATTERN}": "use up to 80 letters, digits, dots, hyphens or underscores, with no spaces.",
-    "^[A-Za-z0-9][A-Za-z0-9._@+-]": "use up to 80 letters, digits or . _ @ + -, with no space or apostrophe.",
+    "^[A-Za-z0-9][A-Za-z0-9._@+'-]": "use up to 80 letters, digits or . _ @ + ' -, with no space or accent.",
     "^https?://": "give an address that begins with https://, with no spaces.",
     r"^ *[^\x00": "give some words, on one line.",
     r"^[^\x00": "remove the control characters, such as line breaks, from this text.",

@@ -1,6 +1,7 @@
 import pytest
 
 from sitefit.client import Rejected
+from tests.coordinator.scene import POLL
 from tests.support.visitor import Visitor, secret_on, words
 
 PASSWORD = "correct horse battery"
@@ -142,3 +143,15 @@ def test_the_api_takes_no_cookie_and_the_pages_no_token(served, visitor, strange
     stranger.http.headers["Authorization"] = f"Bearer {served.token}"
     stranger.http.cookies["sitefit_session"] = served.token
     assert not stranger.is_signed_in
+
+
+def test_an_address_with_an_apostrophe_can_be_a_user_who_leads_a_study(served, admin, visitor):
+    name, site = "ann.o'neil@example.org", served.enrol("asked-by-ann")
+    with Visitor(served.url, secret_on(visitor.post("/users", name=name, role="lead"))) as ann:
+        ann.post("/new-study", name="led-by-ann", models="m@1", sites="asked-by-ann", methods="as_is")
+        assert f"led by {name}" in ann.read("/studies/led-by-ann")
+        assert name in site.poll(POLL).tasks[0].model_dump_json()
+        admin.add_member("led-by-ann", name)
+        question = visitor.press(visitor.get(f"/users/{name}"), "Disable the account")
+        visitor.press(question, "Disable the account")
+        assert not ann.is_signed_in

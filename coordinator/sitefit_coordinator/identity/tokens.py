@@ -1,6 +1,7 @@
 """People's API tokens, sessions and sign-in links: random, shown once, and stored as digests."""
 
 import secrets
+import shlex
 
 from sqlalchemy import ColumnElement, delete, select
 
@@ -23,7 +24,9 @@ def mint(
     tx: Transaction, actor: str, user: UserRow, kind: SecretKind, label: str, seconds: float | None
 ) -> tuple[SecretRow, str]:
     if user.disabled:
-        raise Conflict(f'"{user.name}" is disabled. Run `sitefit user enable {user.name}` first.')
+        raise Conflict(
+            f'"{user.name}" is disabled. Run `sitefit user enable {shlex.quote(user.name)}` first.'
+        )
     tx.execute(delete(SecretRow).where(SecretRow.user_id == user.id, ~is_live(tx)))
     secret = new_secret()
     expires_at = None if seconds is None else tx.now + seconds

@@ -1,5 +1,6 @@
 """`sitefit user`: people's accounts."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -34,7 +35,8 @@ def add(
         return
     print(f"Added {user.name} as {user.role}.")
     if not password:
-        tell(f"Let them in with `sitefit user link {name}` or `sitefit token create --user {name}`.")
+        typed = shlex.quote(name)
+        tell(f"Let them in with `sitefit user link {typed}` or `sitefit token create --user {typed}`.")
 
 
 @app.command("list")

@@ -11,7 +11,7 @@ MAX_PAGE = 1000
 MIN_PASSWORD = 12
 
 Role = Literal["admin", "lead", "viewer"]
-UserName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+-]{0,79}$")]
+UserName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+'-]{0,79}$")]
 Password = Annotated[str, StringConstraints(min_length=MIN_PASSWORD, max_length=200)]
 Days = Annotated[float, Field(gt=0, le=3650)]
 # A path on the coordinator, so that a link can lead nowhere else.
