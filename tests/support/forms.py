@@ -19,7 +19,8 @@ def press_twice(page, name):
     posted = []
 
     def repeat(route):
-        if route.request.method == "POST":
+        # A check as one types is a POST too, and may come at any moment.
+        if route.request.method == "POST" and route.request.is_navigation_request():
             posted.append(route.request.url)
             assert route.fetch(max_redirects=0).status == 303
         route.continue_()
