@@ -10,6 +10,7 @@ import xgboost
 from catboost import CatBoostClassifier
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -26,6 +27,7 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from sitefit import BadInput
+from sitefit.models.importers.bounds import answered_rows
 from tests.models.test_importers import (
     COMPLETE,
     DIED,
@@ -237,3 +239,28 @@ def test_chained_imputation_matches(options):
     original = make_pipeline(IterativeImputer(max_iter=3, **options), StandardScaler(), LogisticRegression())
     unseen = UNSEEN[NUMBERS].assign(age=UNSEEN.age.mask(UNSEEN.index % 7 == 0))
     assert_same_at_a_site(original, ROWS[NUMBERS], unseen)
+
+
+@pytest.mark.parametrize(("last", "kind"), [("passthrough", "logistic"), (PCA(3), "onnx")])
+def test_a_wide_pipeline_is_asked_about_many_features_at_once(last, kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(len(DIED), 80))).add_prefix("lab_")
+    rows = rows.mask(rng.random(rows.shape) < 0.1)
+    original = make_pipeline(SimpleImputer(add_indicator=True), last, LogisticRegression()).fit(rows, DIED)
+    calls, transform = [], SimpleImputer.transform
+    monkeypatch.setattr(SimpleImputer, "transform", lambda *given: calls.append(1) or transform(*given))
+    model = bring(original, rows)
+    assert model.manifest.kind == kind and 0 < len(calls) < 80
+    assert model.risks(rows.to_numpy(), model.published) == pytest.approx(
+        original.predict_proba(rows)[:, 1], abs=1e-6
+    )
+
+
+def test_a_row_that_is_refused_does_not_count_against_those_beside_it():
+    def logarithm(values):
+        if (values < 0).any():
+            raise BadInput("negative")
+        return np.log(values)
+
+    values = np.random.default_rng(0).choice([-1.0, 0, 1], (200, 1), p=[0.1, 0.1, 0.8])
+    assert answered_rows(logarithm, values) == (values[:, 0] > 0).tolist()

@@ -24,6 +24,17 @@ def answers(function: Function, values: Floats) -> bool:
         return False
 
 
+def answered_rows(function: Function, values: Floats) -> list[bool]:
+    """Whether it answers for each row. One refusal spoils a call, so runs grow while none is refused."""
+    found: list[bool] = []
+    run = 1
+    while len(rows := values[len(found) : len(found) + run]):
+        if (is_answered := answers(function, rows)) or len(rows) == 1:
+            found += [is_answered] * len(rows)
+        run = 2 * run if is_answered else 1
+    return found
+
+
 def with_each(patient: Floats, feature: int, values: Sequence[float] | Floats) -> Floats:
     """Copies of one patient, with each of these values of one feature."""
     patients = np.tile(patient, (len(values), 1))

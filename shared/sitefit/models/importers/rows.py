@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sitefit.domain.feature import Feature
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
-from sitefit.models.importers.bounds import answers, bounded, with_each
+from sitefit.models.importers.bounds import answered_rows, bounded
 from sitefit.models.importers.original import OriginalModel
 from sitefit.models.terms import NO_LEVEL
 
@@ -30,6 +30,7 @@ class AuthorRows:
     ) -> None:
         self.own, self.original, self.features = own, original, features
         self.floating = _floating(own, original)
+        self._types = self.floating.dtypes.to_dict()
         self.categories = categories
         self._by_level: dict[int, Floats] = {}
         self.values = self.coded(own)
@@ -55,8 +56,9 @@ class AuthorRows:
         Any other only holds the place. It is the value that the original has `imputed`, if there is one.
         """
         fills = np.full(len(self.features), np.nan)
+        taken = answered_rows(self._risks, np.where(np.eye(len(fills)), np.nan, self.complete[0]))
         for index, feature in enumerate(self.features):
-            if answers(self._risks, with_each(self.complete[0], index, [np.nan])):
+            if taken[index]:
                 limits = feature.possible or (-np.inf, np.inf)
                 fills[index] = NO_LEVEL if feature.levels else np.clip(imputed.get(feature.name, 1), *limits)
         return fills
@@ -91,13 +93,14 @@ class AuthorRows:
 
     def table(self, values: Floats, types: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Coded values as rows that the original takes, in the author's types unless others are given."""
-        columns = dict(self.floating.iloc[np.zeros(len(values), dtype=int)].reset_index(drop=True).items())
+        unused = self.floating.drop(columns=[feature.name for feature in self.features])
+        columns = dict(unused.iloc[np.zeros(len(values), dtype=int)].reset_index(drop=True).items())
         for column, feature in zip(values.T, self.features, strict=True):
             cells = pd.Series(column)
             if feature.levels:
                 cells = cells.map(dict(enumerate(self.categories[feature.name])))
             columns[feature.name] = cells.astype((types or {}).get(feature.name, self._type(feature)))
-        return pd.DataFrame(columns)
+        return pd.DataFrame({name: columns[name] for name in self._types})
 
     def seen(self, feature: int, values: ArrayLike) -> Floats:
         """What the estimator receives for the first patient with each of these values of one feature."""
@@ -124,7 +127,7 @@ class AuthorRows:
         return self.original.risks(self.table(values), "made-up rows")
 
     def _type(self, feature: Feature) -> Any:
-        return self.floating[feature.name].dtype
+        return self._types[feature.name]
 
 
 def _floating(rows: pd.DataFrame, original: OriginalModel) -> pd.DataFrame:
