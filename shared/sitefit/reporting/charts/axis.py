@@ -137,11 +137,13 @@ class Axis:
     def _ticks(self, length: float) -> list[tuple[float, str]]:
         if self.scale == "utc":
             return self._dates(max(2, int(length / 85)))
+        values: list[float] = []
         if self.scale == "log":
             reach = max(self.high, 1 / max(self.low, _TINY))
             ladder = _NEAR_ONE if reach < 2.5 else _AROUND_ONE if reach < 7 else _DECADES
             values = list(filter(self.holds, ladder))
-        else:
+        # One tick gives no scale. So short a log axis is nearly linear.
+        if len(values) < 2:
             values = self._round_numbers(max(3, round(length / 70)))
         return [(value, _FORMATS[self.format](value).replace("-", "−")) for value in values]
 
