@@ -16,6 +16,7 @@ from sitefit_agent.gate.answers import ApprovedTask
 from sitefit_agent.gate.gate import gate
 from sitefit_agent.gate.ledger import Ledger
 from sitefit_agent.gate.policy import Policy
+from sitefit_agent.learning.parallel import Workers
 from tests.analysis.support import EVERY_METHOD, QUICK, column_model, with_visits
 
 
@@ -136,3 +137,12 @@ def test_models_of_one_shape_share_a_local_baseline_unless_each_keeps_its_own_th
     pinned = pin(models, methods=["site_specific"], **target)
     low, high = run(pinned, models, patients(1000, 1)).sections[0].performances
     assert (low.predictions is high.predictions) == (low.threshold == high.threshold) == is_shared
+
+
+def test_a_study_trains_in_its_own_process_whatever_is_set_for_local_commands(monkeypatch):
+    monkeypatch.setenv("SITEFIT_WORKERS", "2")
+    monkeypatch.setenv("SITEFIT_DASK_SCHEDULER", "never-asked")
+    used, models = set(), [true_model()]
+    monkeypatch.setattr(Workers, "map", lambda own, work, items, **_: used.add(own) or map(work, items))
+    run(pin(models, methods=EVERY_METHOD, fine_tune=QUICK), models, patients(600, 3))
+    assert used == {Workers(count=1, scheduler=None)}
