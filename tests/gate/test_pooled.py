@@ -8,6 +8,8 @@ from scipy.special import expit, logit
 
 from benchmarks.pooled_accuracy import TRUE_RATIO, difference_coverage, mean_ratios
 from sitefit.domain.estimate import Estimate
+from sitefit.reporting.figures.pooled import benefit
+from sitefit.reporting.view import View
 from sitefit.results.export import from_json, tidy_rows, to_json, to_plain
 from sitefit.results.pooled import StudySites
 from sitefit.results.schema import Comparison
@@ -207,3 +209,23 @@ def test_no_headline_is_decided_by_a_hidden_count():
     pooled = results.pooled[0].metrics["oe_ratio"]
     assert (pooled.value, pooled.low, pooled.sites_as_range) == (None, 0, 1)
     assert "On average its risks" not in results.findings["m@1"]
+
+
+def test_a_site_that_pooled_net_benefit_leaves_out_is_named(results):
+    """At the last site three patients lie between the thresholds, so the counts at one are withheld."""
+    close = patients(1500, seed=7).assign(x=lambda frame: np.where(frame.x > 0, 2.0, -1.0), z=0.0)
+    close.loc[:2, "x"] = 0.5
+    found = run_study(sites(3) | {"close": close}, clinical_thresholds=[0.3, 0.45])
+    assert any(each.net_benefit.sites_missing for each in found.pooled_benefits)
+    [finding] = found.findings.values()
+    for said in (finding, benefit(View.of(found)).note):
+        assert "counts were withheld: close at a threshold of" in said and "can flatter the model" in said
+    assert "leaves out" not in results.findings["good@1"]
+
+
+def test_the_finding_counts_the_inputs_with_missing_values_before_it_names_the_worst():
+    frame = patients(1500).assign(v=lambda each: each.x**2, w=lambda each: each.z**2)
+    for rows, name in enumerate("xzvw", 1):
+        frame.loc[: 150 * rows - 1, name] = None
+    [said] = run_study({"north": frame}, logistic("wide", x=1.0, z=0.5, v=0.1, w=0.1)).overall_finding
+    assert said.startswith("Values are missing for 4 inputs, most often w for 40% of patients at north, v")

@@ -50,6 +50,7 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
     if results.adapted_in:
         subject = f"{model}, as adapted locally in study {results.adapted_in},"
     raised = count_of(sum(alert.model == model for alert in results.alerts), "alert")
+    benefits = [each for each in results.pooled_benefits if (each.model, each.method) == (model, method)]
     sentences = (
         "These figures are for each site's latest period." if results.periods else "",
         _unmeasured(model, every) or _ranking(subject, headlines, rows),
@@ -59,7 +60,8 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
         _tolerable(rows, results),
         _alerts(headlines, rows),
         _without_inputs(model, method, results),
-        _benefit([each for each in results.pooled_benefits if (each.model, each.method) == (model, method)]),
+        _benefit(benefits),
+        left_out_of_benefit(benefits, results),
         _verdicts(model, results),
         *results.overall_finding,
         f"Monitoring has raised {raised} of drift." if results.periods else "",
@@ -156,8 +158,8 @@ def _tolerable(rows: Sequence[Performance], results: Results) -> str:
     return f"That error is too small to matter{f' at {_named(sites)}' if len(rows) > 1 else ''}."
 
 
-def _named(sites: Sequence[str]) -> str:
-    return listed(sites) if len(sites) <= _MOST_NAMED else count_of(len(sites), "site")
+def _named(sites: Sequence[str], most: int = _MOST_NAMED) -> str:
+    return listed(sites) if len(sites) <= most else count_of(len(sites), "site")
 
 
 def _known(key: str, rows: Sequence[Performance]) -> dict[str | None, Estimate]:
@@ -200,8 +202,8 @@ def _missing_values(results: Results) -> str:
         if percent:
             worst.setdefault(name, f"{to_figures(percent):g}% of patients{f' at {site}' if site else ''}")
     said = [f"{labels.get(name) or name} for {share}" for name, share in list(worst.items())[:_MOST_NAMED]]
-    if more := len(worst) - len(said):
-        said.append(count_of(more, "other input"))
+    if len(worst) > len(said):
+        return f"Values are missing for {len(worst)} inputs, most often {listed(said)}."
     at_worst = ", at worst" * (len(results.flow) > 1)
     return f"Values are missing{at_worst}: {listed(said)}." if said else ""
 
@@ -229,6 +231,28 @@ def _benefit(benefits: Sequence[PooledBenefit]) -> str:
         if each.chance_of_benefit is not None
     ]
     return f"The chance that a new hospital benefits is {listed(said)}." if said else ""
+
+
+def left_out_of_benefit(benefits: Sequence[PooledBenefit], results: Results, most: int = _MOST_NAMED) -> str:
+    """The sites that reported, but not the counts for these pooled figures. Up to `most` are named."""
+    thresholds: dict[tuple[str, ...], dict[str, None]] = {}
+    for pooled in benefits:
+        sites = tuple(
+            row.site
+            for row in results.results
+            if (row.model, row.method) == (pooled.model, pooled.method) and row.site
+            if not row.development_site
+            if not any(at.threshold == pooled.threshold and at.extremes for at in row.benefits)
+        )
+        if sites and pooled.net_benefit.value is not None:
+            thresholds.setdefault(sites, {})[f"{pooled.threshold:g}"] = None
+    said = [f"{_named(sites, most)} at a threshold of {listed(list(at))}" for sites, at in thresholds.items()]
+    if not said:
+        return ""
+    return (
+        f"Pooled net benefit leaves out sites whose counts were withheld: {'; '.join(said)}. "
+        "This can flatter the model."
+    )
 
 
 def _verdicts(model: str, results: Results) -> str:

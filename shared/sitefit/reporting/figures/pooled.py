@@ -20,6 +20,7 @@ from sitefit.reporting.cells import (
 from sitefit.reporting.document import Table, Withheld
 from sitefit.reporting.view import View
 from sitefit.results.better_model import leading_models
+from sitefit.results.finding import left_out_of_benefit
 from sitefit.results.schema import PooledComparison
 from sitefit.wording import chance
 
@@ -107,6 +108,7 @@ def between_methods(view: View) -> Table:
 
 
 def benefit(view: View) -> Table:
+    benefits = list(view.of_method(view.results.pooled_benefits))
     rows = (
         view.method_cell(each.method)
         | {"Threshold": f"{each.threshold:g}", "Net benefit": figure_of(each.net_benefit, 3)}
@@ -117,12 +119,12 @@ def benefit(view: View) -> Table:
             else chance(each.chance_of_benefit)
         }
         | {"Sites": _sites([each.net_benefit])}
-        for each in view.of_method(view.results.pooled_benefits)
+        for each in benefits
     )
     note = (
         "The gain is over the better, at each site, of treating all and treating no one. The chance of "
-        "benefit is that a new hospital gains."
-    )
+        f"benefit is that a new hospital gains. {left_out_of_benefit(benefits, view.results, most=20)}"
+    ).strip()
     return table(f"Net benefit, pooled over sites: {view.subject}", rows, note)
 
 
