@@ -48,7 +48,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE holds ADD COLUMN clashes TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE outbox ADD COLUMN refusal TEXT",
     ),
-    (f"CREATE INDEX audit_by_study ON audit ({STUDY_OF_ENTRY})",),
+    (f"CREATE INDEX IF NOT EXISTS audit_by_study ON audit ({STUDY_OF_ENTRY})",),
 )
 
 # What each table holds, as the governance pack tells it.
