@@ -66,7 +66,7 @@ def test_an_officer_takes_a_study_from_approval_to_its_adapted_model(site, conso
         assert [item.content for item in outbox.unsent(site)] == [held.content]
 
         with page.expect_download() as download:
-            page.get_by_role("button", name="Download the adapted").click()
+            page.get_by_role("button", name="Download ").click()
         assert Model.load(download.value.path()).manifest.local_only
         follow("link", "Exact results and curves")
         chart = page.locator("figure img").last

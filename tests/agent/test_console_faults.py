@@ -4,6 +4,7 @@ import pytest
 
 from sitefit_agent.consent import approvals, decisions
 from sitefit_agent.store import audit, tasks
+from sitefit_agent.transport import inbox
 from tests.agent import scene
 from tests.agent.console_client import Console, words
 from tests.agent.test_console_forms import accept_extract, approve_fields
@@ -20,7 +21,7 @@ def test_after_a_restart_a_page_and_a_form_come_back_on_signing_in(site):
     assert after.send(asked, "/", **signing).url.path == f"{after.access.root}/audit"
 
     asked = after.send(before.get("/studies/study"), "/withdraw", name="Officer", reason="Ethics lapsed")
-    assert "Nothing was done" in words(asked) and after.access.root not in asked.text
+    assert "That attempt did nothing" in words(asked) and after.access.root not in asked.text
     wrong = after.send(asked, "/", name="Officer", passcode=before.access.passcode)
     assert "each start of the console prints a new one" in words(wrong)
     back = after.send(wrong, "/", **signing)
@@ -66,3 +67,25 @@ def test_a_cause_points_to_the_button_and_an_extract_read_since_is_not_accepted(
     scene.work(site, tasks.current(site, "study"))
     assert "It has 300 rows, and had 600" in words(console.send(page, "/accept-extract", name="Officer"))
     assert not audit.find(site.state, "extract_accepted")
+
+
+def test_back_does_not_say_that_nothing_was_done_once_it_has_been(site):
+    scene.hand_over(site)
+    console = Console(site)
+    page = console.get("/studies/study")
+    scene.hand_over(site, revision=2)
+    stale = console.send(page, "/refuse", name="Officer")
+    assert "Nothing was done" in words(console.client.get(stale.url))
+    console.send(stale, "/refuse", name="Officer")
+    back = console.client.get(stale.url)
+    assert "Nothing was done" not in words(back) and back.url.path.endswith("/studies/study")
+    assert len(audit.find(site.state, "refused")) == 1
+
+
+def test_the_leads_reason_comes_before_the_button_that_signs_off(site, extract):
+    site.home.policy_path.write_text("standing_approval = true\nreview_every_release = true\n")
+    task = scene.hand_over(site).model_copy(update={"id": "f" * 32, "revision": 2, "reason": "Units mended"})
+    inbox.take_in(site, task)
+    scene.work(site, task)
+    said = Console(site).read("/studies/study")
+    assert said.index("Units mended") < said.index("Sign off this release")

@@ -10,6 +10,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from sitefit.domain.method import METHODS
 from sitefit.models.model import Model
 from sitefit_agent.consent import decisions
 from sitefit_agent.console import app
@@ -161,7 +162,8 @@ def test_a_model_asked_for_twice_is_saved_once_and_not_after_a_correction(site, 
     tab, stale = sign_in(context, console), context.new_page()
     for each in (stale, tab):
         each.goto(f"{tab.url}studies/study")
-    name = button(tab, re.compile("Download the adapted")).inner_text()
+    name = button(tab, re.compile("Download ")).inner_text()
+    assert name.endswith(f": {METHODS[kept.adapted_models(site, 'study')[0].method].label.lower()}")
     for _ in range(2):
         with tab.expect_download() as download:
             button(tab, name).click()
@@ -236,7 +238,7 @@ def test_typed_work_survives_an_error_and_an_ended_session(site, console, contex
     tab.get_by_role("checkbox").check()
     context.clear_cookies()
     press(tab, "Approve this study")
-    expect(tab.get_by_text("Nothing was done")).to_be_visible()
+    expect(tab.get_by_text("That attempt did nothing")).to_be_visible()
     fill_sign_in(tab, console)
     press(tab, "Sign in")
     expect(tab.locator("#approve-ethics")).to_have_value("27/AB/0001")

@@ -104,3 +104,12 @@ def test_the_pack_is_saved_filtered_and_checked(site):
     assert "That pack still holds" in console.read("/governance", hash=fingerprint)
     site.home.policy_path.write_text("standing_approval = true\nfloor = 10\n")
     assert "not this pack's fingerprint" in console.read("/governance", hash=fingerprint)
+
+
+def test_the_statuses_of_one_withdrawal_are_told_apart(site):
+    sent = [scene.hand_over(site, revision=revision) for revision in (1, 2)]
+    decisions.withdraw(site, "study", FORMULA, seen=scene.seen(site))
+    for task in sent:
+        outbox.note_reported(site, tasks.by_id(site, task.id), tasks.WITHDRAWN)
+    said = Console(site).read("/audit")
+    assert re.findall(r"told: withdrawn\. Message (\d) of 2: each revision", said) == ["2", "1"]

@@ -324,3 +324,5 @@ def test_typed_work_survives_an_error_back_and_an_ended_session(served, admin, c
     assert "kept" not in [each.name for each in admin.studies()]
     press(tab, "Submit the study")
     assert admin.study("kept").sites == ("patient",)
+    tab.go_back()
+    expect(tab.locator("main")).not_to_contain_text("Nothing was done")

@@ -132,7 +132,7 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
     if is_public:
         response.headers.update(KEPT_BY_THE_BROWSER)
         return response
-    return await sent.at_own_address(response, PageRequest(http).root)
+    return await sent.at_own_address(response, PageRequest(http).root, http.url.path)
 
 
 async def _answer_unadmitted(http: Request, refusal: Refusal) -> Response | None:

@@ -30,8 +30,9 @@ NOT_KEPT = (
     f"This page answered a form, and was kept for {KEPT_SECONDS // 60} minutes, for that sign-in only. "
     "Nothing has been sent again."
 )
+_NOTHING_DONE = "Nothing was done"
 SIGNED_IN_AGAIN = (
-    "Nothing was done, because you have signed in again since this form was opened. "
+    f"{_NOTHING_DONE}, because you have signed in again since this form was opened. "
     "Check it, and send it again."
 )
 _NOT_RESENT = ("csrf", "ticket", "sure", "password", "current", "repeated", "token")
@@ -127,13 +128,27 @@ class SentForms:
             "before you send it from a fresh page."
         )
 
-    async def at_own_address(self, response: Response, prefix: str) -> Response:
-        """Keep a page and redirect to it, so that Reload and Back send nothing again. `answer` gives it."""
-        if "Location" in response.headers:
-            return response
-        key = new_ticket()
-        await run_in_threadpool(self.store.put, self._name(key), self._seal(key, response))
-        return RedirectResponse(f"{prefix}/sent/{key}", 303)
+    async def at_own_address(self, response: Response, prefix: str, action: str) -> Response:
+        """Keep a page and redirect to it, so that Reload and Back send nothing again. `answer` gives it.
+
+        Once a form for this `action` goes through, pages that said that nothing was done lead to its answer.
+        """
+        return await run_in_threadpool(self._keep, response, prefix, self._name(f"undone {action}"))
+
+    def _keep(self, response: Response, prefix: str, list_name: str) -> Response:
+        undone, onward = (self.store.get(list_name) or b"").decode().split(), response
+        if "Location" not in response.headers:
+            key = new_ticket()
+            self.store.put(self._name(key), self._seal(key, response))
+            onward = RedirectResponse(f"{prefix}/sent/{key}", 303)
+            if response.status_code >= 400 and _NOTHING_DONE.encode() in response.body:
+                self.store.put(list_name, " ".join([*undone, key]).encode())
+        if undone and response.status_code < 400:
+            instead = RedirectResponse(onward.headers["Location"], 303)
+            for key in undone:
+                self.store.put(self._name(key), self._seal(key, instead))
+            self.store.put(list_name, None)
+        return onward
 
     def _seal(self, key: str, response: Response) -> bytes:
         head = json.dumps([response.status_code, response.headers.items()]).encode()

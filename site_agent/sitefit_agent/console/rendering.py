@@ -6,6 +6,7 @@ from http import HTTPStatus
 from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, PackageLoader
 
+from sitefit.domain.method import METHODS
 from sitefit.reporting.downloads import attachment
 from sitefit.reporting.forms import new_ticket
 from sitefit.reporting.pages import environment
@@ -22,6 +23,7 @@ def _templates(root: str) -> Environment:
         "commands": lambda text: with_links(as_code(text), root) if root else as_code(text),
     }
     templates.globals |= {"new_ticket": new_ticket, "root": root, "stylesheet_url": "/style.css"}
+    templates.globals["methods"] = METHODS
     return templates
 
 
