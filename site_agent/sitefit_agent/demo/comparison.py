@@ -68,7 +68,6 @@ def _cell(results: Sequence[Performance], key: str) -> str:
     value = _mean([each.value for each in estimates])
     low = _mean([each.low if each.value is None else each.value for each in estimates])
     high = _mean([each.high if each.value is None else each.value for each in estimates])
-
     mean = (
         Estimate(None, low, high) if value is None else Estimate(value, by_construction=first.by_construction)
     )

@@ -7,6 +7,7 @@ from typing import Literal
 from sitefit.domain.schema import Closed
 from sitefit.protocol.findings import Variant
 from sitefit.protocol.release import Period
+from sitefit.wording import capitalised
 
 MOST_NAMED = 6
 
@@ -74,7 +75,7 @@ class Clash(Closed):
         ]
         unnamed = [f"{len(names) - MOST_NAMED} more"] if len(names) > MOST_NAMED else []
         return _SENTENCES[self.kind].format(
-            part=self.source.part[0].upper() + self.source.part[1:],
+            part=capitalised(self.source.part),
             patients=f"{self.patients} patient{'' if self.patients == 1 else 's'}",
             others=" and ".join([*names[:MOST_NAMED], *unnamed]),
         )

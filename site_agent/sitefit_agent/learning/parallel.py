@@ -12,7 +12,6 @@ from sitefit.installing import how_to_install
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
 CONNECT_SECONDS = 10
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sitefit.reporting.drawing import MUTED, NARROW, WASH
 from sitefit.reporting.svg import mark
+from sitefit.wording import capitalised
 
 Box = tuple[str, str]
 
@@ -31,7 +32,7 @@ class FlowDiagram:
     def listing(self) -> Iterator[dict[str, str]]:
         boxes = (self.considered, self.excluded, self.analysed, *self.outcomes, self.competing, self.lost)
         for count, words in filter(None, boxes):
-            yield {"Who": words[0].upper() + words[1:], "How many": count}
+            yield {"Who": capitalised(words), "How many": count}
 
     def marks(self, narrow: bool) -> list[str]:
         width, _ = self.size(narrow)

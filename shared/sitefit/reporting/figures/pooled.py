@@ -22,7 +22,7 @@ from sitefit.reporting.view import View
 from sitefit.results.better_model import leading_models
 from sitefit.results.finding import left_out_of_benefit
 from sitefit.results.schema import PooledComparison
-from sitefit.wording import chance
+from sitefit.wording import capitalised, chance
 
 
 def performance(view: View) -> Table:
@@ -46,7 +46,7 @@ def performance(view: View) -> Table:
             notes.setdefault(note, {})[METRICS[key].label] = None
     averaged = {METRICS[key].label for key, each in found if each.tau2 is not None}
     remarks = [
-        f"{note[0].upper()}{note[1:]}."
+        f"{capitalised(note)}."
         if len(averaged) > 1 and averaged <= set(names)
         else f"{', '.join(names)}: {note}."
         for note, names in notes.items()

@@ -23,8 +23,6 @@ from sitefit_agent.data.read.limits import MAX_EVENTS, too_large
 from sitefit_agent.data.read.table import SourceTable
 
 Codes = frozenset[str]
-# Told a source's name, and how many of its events have been read.
-
 # A laboratory's mark of an abnormal result, as in "172 H". Beside a unit of its own, an L is not litres.
 _FLAGGED = rf"^([<>=\pZ+-]*[\d.,]+)\pZ*\(?(?:HH?|LL?|\*+|!+|↑|↓)\)?\pZ*({SEPARATOR}.+)$"
 
@@ -129,7 +127,6 @@ class Gathering:
             self._add(batch)
             if found.events - found.strangers > MAX_EVENTS:
                 raise too_large(self.source.source, f"{MAX_EVENTS:,} events in use")
-
         # A standard source lists its patients, which is the better test: a rare code may be only strangers'.
         if found.events and found.events == found.strangers and not isinstance(self.source, StandardSource):
             raise no_one_matches(self.source, found.stranger, self.patients, self.clock)
