@@ -106,10 +106,12 @@ def test_the_pack_is_saved_filtered_and_checked(site):
     assert "not this pack's fingerprint" in console.read("/governance", hash=fingerprint)
 
 
-def test_the_statuses_of_one_withdrawal_are_told_apart(site):
-    sent = [scene.hand_over(site, revision=revision) for revision in (1, 2)]
-    decisions.withdraw(site, "study", FORMULA, seen=scene.seen(site))
-    for task in sent:
-        outbox.note_reported(site, tasks.by_id(site, task.id), tasks.WITHDRAWN)
-    said = Console(site).read("/audit")
-    assert re.findall(r"told: withdrawn\. Message (\d) of 2: each revision", said) == ["2", "1"]
+def test_each_status_of_two_withdrawals_names_its_revision(site):
+    for revisions in ((1, 2), (3,)):
+        sent = [scene.hand_over(site, revision=revision) for revision in revisions]
+        decisions.withdraw(site, "study", FORMULA, seen=scene.seen(site))
+        for task in sent:
+            outbox.note_reported(site, tasks.by_id(site, task.id), tasks.WITHDRAWN)
+    console, told = Console(site), r"told: withdrawn\. Revision (\d)\."
+    assert re.findall(told, console.read("/audit")) == ["3", "2", "1"]
+    assert re.findall(told, console.get("/audit.csv").text) == ["1", "2", "3"]

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from sitefit.domain.codes import Code
-from sitefit.domain.grouping import grouped_by
 from sitefit.protocol.task import Status
 from sitefit.wording import listed, when
 from sitefit_agent.store import audit, tasks
@@ -53,20 +52,6 @@ _DIGEST_OF: dict[audit.Event, str] = {
 def details(entry: audit.Entry) -> str:
     """A detail that has no wording of its own is given under its name, so none is ever left out."""
     return " ".join(filter(None, _sentences(entry))) or _WITH_NO_DETAILS.get(entry.event, "")
-
-
-def told_apart(entries: Iterable[audit.Entry]) -> dict[int, str]:
-    """Words to add, by entry number, to the like statuses that one withdrawal sends."""
-    withdrawn = tasks.WITHDRAWN.canonical().decode()
-    sent = [
-        each for each in entries if (each.event, each.details.get("content")) == ("status_sent", withdrawn)
-    ]
-    return {
-        entry.number: f" Message {place} of {len(alike)}: each revision is reported on its own."
-        for alike in grouped_by(sent, lambda each: each.study).values()
-        for place, entry in enumerate(alike, 1)
-        if len(alike) > 1
-    }
 
 
 def digest_name(entry: audit.Entry) -> str:

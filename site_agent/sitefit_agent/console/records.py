@@ -36,16 +36,11 @@ def audit_log(request: Reader, wanted: Wanted, before: int | None = None, hash: 
         found = list(filter(wanted.keeps, reversed(entries)))
         earlier = [entry for entry in found if before is None or entry.number < before]
         events = {entry.event for entry in entries} | {wanted.event}
-        apart, shown = audit_words.told_apart(entries), earlier[:AUDIT_PAGE]
-        rows = [
-            (*cells, said + apart.get(entry.number, ""))
-            for entry, (*cells, said) in zip(shown, map(audit_report.row, shown), strict=True)
-        ]
         return request.page(
             site,
             "audit.html",
             header=audit_report.HEADER,
-            rows=rows,
+            rows=list(map(audit_report.row, earlier[:AUDIT_PAGE])),
             has_more=len(earlier) > AUDIT_PAGE,
             found=len(found),
             verified=audit.verify(site.state),

@@ -173,4 +173,5 @@ def note_reported(site: Site, task: LocalTask, status: Status) -> None:
     with site.state.transaction():
         if not tasks.agree(tasks.by_id(site, task.id).reported, status):
             tasks.set_reported(site, task.id, status)
-            audit.record(site.state, "status_sent", study=task.study, content=status.canonical().decode())
+            sent = {"revision": str(task.revision), "content": status.canonical().decode()}
+            audit.record(site.state, "status_sent", study=task.study, **sent)
