@@ -75,10 +75,10 @@ def test_back_does_not_say_that_nothing_was_done_once_it_has_been(site):
     page = console.get("/studies/study")
     scene.hand_over(site, revision=2)
     stale = console.send(page, "/refuse", name="Officer")
-    assert "Nothing was done" in words(console.client.get(stale.url))
+    assert "That attempt did nothing" in words(console.client.get(stale.url))
     console.send(stale, "/refuse", name="Officer")
     back = console.client.get(stale.url)
-    assert "Nothing was done" not in words(back) and back.url.path.endswith("/studies/study")
+    assert "That attempt did nothing" not in words(back) and back.url.path.endswith("/studies/study")
     assert len(audit.find(site.state, "refused")) == 1
 
 

@@ -243,3 +243,23 @@ def test_typed_work_survives_an_error_and_an_ended_session(site, console, contex
     press(tab, "Sign in")
     expect(tab.locator("#approve-ethics")).to_have_value("27/AB/0001")
     assert not audit.find(site.state, "approved", study="study")
+
+
+@pytest.mark.parametrize("then", [0, 1])
+def test_back_leads_from_a_refusal_only_to_the_same_decision(then, site, extract, console, context):  # noqa: F811
+    form, tab = discard(site, extract), sign_in(context, console)
+    tab.goto(tab.url + form.page)
+
+    def refuse(release):
+        tab.get_by_text("Refuse only some of these").click()
+        tab.locator("form[action$=discard] [name=digest]").nth(release).check()
+        press(tab, form.button)
+
+    last = tab.locator("form[action$=discard] [name=digest]").last.get_attribute("value")
+    decisions.discard(site, "study", [last], scene.OFFICER, seen=scene.seen(site))
+    refuse(0)
+    refusal = tab.url
+    refuse(then)
+    tab.go_back()
+    assert (tab.url == refusal) == bool(then) and len(audit.find(site.state, "discarded")) == 2
+    expect(tab.get_by_text("That attempt did nothing")).to_have_count(then)

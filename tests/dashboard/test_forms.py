@@ -22,7 +22,7 @@ from tests.support.releases import logistic
 from tests.support.visitor import Visitor, secret_on, words
 
 PASSWORD = "correct horse battery"
-CHANGED = "has changed since you opened the page"
+CHANGED = "had changed since you opened the page"
 # One changes nothing, and the other answers with a file, so it has a test of its own.
 READ_AFRESH = {"/new-study/check", "/sites/export"}
 
@@ -325,4 +325,20 @@ def test_typed_work_survives_an_error_back_and_an_ended_session(served, admin, c
     press(tab, "Submit the study")
     assert admin.study("kept").sites == ("patient",)
     tab.go_back()
-    expect(tab.locator("main")).not_to_contain_text("Nothing was done")
+    expect(tab.locator("main")).not_to_contain_text("That attempt did nothing")
+
+
+@pytest.mark.parametrize("then", ["first", "second"])
+def test_back_leads_from_a_refusal_only_to_the_success_of_the_same_request(then, admin, context):
+    for site in ("first", "second"):
+        admin.invite(f"a {site} of {then}")
+    tab = enter(context, admin.sign_in_link("/sites"))
+    admin.invite(f"a first of {then}")
+    press(tab, f"Invite again a first of {then}")
+    refusal = tab.url
+    press(tab, f"Invite again a {then} of {then}")
+    press(tab, "Replace the invitation")
+    tab.go_back()
+    tab.go_back()
+    assert (tab.url == refusal) == (then == "second")
+    expect(tab.get_by_text("That attempt did nothing")).to_have_count(int(then == "second"))

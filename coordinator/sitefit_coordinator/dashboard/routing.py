@@ -128,11 +128,12 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
     if "ticket" not in form:
         return await handle(http)
     sent = _sent_forms(http, is_public=is_public)
+    asked = await sent.request_of(http.url.path, form)
     response = await sent.once(await sent.key_of(http.url.path, form), partial(handle, http))
     if is_public:
         response.headers.update(KEPT_BY_THE_BROWSER)
         return response
-    return await sent.at_own_address(response, PageRequest(http).root, http.url.path)
+    return await sent.at_own_address(response, PageRequest(http).root, asked)
 
 
 async def _answer_unadmitted(http: Request, refusal: Refusal) -> Response | None:

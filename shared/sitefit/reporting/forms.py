@@ -30,11 +30,11 @@ NOT_KEPT = (
     f"This page answered a form, and was kept for {KEPT_SECONDS // 60} minutes, for that sign-in only. "
     "Nothing has been sent again."
 )
-_NOTHING_DONE = "Nothing was done"
 SIGNED_IN_AGAIN = (
-    f"{_NOTHING_DONE}, because you have signed in again since this form was opened. "
+    "That attempt did nothing, because you had signed in again since the form was opened. "
     "Check it, and send it again."
 )
+_OF_ONE_ATTEMPT = ("csrf", "ticket", "seen", "sure")
 _NOT_RESENT = ("csrf", "ticket", "sure", "password", "current", "repeated", "token")
 
 _PLAIN_FAULTS = {
@@ -102,6 +102,11 @@ class SentForms:
         fields = [(name, await _content(value)) for name, value in form.multi_items()]
         return self._keyed(json.dumps([path, fields])).hex()[:32]
 
+    async def request_of(self, path: str, form: FormData) -> str:
+        """What a form asks for: the same for each attempt, from whichever drawing of its page."""
+        asked = [(name, value) for name, value in form.multi_items() if name not in _OF_ONE_ATTEMPT]
+        return await self.key_of(path, FormData(asked))
+
     async def once(self, key: str, act: Callable[[], Awaitable[Response]]) -> Response:
         """A refusal changed nothing, so it is not kept, and the same form can be tried again."""
         name = self._name(key)
@@ -128,12 +133,12 @@ class SentForms:
             "before you send it from a fresh page."
         )
 
-    async def at_own_address(self, response: Response, prefix: str, action: str) -> Response:
+    async def at_own_address(self, response: Response, prefix: str, request: str) -> Response:
         """Keep a page and redirect to it, so that Reload and Back send nothing again. `answer` gives it.
 
-        Once a form for this `action` goes through, pages that said that nothing was done lead to its answer.
+        Once this very `request` goes through, the pages that refused it lead to its answer.
         """
-        return await run_in_threadpool(self._keep, response, prefix, self._name(f"undone {action}"))
+        return await run_in_threadpool(self._keep, response, prefix, self._name(f"undone {request}"))
 
     def _keep(self, response: Response, prefix: str, list_name: str) -> Response:
         undone, onward = (self.store.get(list_name) or b"").decode().split(), response
@@ -141,7 +146,7 @@ class SentForms:
             key = new_ticket()
             self.store.put(self._name(key), self._seal(key, response))
             onward = RedirectResponse(f"{prefix}/sent/{key}", 303)
-            if response.status_code >= 400 and _NOTHING_DONE.encode() in response.body:
+            if response.status_code >= 400:
                 self.store.put(list_name, " ".join([*undone, key]).encode())
         if undone and response.status_code < 400:
             instead = RedirectResponse(onward.headers["Location"], 303)
