@@ -138,6 +138,13 @@ print([row.metrics["auroc"].reason for row in sitefit_agent.evaluate("m.model", 
     assert printed == "[None, None, None, 'it trains a network, and torch is not installed']\n"
 
 
+@pytest.mark.parametrize("command", [["predict"], ["evaluate", "--methods", "as_is,recalibrate"]])
+def test_a_command_on_a_text_file_never_loads_pandas(site, command):
+    done = sitefit(*command, "m.model", "d.csv", cwd=site, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in loaded and "pandas" not in loaded
+
+
 def test_a_patient_has_the_same_risk_alone_as_in_any_batch():
     frame, model = patients(300, 1).set_axis(range(300, 0, -1)), true_model("mlp", scaling="local")
     frame.iloc[::3, 0] = np.nan

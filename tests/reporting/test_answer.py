@@ -8,7 +8,8 @@ import docx
 import pytest
 
 from sitefit.models.equation import build
-from sitefit.reporting.chapters import printed
+from sitefit.reporting.answer import in_brief
+from sitefit.reporting.chapters import in_tables
 from sitefit.reporting.document import Figure, Table, leaves
 from sitefit.reporting.sections import figure
 from sitefit.reporting.terminal import Terminal
@@ -37,7 +38,7 @@ def titled(blocks, words):
 
 @pytest.mark.parametrize("width", [80, 120])
 def test_the_terminal_gives_the_finding_the_verdicts_and_one_table_in_60_lines(study, width):
-    document = printed(study, full=False)
+    document = in_brief(study)
     lines = Terminal(width).text(document).splitlines()
     assert len(lines) <= 60 and lines[2].startswith("fuller@1 is the better model")
     assert sum(isinstance(each, Table) for each in leaves(document.blocks)) == 1
@@ -55,7 +56,7 @@ def test_the_main_text_has_the_papers_figures_in_eight_pages(study):
 
 
 def test_nothing_is_printed_twice(study):
-    for document in (report_of(study, **PLAN).document(), printed(study, full=True)):
+    for document in (report_of(study, **PLAN).document(), in_tables(study)):
         shown = Counter(
             (each.title.partition(". ")[2] or each.title, getattr(each, "table", each).rows)
             if isinstance(each, Table | Figure)
@@ -96,7 +97,7 @@ def test_features_and_the_outcome_go_by_their_labels(tmp_path):
 
 
 def test_sites_with_and_without_repeat_visits_share_their_columns(study):
-    table = titled(printed(study, full=True).sections, "Discrimination")
+    table = titled(in_tables(study).sections, "Discrimination")
     assert "Patients" not in table.header and all("–" not in row for row in table.rows)
 
 

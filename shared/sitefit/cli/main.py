@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from sitefit.cli.encoding import tolerate_any_encoding
+from sitefit.cli.loading import prepare_libraries
 from sitefit.cli.progress_line import showing_progress
 from sitefit.errors import SitefitError
 
@@ -69,6 +70,7 @@ def main() -> None:
     # the exit, would take up to a third of a command's time.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    prepare_libraries()
     tolerate_any_encoding()
     try:
         with showing_progress():

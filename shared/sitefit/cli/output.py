@@ -14,6 +14,7 @@ from sitefit.wording import printable
 
 if TYPE_CHECKING:
     from sitefit.reporting.document import Document
+    from sitefit.results.schema import Results
 
 # Prose is hard to read on longer lines. A pipe has this width too, unless COLUMNS says otherwise.
 _WIDEST = 120
@@ -39,6 +40,17 @@ def print_file(text: str) -> None:
     else:
         sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
+
+
+def print_results(results: "Results", *, full: bool) -> None:
+    if full:
+        from sitefit.reporting.chapters import in_tables
+
+        print_document(in_tables(results))
+    else:
+        from sitefit.reporting.answer import in_brief
+
+        print_document(in_brief(results))
 
 
 def print_document(document: "Document") -> None:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sitefit.cli.output import presence, print_document, print_file, print_json, print_table, tell
+from sitefit.cli.output import presence, print_file, print_json, print_results, print_table, tell
 from sitefit.domain.grouping import grouped_by
 from sitefit.progress import advance
 from sitefit.wording import when
@@ -77,7 +77,6 @@ def print_check(check: "PlanCheck", as_json: bool) -> None:
 
 
 def print_study_results(results: "Results", *, as_json: bool, as_csv: bool, full: bool) -> None:
-    from sitefit.reporting.chapters import printed
     from sitefit.results.export import to_csv, to_plain
 
     if as_json:
@@ -85,7 +84,7 @@ def print_study_results(results: "Results", *, as_json: bool, as_csv: bool, full
     elif as_csv:
         print_file(to_csv(results))
     else:
-        print_document(printed(results, full=full))
+        print_results(results, full=full)
     sys.stdout.flush()
 
 

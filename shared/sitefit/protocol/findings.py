@@ -8,6 +8,9 @@ from sitefit.domain.method import MethodKey
 FirstChoice = Literal[MethodKey, "too_few_events", "no_discrimination"]
 Choice = Literal[FirstChoice, "no_benefit", "missing_inputs", "missing_outcomes"]
 
+# Why a part of a release was left out.
+Withheld = Literal["under_floor", "similar_population", "one_group", "close_to_another"]
+
 # What lies behind a verdict. The "first" codes are those of 0.1.0, which every approval covers.
 FirstEvidence = Literal[
     "calibration_holds",

@@ -31,7 +31,7 @@ from sitefit.protocol.figures import (
     TwoFigures,
     Weight,
 )
-from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
+from sitefit.protocol.findings import Choice, Declined, Evidence, Variant, Withheld
 from sitefit.protocol.plan import MAX_MODELS
 from sitefit.protocol.rounding import midpoint
 from sitefit.protocol.task import Version
@@ -47,9 +47,6 @@ FIRST_SCORES = (
     *("auroc", "average_precision", "brier", "oe_ratio", "calibration_intercept", "calibration_slope"),
     *("ici", "e50", "e90", "model_based_auroc", "lp_mean", "lp_sd"),
 )
-
-# Why a part of a release was left out.
-Withheld = Literal["under_floor", "similar_population", "one_group", "close_to_another"]
 
 # A limit that the site's policy sets more loosely than the default, or a statement that no one confirmed.
 Stamp = Literal["floor", "evaluations", "similar_populations", "parameters", "unconfirmed"]

@@ -36,10 +36,6 @@ def in_tables(results: Results) -> Document:
     )
 
 
-def printed(results: Results, *, full: bool) -> Document:
-    return in_tables(results) if full else answer.in_brief(results)
-
-
 def findings(results: Results) -> list[Block | None]:
     """What a report opens with."""
     featured, others = leading_models(results)[:_FEATURED], len(results.findings) - _FEATURED

@@ -9,6 +9,7 @@ from sitefit.protocol.release import FLOOR, Population, Release, Stamp, Variable
 from sitefit.protocol.rounding import HIDDEN, Count, midpoint, to_figures
 from sitefit.results.estimates import prevalence, size
 from sitefit.results.schema import Characteristic, Feasibility, Flow, Patients
+from sitefit.results.sentences import weighting_notes
 from sitefit.stats.calibration import oe_from_counts
 from sitefit.stats.discrimination import hanley_mcneil
 from sitefit.stats.rates import wilson
@@ -25,16 +26,6 @@ STAMPS: dict[Stamp, str] = {
 # Feasibility runs no model, so AUROC's precision is worked out for a modest one.
 ASSUMED_AUROC = 0.75
 HELD_OUT_SHARE = 0.2
-
-
-def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...]:
-    notes = {
-        "Estimates use sampling weights. Numbers of patients and events are those of the sample.": sampled,
-        "Loss to follow-up depends on predicted risk (p < 0.01), which the weights allow for.": (
-            loss_depends_on_risk
-        ),
-    }
-    return tuple(words for words, holds in notes.items() if holds)
 
 
 def excluded(ineligible: Count | None, no_outcome: Count | None, *unscored: Count) -> dict[str, Count]:

@@ -11,9 +11,8 @@ from sitefit.domain.estimate import Difference, Estimate, Pooled
 from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
 from sitefit.domain.method import MethodKey
-from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
+from sitefit.protocol.findings import Choice, Declined, Evidence, Variant, Withheld
 from sitefit.protocol.plan import OTHER_OR_MISSING
-from sitefit.protocol.release import Withheld
 from sitefit.protocol.rounding import Count as Count
 
 Recommendation = Literal[Choice, "misses_target", "ranking_unclear", "rests_on_gaps"]

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import METHODS, MethodKey
-from sitefit.protocol.findings import Declined, Variant
-from sitefit.protocol.release import Withheld
+from sitefit.protocol.findings import Declined, Variant, Withheld
 
 LOCAL_SCALING_NOTE = (
     "Inputs were standardised on these patients, so calibration assumes the development case mix."
@@ -43,6 +42,16 @@ VARIANTS: dict[Variant, str] = {
 def under_method(method: MethodKey) -> str:
     """What follows a model's name when its figures are not for the model as it is."""
     return f" under the method “{METHODS[method].label}”" if METHODS[method].adapts else ""
+
+
+def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...]:
+    notes = {
+        "Estimates use sampling weights. Numbers of patients and events are those of the sample.": sampled,
+        "Loss to follow-up depends on predicted risk (p < 0.01), which the weights allow for.": (
+            loss_depends_on_risk
+        ),
+    }
+    return tuple(words for words, holds in notes.items() if holds)
 
 
 def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Estimate]) -> str | None:

@@ -132,7 +132,8 @@ def _weighted_sums(x: Floats, outcome: Outcome, edges: Indices, at: Floats, widt
 def _running_powers(x: Floats, outcome: Outcome, edges: Indices) -> Floats:
     """Σxᵏ from the median to each edge. Summing outward keeps distant rows out of a narrow window's sums."""
     middle = np.searchsorted(x, 0)
-    cuts = np.unique(np.append(edges, [0, middle, len(x)]))
+    # `np.unique` would import numpy.ma, which takes longer than the whole curve.
+    cuts = np.array(sorted({*edges.ravel().tolist(), 0, int(middle), len(x)}))
     pieces, power = np.empty((len(cuts) - 1, len(_DEGREES))), outcome.weighted(np.ones_like(x))
     for degree in _DEGREES:
         pieces[:, degree] = np.add.reduceat(power, cuts[:-1])

@@ -16,7 +16,6 @@ from sitefit.models.model import Model
 from sitefit.protocol.plan import Analysis, Grouping, Protocol
 from sitefit.stats.censoring import allowing_for_loss
 from sitefit.stats.inputs import Floats, Indices
-from sitefit_agent.analysis.episodes import by_episode
 from sitefit_agent.analysis.periods import within
 from sitefit_agent.data.cohort import Cohort, column_key
 from sitefit_agent.data.snapshot import Snapshot
@@ -70,6 +69,8 @@ class Cohorts:
         """The models are already `at_one_horizon`."""
         horizon, dated = next(iter(models.values())).horizon, protocol == "temporal" or period is not None
         if episodes:
+            from sitefit_agent.analysis.episodes import by_episode
+
             return cls(outcome, by_episode(snapshot, models, outcome, episodes, dated=dated))
 
         def read(source: Snapshot, features: tuple[Feature, ...]) -> Cohort:

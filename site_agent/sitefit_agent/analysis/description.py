@@ -7,8 +7,9 @@ import numpy as np
 from sitefit.domain.feature import Feature
 from sitefit.domain.outcome import Outcome
 from sitefit.results import schema
-from sitefit.results.cohorts import excluded, weighting_notes
+from sitefit.results.cohorts import excluded
 from sitefit.results.rows import operating_point
+from sitefit.results.sentences import weighting_notes
 from sitefit.stats.curves import calibration_curve, calibration_groups, confusions, roc_curve
 from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.arrays import Floats, Indices

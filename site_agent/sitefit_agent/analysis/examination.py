@@ -12,7 +12,6 @@ from sitefit.progress import advance
 from sitefit.protocol.findings import Variant
 from sitefit.protocol.plan import Analysis
 from sitefit_agent.analysis.cohorts import Cohorts
-from sitefit_agent.analysis.imputed import imputed_performance
 from sitefit_agent.analysis.methods import MethodRunner
 from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
@@ -75,8 +74,9 @@ class Examiner:
 
     def _sensitivity_analyses(self, cohorts: Cohorts) -> Iterator[ExactSection]:
         external = {name: model for name, model in self.models.items() if name not in self.trained_here}
-        twins = {name: model.with_local_scaling() for name, model in external.items() if model.has_scaler}
-        if self.analysis.local_scaling and twins:
+        scaled = {name: model for name, model in external.items() if model.has_scaler}
+        if self.analysis.local_scaling and scaled:
+            twins = {name: model.with_local_scaling() for name, model in scaled.items()}
             yield self._variant("local_scaling", cohorts, twins)
         for others in cohorts.secondary:
             yield self._variant("secondary_outcome", others, self.models)
@@ -109,6 +109,8 @@ class Examiner:
             ]
         trial = self._trial(name, model, cohort)
         if variant == "multiple_imputation":
+            from sitefit_agent.analysis.imputed import imputed_performance
+
             return [imputed_performance(trial)]
         return [trial.performance(method) for method in self._methods(name)]
 

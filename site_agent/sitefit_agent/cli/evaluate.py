@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
-from sitefit.cli.output import FullFlag, JsonFlag, print_document, print_json, tell
+from sitefit.cli.loading import loading
+from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_results, tell
 from sitefit.domain.method import DEFAULT_METHODS, METHODS
 from sitefit.errors import BadInput, SitefitError
 from sitefit.progress import stage
@@ -104,13 +105,13 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Find out how a model does on a file of your patients, and the least that must change."""
-    from sitefit.protocol.plan import Analysis, FineTuning
-    from sitefit.reporting.chapters import printed
-    from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
-    from sitefit.results.export import to_plain
-    from sitefit_agent.learning.parallel import Workers
-    from sitefit_agent.local import evaluation
-    from sitefit_agent.scoring.saving import AdvisedAgainst
+    with loading():
+        from sitefit.protocol.plan import Analysis, FineTuning
+        from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
+        from sitefit.results.export import to_plain
+        from sitefit_agent.learning.parallel import Workers
+        from sitefit_agent.local import evaluation
+        from sitefit_agent.scoring.saving import AdvisedAgainst
 
     if save and len(models) > 1:
         raise BadInput("--save writes one model. Evaluate the one that you want to keep on its own.")
@@ -151,7 +152,7 @@ def evaluate(
     if as_json:
         print_json(to_plain(assessment.results))
     else:
-        print_document(printed(replace(assessment.results, notes=()), full=full))  # they were told above
+        print_results(replace(assessment.results, notes=()), full=full)  # they were told above
     if refusal:
         sys.stdout.flush()
         raise SitefitError(f"{save} was not written. {refusal}")

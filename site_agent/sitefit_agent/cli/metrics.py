@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sitefit.cli.arguments import flag, option, passed_on
+from sitefit.cli.loading import loading
 from sitefit.cli.output import JsonFlag, print_document, print_json, tell
 from sitefit_agent.cli.data_options import (
     DataFile,
@@ -53,9 +54,10 @@ def metrics(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure the discrimination and calibration of a column of risks."""
-    from sitefit_agent.data.snapshot import Snapshot
-    from sitefit_agent.local.measurement_report import measurement_report
-    from sitefit_agent.local.risk_column import RiskColumn
+    with loading():
+        from sitefit_agent.data.snapshot import Snapshot
+        from sitefit_agent.local.measurement_report import measurement_report
+        from sitefit_agent.local.risk_column import RiskColumn
 
     snapshot = Snapshot.of(file, mapping=mapping, patient_id=patient_id)
     timed = snapshot.with_follow_up(

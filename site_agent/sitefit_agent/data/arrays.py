@@ -32,6 +32,12 @@ def with_gaps(numbers: pa.Array) -> Floats:
     return values
 
 
+def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
+    """A whole array that has no nulls, with one in each of those places."""
+    validity = pa.py_buffer(np.packbits(~where, bitorder="little"))
+    return pa.Array.from_buffers(array.type, len(array), [validity, *array.buffers()[1:]])
+
+
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])

@@ -7,6 +7,7 @@ import datetime
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
@@ -400,7 +401,7 @@ class Dataset(_Located):
         write_atomically(path, self.to_toml().encode())
 
     def column(self, feature: str) -> ColumnMapping:
-        return _entry(self.columns, feature) or ColumnMapping()
+        return _entry(self.columns, feature) or _unmapped()
 
     def outcome(self, name: str) -> OutcomeMapping:
         return _entry(self.outcomes, name) or OutcomeMapping()
@@ -423,6 +424,11 @@ class Dataset(_Located):
         others = {key: entry for key, entry in self.outcomes.items() if match_key(key) != match_key(name)}
         mapped = (mapping or self.outcome(name)).model_copy(update=settings)
         return self.model_copy(update={"outcomes": {**others, name: mapped}})
+
+
+@cache
+def _unmapped() -> ColumnMapping:
+    return ColumnMapping()
 
 
 def _entry(section: Mapping[str, Entry], name: str) -> Entry | None:

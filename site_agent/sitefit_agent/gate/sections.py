@@ -10,6 +10,7 @@ from sitefit.domain.method import METHODS
 from sitefit.domain.outcome import Outcome
 from sitefit.protocol.checking import methods_in
 from sitefit.protocol.figures import LARGEST_SCORE
+from sitefit.protocol.findings import Withheld
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.release import (
     Breakdown,
@@ -17,7 +18,6 @@ from sitefit.protocol.release import (
     Measures,
     ReleasedPerformance,
     ReleasedSection,
-    Withheld,
 )
 from sitefit.protocol.rounding import to_decimals, to_figures
 from sitefit_agent.data.arrays import Floats, Indices

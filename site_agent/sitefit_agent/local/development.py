@@ -16,8 +16,8 @@ from sitefit.models.design import Design
 from sitefit.models.manifest import Manifest, Scaling
 from sitefit.models.model import Model
 from sitefit.progress import stage
-from sitefit.results.cohorts import weighting_notes
 from sitefit.results.development import DevelopmentResult, Kind, Penalty, Validation
+from sitefit.results.sentences import weighting_notes
 from sitefit.stats.censoring import allowing_for_loss
 from sitefit_agent.data.code.inference import unit_notes
 from sitefit_agent.data.cohort import Cohort

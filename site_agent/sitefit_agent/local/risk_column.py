@@ -11,8 +11,7 @@ from sitefit import stats
 from sitefit.domain.estimate import Difference, Estimate
 from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
-from sitefit.results.cohorts import weighting_notes
-from sitefit.results.sentences import precision_note
+from sitefit.results.sentences import precision_note, weighting_notes
 from sitefit.stats.censoring import allowing_for_loss
 from sitefit.stats.comparison import Group
 from sitefit.stats.curves import CalibrationGroup, CalibrationPoint, DecisionPoint, RocPoint

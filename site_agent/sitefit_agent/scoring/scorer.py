@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sitefit.domain.feature import Feature
 from sitefit.models.model import Model
-from sitefit_agent.data.arrays import Flags, Floats
+from sitefit_agent.data.arrays import Flags, Floats, strings, to_arrow, with_nulls
 from sitefit_agent.data.code.identity import refuse_rounded
 from sitefit_agent.data.cohort import Tally, missing_notes, tally_notes
 from sitefit_agent.data.dataset import Dataset
@@ -74,14 +74,15 @@ class Scorer:
         values, tallies = snapshot.values(model.features)
         scored = self._scored(values)
         columns = self._columns(
-            score=pa.array(scored.score, mask=scored.unscored),
+            score=with_nulls(to_arrow(scored.score), scored.unscored),
             no_risk=pa.nulls(len(values), pa.float64()),
-            positive=pa.array(scored.positive.astype(np.int8), mask=scored.unscored),
+            positive=with_nulls(to_arrow(scored.positive.view(np.int8)), scored.unscored),
             marks=[_names(model.features, marked) for marked in scored[-3:]],
             text=lambda text: _repeated(text, len(values)),
         )
         notes = (*snapshot.table.notes, *_notes(model, values, scored, tallies))
-        return Predicted(pa.table(_identifiers(snapshot) | columns), notes)
+        columns = _identifiers(snapshot) | columns
+        return Predicted(pa.Table.from_arrays(list(columns.values()), list(columns)), notes)
 
     def score_patients(self, patients: Sequence[Patient], mapping: Dataset | None = None) -> Predicted:
         """Each patient maps headings to cells. None, or a heading that only others have, is an empty cell."""
@@ -177,7 +178,7 @@ def _notes(model: Model, values: Floats, scored: _Scored, tallies: Sequence[Tall
 
 
 def _repeated(text: str, rows: int) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [text])
+    return pa.DictionaryArray.from_arrays(to_arrow(np.zeros(rows, np.int32)), strings([text]))
 
 
 def _identifiers(snapshot: Snapshot) -> dict[str, pa.Array]:
@@ -185,7 +186,7 @@ def _identifiers(snapshot: Snapshot) -> dict[str, pa.Array]:
         return {}
     column = snapshot.patient_column()
     refuse_rounded(snapshot.table.source, column, np.arange(len(snapshot)))
-    return {"patient_id": column.texts.take(column.codes).dictionary_encode()}
+    return {"patient_id": column.texts.take(to_arrow(column.codes)).dictionary_encode()}
 
 
 def _names(features: Sequence[Feature], marked: Flags) -> pa.Array:
@@ -194,7 +195,6 @@ def _names(features: Sequence[Feature], marked: Flags) -> pa.Array:
     packed = np.ascontiguousarray(np.packbits(marked[rows], axis=1))
     _, examples, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
     codes[rows] = pattern + 1
-    names = np.array([feature.name for feature in features])
-    return pa.DictionaryArray.from_arrays(
-        codes, ["", *(_BETWEEN_NAMES.join(names[marked[row]]) for row in rows[examples])]
-    )
+    names = [feature.name for feature in features]
+    texts = (_BETWEEN_NAMES.join(compress(names, marks)) for marks in marked[rows[examples]].tolist())
+    return pa.DictionaryArray.from_arrays(to_arrow(codes), strings(["", *texts]))

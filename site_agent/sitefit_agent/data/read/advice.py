@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import tomlkit
-
 from sitefit.domain.feature import match_key
 from sitefit_agent.data.dataset import Dataset
 
@@ -53,10 +51,14 @@ def quoted(text: str) -> str:
 
 
 def _key(key: str) -> str:
+    import tomlkit
+
     return tomlkit.key(key).as_string() if key.isprintable() else _value(key)
 
 
 def _value(value: Any) -> str:
+    import tomlkit
+
     if isinstance(value, Mapping):
         return f"{{ {spelt(value)} }}"
     if isinstance(value, list | tuple):

@@ -20,6 +20,7 @@ from sitefit_agent.data.arrays import (
     strings,
     to_numpy,
     with_gaps,
+    with_nulls,
 )
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.hashing import hash_numbers, hash_texts, in_blocks
@@ -110,15 +111,12 @@ def fine_decimals(chunks: pa.ChunkedArray) -> Floats | None:
     if len(chunks) < _LONG_RUN or not _FINE_DECIMAL.search(" ".join(chunks[:8].to_pylist())):
         return None
     cells = chunks.combine_chunks()
-    present = to_numpy(pc.binary_length(cells)) > 0
+    absent = to_numpy(pc.binary_length(cells)) == 0
     for _ in range(2):
-        validity = pa.py_buffer(np.packbits(present, bitorder="little"))
         try:
-            numbers = pa.Array.from_buffers(cells.type, len(cells), [validity, *cells.buffers()[1:]]).cast(
-                pa.float64()
-            )
+            numbers = with_nulls(cells, absent).cast(pa.float64())
         except pa.ArrowInvalid:
-            present = ~to_numpy(pc.is_in(cells, value_set=strings(_USUAL_MISSING)))
+            absent = to_numpy(pc.is_in(cells, value_set=strings(_USUAL_MISSING)))
         else:
             return with_gaps(numbers)
     return None
