@@ -38,6 +38,10 @@ FEW_ALERTS = "too few patients share in it for it to be released"
 _RANKED = ("auroc", "harrell_c")
 _OF_EVENTS = frozenset(RATES) - {"specificity", "false_alarms_per_1000", "npv_all_negative"}
 _OF_NON_EVENTS = frozenset(RATES) - {"sensitivity", "missed_per_1000", "npv_all_negative"}
+_UNSENT = {
+    key: undefined(NO_SCORE if key in FIRST_SCORES else NO_LATER_SCORE)
+    for key in (*metric_keys("core", "ranking", "risks"), "average_precision")
+}
 
 # Rows that the model got right, and rows that it got wrong.
 Split = tuple[float, float]
@@ -71,7 +75,7 @@ class OutcomeClass:
     def hidden(self) -> bool:
         return self.cell is not None and self.cell.is_hidden
 
-    @property
+    @cached_property
     def likeliest(self) -> Split:
         sent = midpoint(self._sent) * (self._mean_weight if self._sent == HIDDEN else 1)
         return self._split(midpoint(self.total), sent)
@@ -160,13 +164,13 @@ class ReleasedConfusion:
     @cached_property
     def extremes(self) -> dict[str, tuple[Estimate, Estimate]]:
         """The lowest and highest of each rate that has a hidden cell."""
-        hidden = [key for key in RATES if any(each.hidden and key in keys for each, keys in self._classes)]
+        hidden = {key for each, keys in self._classes if each.hidden for key in keys}
         if not hidden:
             return {}
         # Every rate moves one way with each class's errors, so the best and worst corners bound it.
         ends = ([corners[0], corners[-1]] for corners in (self.events.corners, self.non_events.corners))
         corners = [self._rates(*both) for both in product(*ends)]
-        return {key: _ends(corner[key] for corner in corners) for key in hidden}
+        return {key: _ends(corner[key] for corner in corners) for key in RATES if key in hidden}
 
     def net_benefit(self, threshold: float) -> Estimate:
         if not (self.events.cell and self.non_events.cell):
@@ -203,7 +207,7 @@ class ReleasedConfusion:
     def _classes(self) -> tuple[tuple[OutcomeClass, frozenset[str]], ...]:
         return (self.events, _OF_EVENTS), (self.non_events, _OF_NON_EVENTS)
 
-    @property
+    @cached_property
     def _widest_effect(self) -> float:
         """A figure that mixes the two classes has no design effect of its own in a release."""
         return max(self.design_effect, self.events.design_effect, self.non_events.design_effect)
@@ -286,10 +290,7 @@ def _oe_ratio(population: Population, events: float, rows: float, mean_risk: flo
 
 def score_estimates(measures: Measures, population: Population) -> dict[str, Estimate]:
     """Each score that was sent, with its interval if it came with a standard error."""
-    found = {
-        key: undefined(NO_SCORE if key in FIRST_SCORES else NO_LATER_SCORE)
-        for key in (*metric_keys("core", "ranking", "risks"), "average_precision")
-    }
+    found = dict(_UNSENT)
     for key, sent in measures.scores:
         metric = METRICS[key]
         if isinstance(sent, float):
@@ -321,12 +322,13 @@ def alert_estimates(sent: ReleasedAlerts) -> dict[str, Estimate]:
     return found
 
 
-def benefits(measures: Measures, population: Population) -> Iterator[schema.Benefit]:
+def benefits(measures: Measures, population: Population, *, whole: bool) -> Iterator[schema.Benefit]:
+    """Only a `whole` cohort's are pooled, and so need their extremes."""
     for cut in measures.clinical:
         table, at = cut.cells and ReleasedConfusion.of(population, cut.cells), cut.threshold
         yield schema.Benefit(
             threshold=at,
             net_benefit=table.net_benefit(at) if table else undefined(TOO_CLOSE),
             treat_all=treat_all(prevalence(population), at),
-            extremes=table.benefit_extremes(at) if table else {},
+            extremes=table.benefit_extremes(at) if table and whole else {},
         )

@@ -113,7 +113,7 @@ def _measured(measures: Measures, population: Population, *, whole: bool) -> dic
     if not whole:
         del metrics["ici"], metrics["average_precision"]
     fields = _sizes(population) | {
-        "benefits": tuple(estimates.benefits(measures, population)),
+        "benefits": tuple(estimates.benefits(measures, population, whole=whole)),
         "notes": (FROM_TABLE,) if measures.from_table else (),
     }
     if measures.cells is None or (whole and measures.cells.is_withheld):

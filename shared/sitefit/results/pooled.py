@@ -220,15 +220,15 @@ def _pool(key: str, rows: Sequence[Performance], sites: int) -> Pooled:
         for row in entering
     ]
     pooled, ranges = pool_ranges(key, ends, sites=sites), sum(lowest != highest for lowest, highest in ends)
-    if pooled.value is None:
-        return pooled
     totals_only = sum(row.no_figures is not None for row in entering)
+    if pooled.value is None or not (totals_only or ranges):
+        return pooled
     notes = (
         totals_only and f"rounded totals stand in for {count_of(totals_only, 'site')} under the floor",
         ranges and f"a hidden count enters as a range at {count_of(ranges, 'site')}",
         pooled.note,
     )
-    return replace(pooled, note="; ".join(note for note in notes if note) or None)
+    return replace(pooled, note="; ".join(note for note in notes if note))
 
 
 def _predictive_values(metrics: dict[str, Pooled], rows: Sequence[Performance]) -> dict[str, Pooled]:

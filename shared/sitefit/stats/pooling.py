@@ -21,9 +21,10 @@ Bounds = tuple[float, float, float]
 
 _TOO_FEW = "pooling needs estimates from two or more sites"
 _ONLY_A_RANGE = "hidden counts leave too few sites with a value, so this is the range that they allow"
+_NO_PREDICTION = "two sites give no prediction interval"
+_POOR_SPREAD = "with fewer than five sites, the spread between them is poorly known"
 _EXTREME = 1e30
 _FEWEST_FOR_A_SPREAD = 5
-_STEPS = np.arange(33.0)
 
 
 def pool(estimates: ArrayLike, ses: ArrayLike, scale: Scale = PLAIN) -> Pooled:
@@ -129,28 +130,22 @@ def _pool(values: Floats, ses: Floats, scale: Scale, bounds: Sequence[Bounds] = 
     else:
         tau2 = _reml(values.tobytes(), variances.tobytes())
     weights = 1 / (variances + tau2)
-    mean = float(weights @ values / weights.sum())
-    se = math.sqrt(max(weights @ (values - mean) ** 2 / (sites - 1), 1) / weights.sum())
+    total = weights.sum()
+    mean = float(weights @ values / total)
+    se = math.sqrt(max(weights @ (values - mean) ** 2 / (sites - 1), 1) / total)
     reach = float(stdtrit(sites - 1, 0.975)) * se
-    pooled = Pooled(
+    ahead = float(stdtrit(sites - 2, 0.975)) * math.sqrt(tau2 + se**2) if sites > 2 else None
+    return Pooled(
         value=scale.back(mean),
         low=scale.back(mean - reach),
         high=scale.back(mean + reach),
         se=se,
+        prediction_low=None if ahead is None else scale.back(mean - ahead),
+        prediction_high=None if ahead is None else scale.back(mean + ahead),
         tau2=tau2,
         i2=100 * tau2 / (tau2 + _typical_variance(variances[:sites])),
         sites=sites,
-    )
-    if sites == 2:
-        return replace(pooled, note="two sites give no prediction interval")
-    reach = float(stdtrit(sites - 2, 0.975)) * math.sqrt(tau2 + se**2)
-    note = (
-        "with fewer than five sites, the spread between them is poorly known"
-        if sites < _FEWEST_FOR_A_SPREAD
-        else None
-    )
-    return replace(
-        pooled, prediction_low=scale.back(mean - reach), prediction_high=scale.back(mean + reach), note=note
+        note=_NO_PREDICTION if sites == 2 else _POOR_SPREAD if sites < _FEWEST_FOR_A_SPREAD else None,
     )
 
 
@@ -181,8 +176,7 @@ def _with_censored(
     """
     low, high, ses = np.array(bounds).T
     places = np.concatenate([values, low[np.isfinite(low)], high[np.isfinite(high)]])
-    largest = 4 * (np.ptp(places) ** 2 + variances.max())
-    grid = np.append(0, np.geomspace(variances.min() * 1e-3, largest, 40))
+    grid = _candidates(places, variances, 1e-3, 40)
     start = np.full(len(grid), np.average(values, weights=1 / variances))
     for _ in range(4):
         tau2, mean = grid[:, None], start[:, None]
@@ -223,7 +217,7 @@ def _truncated(first: Floats, last: Floats) -> tuple[Floats, Floats, Floats]:
 def _typical_variance(variances: Floats) -> float:
     """(k−1)Σf / [(Σf)² − Σf²], with the denominator as a sum of products, which cannot cancel."""
     precision = 1 / variances
-    return float((len(variances) - 1) * precision.sum() / (2 * precision[1:] @ np.cumsum(precision)[:-1]))
+    return float((len(variances) - 1) * precision.sum() / (2 * precision[1:] @ precision.cumsum()[:-1]))
 
 
 @lru_cache(maxsize=1024)
@@ -233,19 +227,33 @@ def _reml(*arrays: bytes) -> float:
     It takes the estimates and variances as bytes, so that methods which share figures share the search.
     """
     values, variances = (np.frombuffer(each) for each in arrays)
-    largest = 4 * (np.ptp(values) ** 2 + variances.max())
-    grid = np.append(0, np.geomspace(variances.min() * 1e-4, largest, 200))
+    grid = _candidates(values, variances, 1e-4, 200)
     fit = _weighted_fit(values, variances, grid)
     best = int(_restricted_deviance(*fit).argmin())
-    if best == 0 and _deviance_slope(*fit)[0] >= 0:
+    if best == 0 and _deviance_slope(*(each[:1] for each in fit))[0] >= 0:
         return 0.0
     low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     for _ in range(8):
-        grid = _STEPS * ((high - low) / _STEPS[-1]) + low  # as np.linspace, which costs as much as the fit
-        grid[-1] = high
+        grid = _evenly(low, high, 33)
         rising = max(int((_deviance_slope(*_weighted_fit(values, variances, grid)) >= 0).argmax()), 1)
         low, high = grid[rising - 1], grid[rising]
     return float(low + high) / 2
+
+
+def _candidates(values: Floats, variances: Floats, least: float, count: int) -> Floats:
+    """Values of τ²: 0, then `count` in equal ratios, from a share of the least variance upwards."""
+    ends = variances.min() * least, 4 * ((values.max() - values.min()) ** 2 + variances.max())
+    grid = np.zeros(count + 1)
+    grid[1:] = 10 ** _evenly(np.log10(ends[0]), np.log10(ends[1]), count)
+    grid[1], grid[-1] = ends
+    return grid
+
+
+def _evenly(low: float, high: float, count: int) -> Floats:
+    """As np.linspace, whose checks cost as much as a fit."""
+    grid = np.arange(float(count)) * ((high - low) / (count - 1)) + low
+    grid[-1] = high
+    return grid
 
 
 def _weighted_fit(values: Floats, variances: Floats, tau2: Floats) -> tuple[Floats, Floats, Floats]:

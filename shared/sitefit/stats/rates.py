@@ -54,9 +54,8 @@ class _Rate:
     per: int = 1
 
     def fraction(self, confusion: Confusion) -> tuple[float, float]:
-        return math.fsum(compress(confusion.cells, self.counted)), math.fsum(
-            compress(confusion.cells, self.among)
-        )
+        cells = confusion.cells
+        return math.fsum(compress(cells, self.counted)), math.fsum(compress(cells, self.among))
 
     def estimate(self, count: float, total: float) -> Estimate:
         return _scaled(wilson(count, total), self.per) if total else undefined(self.if_empty)
@@ -143,5 +142,7 @@ def _effective(rate: _Rate, confusion: Confusion, products: Floats) -> Estimate:
 
 
 def _scaled(rate: Estimate, per: int) -> Estimate:
+    if per == 1:
+        return rate
     value, low, high, se = (x if x is None else x * per for x in (rate.value, rate.low, rate.high, rate.se))
     return Estimate(value, low, high, se)
