@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _QUOTED = r'\s*+"(?:[^"]|"")*+"\s*+'
 _BRACKETED = r"[(\[][^()\[\]]*+[)\]]"
@@ -63,5 +64,8 @@ def spreadsheet_safe(cell: str | float | None) -> str | float | None:
 
 def as_csv(rows: Iterable[Iterable[str | float | None]]) -> str:
     """With every cell made `spreadsheet_safe`."""
-    csv.writer(text := io.StringIO()).writerows(map(spreadsheet_safe, row) for row in rows)
+    safe, text = lru_cache(maxsize=1024)(spreadsheet_safe), io.StringIO()
+    csv.writer(text).writerows(
+        [safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     return text.getvalue()

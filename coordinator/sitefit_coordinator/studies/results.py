@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 
 from cachetools import LRUCache, cachedmethod
@@ -12,7 +13,7 @@ from sitefit.models.description import Description, describe
 from sitefit.models.model import Model
 from sitefit.reporting.study import StudyReport
 from sitefit.rest.registry import PublishedModel
-from sitefit.results.export import to_json
+from sitefit.results.export import to_csv, to_json
 from sitefit.results.schema import Results
 from sitefit.results.study import study_results
 from sitefit_coordinator.refusals import Conflict, NotFound, Refusal
@@ -28,6 +29,10 @@ CACHED_BYTES = 32 << 20
 class CachedResults:
     results: Results
     json: bytes
+
+    @cached_property
+    def csv(self) -> bytes:
+        return to_csv(self.results).encode()
 
     def weight(self) -> int:
         """The largest results are the slowest to derive, so none is too large to keep."""

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from sitefit.domain.estimate import Estimate
+from sitefit.domain.estimate import Difference, Estimate, Pooled
 from sitefit.results.schema import (
     Comparison,
     Performance,
@@ -29,6 +30,11 @@ COLUMNS = (
     *("kind", "site", "model", "method", "metric", *_ESTIMATE, "n", "events", "development_site", *_POOLED),
     *(*PLACE_COLUMNS, "simulated", *_PRECISION),
 )
+_BLANK: Row = dict.fromkeys(COLUMNS) | {"analysis": "primary"}
+_FIGURES = {
+    kind: [each.name for each in fields(kind) if each.name in COLUMNS]
+    for kind in (Estimate, Pooled, Difference)
+}
 _BY_METRIC = ("metrics", "paper_intervals", "differences", "gaps", "small_sites")
 _BY_MODEL = ("findings", "finding_sentences")
 
@@ -86,12 +92,17 @@ def filtered(
 
 def tidy_rows(results: Results) -> list[Row]:
     """One row for each estimate, with every one of `COLUMNS`. `kind` says which part it comes from."""
-    blank: Row = dict.fromkeys(COLUMNS) | {"analysis": "primary", "simulated": results.simulated}
-    return [blank | row for row in _rows(results)]
+    return list(_tidy(results))
 
 
 def to_csv(results: Results) -> str:
-    return as_csv([COLUMNS, *(row.values() for row in tidy_rows(results))])
+    return as_csv(chain([COLUMNS], map(dict.values, _tidy(results))))
+
+
+def _tidy(results: Results) -> Iterator[Row]:
+    for row in _rows(results):
+        row["simulated"] = results.simulated
+        yield row
 
 
 def _rows(results: Results) -> Iterator[Row]:
@@ -144,7 +155,9 @@ def _estimate_rows(
     kind: str, subject: object, estimates: Mapping[str, Estimate], **where: str | float
 ) -> Iterator[Row]:
     names = ("site", "model", "method", "n", "events", "development_site", "threshold", "grouping")
-    shared: Row = {"kind": kind, **{name: getattr(subject, name, None) for name in names}, **where}
+    shared = _BLANK | {"kind": kind, **{name: getattr(subject, name, None) for name in names}, **where}
     for metric, estimate in estimates.items():
-        figures = {name: getattr(estimate, name, None) for name in (*_ESTIMATE, *_POOLED, *_PRECISION)}
-        yield shared | {"metric": metric} | figures
+        row = shared | {"metric": metric}
+        for name in _FIGURES[type(estimate)]:
+            row[name] = getattr(estimate, name)
+        yield row
