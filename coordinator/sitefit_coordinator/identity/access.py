@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Select, or_, select, true
+from sqlalchemy import ColumnElement, Select, bindparam, or_, select, true
 from sqlalchemy.orm import aliased
 
 from sitefit.domain.schema import NAME_PATTERN, digest_of
@@ -22,6 +23,7 @@ from sitefit_coordinator.store.tables import (
     SiteRow,
     StudyRow,
     TaskRow,
+    UserRow,
 )
 
 CallerRole = Role | Literal["site", "invited", "anonymous"]
@@ -111,9 +113,14 @@ def visible_studies(caller: Caller) -> ColumnElement[bool]:
     return StudyRow.id.in_(own) & StudyRow.id.not_in(closed.where(source.id.not_in(own)))
 
 
+@lru_cache(maxsize=1024)
+def _study_named(caller: Caller) -> Select[StudyRow]:
+    """Building this query takes several times as long as running it."""
+    return select(StudyRow).where(StudyRow.name == bindparam("name"), visible_studies(caller))
+
+
 def find_study(tx: Transaction, caller: Caller, name: str) -> StudyRow:
-    query = select(StudyRow).where(StudyRow.name == name, visible_studies(caller))
-    if re.fullmatch(NAME_PATTERN, name) and (study := tx.scalar(query)):
+    if re.fullmatch(NAME_PATTERN, name) and (study := tx.scalar(_study_named(caller), {"name": name})):
         return study
     raise NotFound(
         f'There is no study named "{name}" that you may see. '
@@ -126,16 +133,22 @@ def secret_digest(secret: str) -> str:
     return digest_of(secret.encode(errors="replace"))
 
 
-def is_live(tx: Transaction) -> ColumnElement[bool]:
-    return or_(SecretRow.expires_at.is_(None), SecretRow.expires_at > tx.now)
+def is_live(now: float | ColumnElement[float]) -> ColumnElement[bool]:
+    return or_(SecretRow.expires_at.is_(None), SecretRow.expires_at > now)
+
+
+_HOLDER = (
+    select(UserRow.role, UserRow.name, UserRow.id)
+    .join_from(SecretRow, UserRow)
+    .where(SecretRow.digest == bindparam("digest"), SecretRow.kind == bindparam("kind"))
+    .where(is_live(bindparam("now")), ~UserRow.disabled)
+)
 
 
 def identify_person(tx: Transaction, secret: str, kind: SecretKind) -> Caller:
     digest = secret_digest(secret)
-    row = tx.scalar(select(SecretRow).where(SecretRow.digest == digest, SecretRow.kind == kind, is_live(tx)))
-    if row is None or row.user.disabled:
-        return ANONYMOUS
-    return Caller(row.user.role, row.user.name, row.user.id, digest)
+    user = tx.execute(_HOLDER, {"digest": digest, "kind": kind, "now": tx.now}).first()
+    return Caller(user.role, user.name, user.id, digest) if user else ANONYMOUS
 
 
 def identify_bearer(tx: Transaction, secret: str) -> Caller:

@@ -27,7 +27,7 @@ def mint(
         raise Conflict(
             f'"{user.name}" is disabled. Run `sitefit user enable {shlex.quote(user.name)}` first.'
         )
-    tx.execute(delete(SecretRow).where(SecretRow.user_id == user.id, ~is_live(tx)))
+    tx.execute(delete(SecretRow).where(SecretRow.user_id == user.id, ~is_live(tx.now)))
     secret = new_secret()
     expires_at = None if seconds is None else tx.now + seconds
     row = SecretRow(
@@ -99,4 +99,4 @@ def rotate(tx: Transaction, caller: Caller, token_id: str) -> IssuedToken:
 
 def _managed_by(tx: Transaction, caller: Caller) -> list[ColumnElement[bool]]:
     own = [] if caller.role == "admin" else [SecretRow.user_id == caller.id]
-    return [SecretRow.kind != "link", is_live(tx), *own]
+    return [SecretRow.kind != "link", is_live(tx.now), *own]

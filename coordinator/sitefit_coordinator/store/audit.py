@@ -8,9 +8,11 @@ from sitefit.rest.people import AuditEntry, Page
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import AuditRow, as_message
 
+_LAST_NUMBER = select(func.max(AuditRow.number))
+
 
 def last_number(tx: Transaction) -> int:
-    return tx.scalar(select(func.max(AuditRow.number))) or 0
+    return tx.scalar(_LAST_NUMBER) or 0
 
 
 def search(tx: Transaction, limit: int, offset: int, words: str) -> Page[AuditEntry]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from sitefit.domain.codes import Code
 from sitefit.protocol.task import ENDED, TRANSITIONS, State
@@ -11,9 +11,11 @@ from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import SiteRow, StudyRow, TaskRow, new_id
 from sitefit_coordinator.store.topics import site_topic, study_topic
 
+_TASKS = select(TaskRow).where(TaskRow.study_id == bindparam("study")).order_by(TaskRow.position)
+
 
 def tasks_of(tx: Transaction, study: StudyRow) -> Sequence[TaskRow]:
-    return tx.scalars(select(TaskRow).where(TaskRow.study_id == study.id).order_by(TaskRow.position)).all()
+    return tx.scalars(_TASKS, {"study": study.id}).all()
 
 
 def latest_tasks(tx: Transaction, study: StudyRow) -> dict[str, TaskRow]:

@@ -1,10 +1,11 @@
 """The Jinja environment and the stylesheet that the dashboard, the site console and the reports share."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from functools import cache
 from importlib.resources import files
 from itertools import starmap, zip_longest
+from typing import Any
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -24,9 +25,15 @@ def stylesheet() -> str:
     return (files("sitefit.reporting") / "static" / "sitefit.css").read_text(encoding="utf-8")
 
 
+class _Environment(Environment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Jinja's own ChainMap is slow to search, which every import in every rendering does."""
+        return {**self.globals, **(d or {})}
+
+
 def environment(*loaders: BaseLoader) -> Environment:
     """Templates from `loaders`, and the shared ones under `sitefit/`. Everything is escaped."""
-    pages = Environment(
+    pages = _Environment(
         loader=ChoiceLoader([*loaders, PackageLoader("sitefit.reporting")]),
         autoescape=True,
         undefined=StrictUndefined,
