@@ -179,8 +179,8 @@ def _summary(feature: Feature, coded: Coded, rows: Indices) -> ColumnSummary:
     if feature.kind == "numeric":
         span = "{:g} to {:g}".format(*feature.range) if feature.range else ""
         expected = f"{span} {feature.unit or ''}".strip() or "a number"
-        low, median, high = (sample.quantile(share) if sample.size else np.nan for share in (0, 0.5, 1))
-        values = f"{low:.4g} to {high:.4g}, median {median:.4g}" if sample.size else ""
+        seen = sample.values
+        values = f"{seen[0]:.4g} to {seen[-1]:.4g}, median {sample.median:.4g}" if sample.size else ""
     else:
         levels = feature.levels or ("no", "yes")
         expected = ", ".join(levels)

@@ -110,18 +110,18 @@ def check_followed(outcome: Outcome, horizon: Horizon | None, source: str) -> No
 
 def _check_kinds_agree(snapshot: Columns, name: str, horizon: Horizon | None) -> None:
     is_timed, source = snapshot.dataset.outcome(name).is_timed, snapshot.table.source
-    place = Suggestions(snapshot.dataset, "outcomes", name).place
+    advice = Suggestions(snapshot.dataset, "outcomes", name)
     if horizon and not is_timed:
         raise _unclear(
             f"The risk is for a horizon of {horizon}, but {source} gives no time for outcome {name}, so "
             f"patients lost to follow-up cannot be allowed for. Name its column with --time, or set "
-            f"time = COLUMN and time_unit, or end_date = COLUMN, {place}."
+            f"time = COLUMN and time_unit, or end_date = COLUMN, {advice.place}."
         )
     if is_timed and not horizon:
         raise _unclear(
             f"Outcome {name} in {source} is a time to an event, but no horizon says by when. Use a model "
             f"with a [survival] section, or give --horizon. If every outcome is final, remove the time "
-            f"{place}."
+            f"{advice.place}."
         )
 
 

@@ -207,7 +207,7 @@ def _add_numeric(draft: _Draft, reading: ColumnCoder) -> None:
     try:
         check.conversion(sample)
     except BadInput as fault:
-        typical = f"typical value {sample.quantile(0.5):g}; the model expects {check.model_unit or 'no unit'}"
+        typical = f"typical value {sample.median:g}; the model expects {check.model_unit or 'no unit'}"
         # What the file itself states is never overruled on the evidence of its values alone.
         if len(fits := check.fitting(sample)) == 1 and not check.declared and fits != [check.unit]:
             draft.settings["unit"] = (fits[0], typical)

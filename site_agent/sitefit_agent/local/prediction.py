@@ -42,7 +42,8 @@ def predict(
         with suppress(BadInput):
             return _one_row(scorer.row(scorer.score_one(patient)), data.index)
     table = scorer.score(Snapshot.of(data, mapping=mapping, patient_id=patient_id)).table
-    frame = table.to_pandas().astype({"positive": "boolean"})
+    frame = table.to_pandas(use_threads=False)
+    frame["positive"] = frame["positive"].astype("boolean")
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
 

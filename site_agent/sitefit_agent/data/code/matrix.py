@@ -7,7 +7,7 @@ import numpy as np
 from sitefit_agent.data.arrays import Floats, Indices, release_memory, to_arrow, to_numpy
 from sitefit_agent.data.code.unclear import Coded
 from sitefit_agent.data.read.table import SourceTable
-from sitefit_agent.data.read.threads import threaded
+from sitefit_agent.data.read.threads import by_column
 
 
 def matrix(coded: list[Coded], rows: Indices) -> Floats:
@@ -17,7 +17,7 @@ def matrix(coded: list[Coded], rows: Indices) -> Floats:
     def fill(position: int) -> None:
         coded[position].column.at(coded[position].values, rows, out=values[:, position])
 
-    list(threaded(fill, range(len(coded))))
+    by_column(fill, range(len(coded)), len(rows))
     return values
 
 

@@ -45,11 +45,12 @@ class ValueCounts:
     def size(self) -> int:
         return int(self.counts.sum())
 
-    def quantile(self, share: float) -> float:
-        return float(self.values[np.searchsorted(np.cumsum(self.counts), share * self.size)])
+    @cached_property
+    def median(self) -> float:
+        return float(self.values[self.counts.cumsum().searchsorted((self.size + 1) // 2)])
 
     def holds(self, value: float) -> bool:
-        place = np.searchsorted(self.values, value)
+        place = self.values.searchsorted(value)
         return bool(place < len(self.values) and self.values[place] == value)
 
     def without(self, values: list[float]) -> "ValueCounts":
@@ -64,11 +65,11 @@ class ValueCounts:
 
 def convert(values: Floats, way: Conversion) -> Floats:
     """Rounded to ten decimals, so that 107.6 °F lands on a limit of 42 °C and not just past it."""
-    if way == Conversion():
+    if (way.factor, way.offset) == (1, 0):
         return values
     with np.errstate(over="ignore"):
         converted = values * way.factor + way.offset
-        return np.where(np.abs(converted) > 1e-3, np.round(converted, 10), converted)
+        return np.where(abs(converted) > 1e-3, converted.round(10), converted)
 
 
 def within(values: Floats | float, band: tuple[float, float], way: Conversion) -> Flags:
@@ -130,7 +131,7 @@ def _is_heaped_apart(sample: ValueCounts, code: float, feature: Feature) -> bool
     if code > 0:
         return bool(code > 1.5 * rest.values[-1])
     if code == 0:
-        return len(rest.values) >= SMALLEST_TELLING_SAMPLE and rest.values[0] > rest.quantile(0.5) / 4
+        return len(rest.values) >= SMALLEST_TELLING_SAMPLE and rest.values[0] > rest.median / 4
     if len(rest.values) < 3:
         return code != -1
     distances = np.abs(rest.values - code)

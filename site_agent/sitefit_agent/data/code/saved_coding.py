@@ -85,7 +85,7 @@ def check_saved_unit(reading: ColumnCoder, coded: Coded, *, to_score: bool) -> N
     check, sample = reading.unit_check, ValueCounts.of(coded.values, reading.counts)
     if check.declared or sample.size < SMALLEST_TELLING_SAMPLE:
         return
-    median, slack = sample.quantile(0.5), FAR if to_score else 1
+    median, slack = sample.median, FAR if to_score else 1
     outside = coded.tally.beyond_range == sample.size
     way = check.analyte.to_base(check.model_unit) if check.analyte and check.model_unit else None
     if check.analyte and way:
@@ -107,7 +107,7 @@ def _unit_setting(coding: Coding) -> dict[str, Any]:
 def _unit_changed(reading: ColumnCoder, coding: Coding, verdict: str, *options: str) -> BadInput:
     units, advice = reading.unit_check.fitting(reading.sample), reading.advice
     return BadInput(
-        f"{reading.where}: typical value {reading.sample.quantile(0.5):g} is {verdict} when it is read as "
+        f"{reading.where}: typical value {reading.sample.median:g} is {verdict} when it is read as "
         f"the model's cohort was ({coding.summary(reading.feature.unit) or 'with no conversion'}). "
         "Check the column and its unit."
         + "".join(advice.option(f"If it is now in {unit}", unit=unit) for unit in units)
@@ -166,7 +166,7 @@ def _in_another_unit(reading: ColumnCoder, coded: Coded, coding: Coding) -> bool
     if reading.feature.kind != "numeric" or _is_livable(reading, coded, coding):
         return False
     sample, limits = reading.sample, reading.feature.possible
-    unconverted = coding.converts and limits and within(sample.quantile(0.5), limits, Conversion())
+    unconverted = coding.converts and limits and within(sample.median, limits, Conversion())
     return bool(sample.size >= SMALLEST_TELLING_SAMPLE or unconverted or reading.unit_check.fitting(sample))
 
 

@@ -107,7 +107,7 @@ class UnitCheck:
         """The units in which a sample would be typical, less those that its extremes rule out."""
         if not (analyte := self.analyte) or not sample.size:
             return []
-        median = sample.quantile(0.5)
+        median = sample.median
         typical = {unit: way for unit, way in self.choices.items() if within(median, analyte.typical, way)}
         return [unit for unit, way in typical.items() if _livable(sample, analyte, way)] or list(typical)
 
@@ -232,7 +232,7 @@ class UnitCheck:
     def _check_scale(self, sample: ValueCounts, scale: float) -> None:
         """A scale on top of a percent sign, or for a model that takes percentages, is a stale one."""
         percentages = is_percent(self.in_cells) or (is_percent(self._target) and scale == 0.01)
-        if not percentages or not sample.size or sample.quantile(0.5) > 100:
+        if not percentages or not sample.size or sample.median > 100:
             return
         way = between(PERCENT, self._target or (PERCENT if scale == 100 else ""))
         if way and way.factor != scale:
@@ -259,7 +259,9 @@ class UnitCheck:
             )
 
     def _check_median(self, sample: ValueCounts, analyte: Analyte, to_base: Conversion) -> None:
-        median, (low, high) = sample.quantile(0.5), analyte.typical
+        median, (low, high) = sample.median, analyte.typical
+        if within(median, analyte.typical, to_base):
+            return
         others = self.fitting(sample)
         if self.declared or sample.size < SMALLEST_TELLING_SAMPLE:
             believable = analyte.limits
@@ -291,7 +293,7 @@ class UnitCheck:
 
     def _check_rivals(self, sample: ValueCounts, analyte: Analyte, to_base: Conversion) -> None:
         """With no unit stated, the model's is taken only if the values rule out every other usual one."""
-        median = sample.quantile(0.5)
+        median = sample.median
         if self.declared or median == 0:
             return
         low, high = analyte.typical
@@ -336,7 +338,7 @@ class UnitCheck:
     def _check_range(self, sample: ValueCounts) -> None:
         if not self.feature.range:
             return
-        (low, high), median = self.feature.range, sample.quantile(0.5)
+        (low, high), median = self.feature.range, sample.median
         if self.far_from_range(median) and not sample.often(within(sample.values, (low, high), Conversion())):
             unit = f" {self.feature.unit}" if self.feature.unit else ""
             raise self._mismatch(

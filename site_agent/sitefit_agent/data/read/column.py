@@ -29,7 +29,8 @@ from sitefit_agent.data.read.headings import split_heading
 
 # With the non-breaking and zero-width spaces that spreadsheets and web pages leave behind.
 SPACES = " \t\r\n\u00a0\u2007\u2009\u202f\u200b\ufeff"
-_PROBE_ROWS = 20_000
+# Most columns show in the first look that they repeat.
+_PROBE_ROWS = (500, 20_000)
 _EVERY_ROW: WeakValueDictionary[int, Indices] = WeakValueDictionary()
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -56,9 +57,13 @@ class Column:
         encoded = cells.dictionary_encode()
         if isinstance(encoded, pa.ChunkedArray):
             encoded = encoded.combine_chunks()
+        return cls.of_encoded(name, encoded.dictionary, encoded.indices)
+
+    @classmethod
+    def of_encoded(cls, name: str, entries: pa.Array, indices: pa.Array) -> Self:
         # Arrow's allocator can be made to return the batches' memory to the system; NumPy's cannot.
-        narrow = pa.from_numpy_dtype(np.min_scalar_type(len(encoded.dictionary)))
-        return cls(name, encoded.dictionary, to_numpy(encoded.indices.cast(narrow, safe=False)))
+        narrow = pa.from_numpy_dtype(np.min_scalar_type(len(entries)))
+        return cls(name, entries, to_numpy(indices.cast(narrow, safe=False)))
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Floats) -> Self:
@@ -80,9 +85,8 @@ class Column:
         name = parts[0].name
         if all(part.numeric for part in parts):
             numbers = np.concatenate([part.numbers for part in parts])  # a copy, even of a DataFrame's own
-            opening = numbers[:_PROBE_ROWS][~np.isnan(numbers[:_PROBE_ROWS])]
-            seldom_repeat = len(np.unique(opening, return_counts=True)[0]) > 0.99 * len(opening)
-            return cls.of_numbers(name, numbers) if seldom_repeat else cls.encode(name, to_arrow(numbers))
+            repeat = any(_repeat(numbers[:rows]) for rows in _PROBE_ROWS)
+            return cls.encode(name, to_arrow(numbers)) if repeat else cls.of_numbers(name, numbers)
         if len(parts) == 1:
             return parts[0]
         merged = cls.encode(name, pa.concat_arrays([p.texts if p.numeric else p.entries for p in parts]))
@@ -210,6 +214,12 @@ class GrowingColumn:
 def spell(number: float) -> str:
     """The shortest text that reads back as `number`."""
     return "" if number != number else repr(number).removesuffix(".0")
+
+
+def _repeat(numbers: Floats) -> bool:
+    """Whether one in a hundred of them repeats another, or all are NaN."""
+    ascending = np.sort(numbers)
+    return bool(100 * np.count_nonzero(ascending[1:] == ascending[:-1]) >= ascending.searchsorted(np.nan))
 
 
 def _count(codes: Indices, entries: int) -> Indices:

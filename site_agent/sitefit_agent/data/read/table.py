@@ -17,7 +17,7 @@ from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import LARGE_BYTES, Flags, Indices, strings, to_numpy
 from sitefit_agent.data.read.column import SPACES, Column, GrowingColumn
 from sitefit_agent.data.read.limits import MAX_CELL_BYTES, MAX_COLUMN_BYTES, check_shape, too_large
-from sitefit_agent.data.read.threads import threaded
+from sitefit_agent.data.read.threads import by_column
 
 _FOOTER_SEARCH_ROWS = 10
 _EMPTY = "rows in which every cell is empty."
@@ -118,7 +118,7 @@ def gather(source: str, batches: Iterable[Sequence[Column]]) -> tuple[Column, ..
             else:
                 columns.append(GrowingColumn(part))
     # Popping frees each column's parts as soon as they are joined.
-    return tuple(threaded(GrowingColumn.finished, (columns.pop(0) for _ in range(len(columns)))))
+    return tuple(by_column(GrowingColumn.finished, (columns.pop(0) for _ in range(len(columns))), rows))
 
 
 def _longest(column: Column) -> int:

@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 
 # Each holds a batch or a column in flight, so more would cost memory.
 _WORKERS = 2
+_LONG_COLUMN = 50_000
 _LONGEST_LOAN_SECONDS = 30
 
 
@@ -25,6 +26,11 @@ def threaded(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def by_column(work: Callable[[Item], Result], columns: Iterable[Item], rows: int) -> list[Result]:
+    """`work` on each, in threads if the columns are long enough to repay handing them over."""
+    return list((threaded if rows >= _LONG_COLUMN else map)(work, columns))
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

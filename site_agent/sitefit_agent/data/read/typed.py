@@ -80,8 +80,12 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
         return from_objects(name, cells.to_pylist())
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
         cells = _with_offsets(cells)
+    if pa.types.is_integer(cells.type) or pa.types.is_temporal(cells.type):
+        # Spelling a cell takes longer than finding that it is a repeat.
+        used = cells.dictionary_encode("encode")
+        return Column.of_encoded(name, _spelt(used.dictionary), used.indices)
     if not (pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)):
-        return Column.encode(name, cells.cast(pa.string()).fill_null(strings([""])[0]))
+        return Column.encode(name, _spelt(cells))
     # Through text, a float32 that shows as 36.6 stays 36.6.
     doubles = cells if pa.types.is_float64(cells.type) else cells.cast(pa.string()).cast(pa.float64())
     numbers = with_gaps(doubles)
@@ -91,6 +95,11 @@ def from_arrow(name: str, cells: pa.Array) -> Column:
     if _reaches(numbers, _EXACT_BELOW[64]):
         return from_objects(name, cells.to_pylist())
     return Column.of_numbers(name, numbers)
+
+
+def _spelt(cells: pa.Array) -> pa.Array:
+    texts = cells.cast(pa.string())
+    return texts.fill_null(strings([""])[0]) if texts.null_count else texts
 
 
 def _with_offsets(times: pa.Array) -> pa.Array:
@@ -122,8 +131,12 @@ def read_frame(frame: "pd.DataFrame") -> SourceTable:
 
 
 def _from_series(name: str, series: "pd.Series[Any]") -> Column:
+    if series.dtype == np.float64:
+        # Arrow would make each NaN a null, only for it to be made NaN again.
+        return from_arrow(name, to_arrow(np.where(np.isnan(numbers := series.to_numpy()), np.nan, numbers)))
     if _ARROW_DTYPE.match(series.dtype.name):
-        return from_arrow(name, pa.table({name: series})[0].combine_chunks())
+        cells = pa.array(series)
+        return from_arrow(name, cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
     return from_objects(name, series.astype(object).where(series.notna(), None).tolist())
 
 
