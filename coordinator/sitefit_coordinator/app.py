@@ -44,16 +44,8 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
     app.state.coordinator = coordinator
     app.add_middleware(RequestMiddleware, metrics=coordinator.metrics)
     problems.install(app)
-    for router in (
-        agent.router,
-        studies.router,
-        models.router,
-        sites.router,
-        exchange.router,
-        people.router,
-        operations.router,
-    ):
-        app.include_router(router)
+    for module in (agent, studies, models, sites, exchange, people, operations):
+        app.include_router(module.router)
     app.include_router(operations.health)
     mount(app, provider)
     check_guarded(app)

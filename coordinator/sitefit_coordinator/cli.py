@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.arguments import coordinator, flag
+from sitefit.cli.arguments import coordinator, flag, passed_on
 from sitefit.cli.output import JsonFlag, print_listing, tell
 from sitefit.errors import BadInput
 from sitefit.wording import when
@@ -25,6 +25,7 @@ DatabaseOption = Annotated[
 
 @app.command()
 def serve(
+    context: typer.Context,
     home: HomeOption,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
     host: Annotated[
@@ -66,14 +67,8 @@ def serve(
     from sitefit_coordinator.serving import logs
     from sitefit_coordinator.serving.exposure import NetworkOptions
 
-    exposure = NetworkOptions(
-        host=host,
-        public_url=public_url,
-        tls=tls,
-        certificate=tls_cert,
-        key=tls_key,
-        proxies=behind_proxy or (),
-    )
+    named = passed_on(context, NetworkOptions, certificate=tls_cert, key=tls_key, proxies=behind_proxy or ())
+    exposure = NetworkOptions(**named)
     logs.configure(log_level)
     server.serve(home, exposure, port=port, database=database)
 

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from sqlalchemy import select
 
 from sitefit.domain.schema import Label
 from sitefit.rest.people import AuditEntry, Page, Webhook
 from sitefit_coordinator.api import openapi
-from sitefit_coordinator.api.guard import GuardedRoute
 from sitefit_coordinator.api.routing import (
     Admin,
     Anyone,
@@ -28,9 +27,7 @@ from sitefit_coordinator.studies import alerts
 CERTIFICATE = "application/pkix-cert"
 
 router = api_router("operations")
-health = APIRouter(
-    tags=["operations"], route_class=GuardedRoute, generate_unique_id_function=lambda route: route.name
-)
+health = api_router("operations", root="")
 
 
 @health.get("/healthz")

@@ -26,9 +26,9 @@ ResultsReader = Annotated[Caller, Depends(Guard(Rule.STUDY_RESULTS))]
 BYTES = "application/octet-stream"
 
 
-def api_router(tag: str, prefix: str = "") -> APIRouter:
+def api_router(tag: str, prefix: str = "", *, root: str = "/api/v1") -> APIRouter:
     return APIRouter(
-        prefix=f"/api/v1{prefix}",
+        prefix=root + prefix,
         tags=[tag],
         route_class=GuardedRoute,
         generate_unique_id_function=lambda route: route.name,

@@ -2,7 +2,6 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator
-from datetime import datetime
 from http import HTTPMethod
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
@@ -55,15 +54,10 @@ class PrometheusMetrics:
         yield _by("version", "sitefit_info", "The version of sitefit.", {__version__: 1})
         yield GaugeMetricFamily("sitefit_waiting_polls", "Long polls held open.", self._changes.waiting)
         if self._certificate:
-            yield _expiry(self._certificate.expires_at)
+            name, expiry = "sitefit_certificate_expiry_timestamp_seconds", self._certificate.expires_at
+            yield GaugeMetricFamily(name, "When the certificate expires.", expiry.timestamp())
         with self._database.read() as tx:
             yield from list(_stored(tx))
-
-
-def _expiry(moment: datetime) -> Metric:
-    return GaugeMetricFamily(
-        "sitefit_certificate_expiry_timestamp_seconds", "When the certificate expires.", moment.timestamp()
-    )
 
 
 def _stored(tx: Transaction) -> Iterator[Metric]:

@@ -9,6 +9,7 @@ from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.protocol.plan import PinnedPlan, Plan
 from sitefit.protocol.task import ENDED, State
+from sitefit.rest.pinning import pin_plan
 from sitefit.rest.study import Amendment, PlanCheck, Rerun
 from sitefit_coordinator.identity import sites
 from sitefit_coordinator.identity.access import Caller, find_study
@@ -174,7 +175,7 @@ def _prepare(tx: Transaction, caller: Caller, plan: Plan) -> tuple[PinnedPlan, l
 def _pin(tx: Transaction, caller: Caller, plan: Plan) -> PinnedPlan:
     if plan.adapted_in:
         find_study(tx, caller, plan.adapted_in)
-    return pinning.pin(tx, plan, caller.name)
+    return pin_plan(plan, [registry.find_offered(tx, reference) for reference in plan.models], caller.name)
 
 
 def _amended(tx: Transaction, caller: Caller, study: StudyRow, plan: Plan) -> PinnedPlan:

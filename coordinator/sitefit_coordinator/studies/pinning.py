@@ -3,21 +3,14 @@
 from collections.abc import Sequence
 
 from sitefit.errors import BadInput
-from sitefit.protocol.plan import MAX_MODELS, PinnedPlan, Plan
-from sitefit.rest.pinning import pin_plan
+from sitefit.protocol.plan import MAX_MODELS, PinnedPlan
 from sitefit_coordinator.identity import sites
 from sitefit_coordinator.refusals import Conflict
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import SiteRow
-from sitefit_coordinator.studies import registry
 
 DEVELOP_SUFFIX = "-develop"
 MAX_NAME = 80
-
-
-def pin(tx: Transaction, plan: Plan, lead: str) -> PinnedPlan:
-    models = [registry.find_offered(tx, reference) for reference in plan.models]
-    return pin_plan(plan, models, lead)
 
 
 def development_stage(pinned: PinnedPlan) -> PinnedPlan:

@@ -12,7 +12,7 @@ from sitefit.protocol.task import ENDED, State
 from sitefit.rest.study import Progress, TaskProgress
 from sitefit_coordinator.identity import sites
 from sitefit_coordinator.store.database import Transaction
-from sitefit_coordinator.store.tables import StudyRow, TaskRow, moment
+from sitefit_coordinator.store.tables import StudyRow, TaskRow, as_message, moment
 from sitefit_coordinator.studies import assignment, record
 
 
@@ -61,13 +61,11 @@ def _describe(task: TaskRow, shown: int | None, now: float) -> TaskProgress:
         why, next_step = _explain_by_file(task, why, next_step)
     if shown and shown < task.revision:
         why = f"{why} The results still show revision {shown}.".strip()
-    return TaskProgress(
+    return as_message(
+        TaskProgress,
+        task,
         site=task.site.name,
-        state=task.state,
-        code=task.code,
-        feature=task.feature,
         study=task.study.name,
-        revision=task.revision,
         result_revision=shown,
         online=sites.is_online(task.site, now),
         by_file=task.site.by_file,
