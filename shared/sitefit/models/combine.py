@@ -71,10 +71,7 @@ def combine(
 
 
 def _checked(site: str, fit: SiteFit, size: int) -> tuple[Floats, Floats]:
-    coefficients, curvature = (
-        np.asarray(fit.coefficients, dtype=float),
-        np.asarray(fit.curvature, dtype=float),
-    )
+    coefficients, curvature = (np.asarray(each, float) for each in (fit.coefficients, fit.curvature))
     if coefficients.shape != (size,) or curvature.shape != (size, size):
         raise BadInput(
             f"The fit from {site} does not have the plan's {size} coefficients. Retry that site.",

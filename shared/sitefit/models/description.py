@@ -1,6 +1,7 @@
 """What there is to say of a model: the data behind its card and `model show --json`."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from sitefit.domain.feature import Feature
 from sitefit.domain.method import METHODS
@@ -51,9 +52,7 @@ def describe(model: Model) -> Description:
         declines={method: reason for method in METHODS if (reason := model.declines(method))},
         if_missing={
             feature.name: _if_missing(feature, fill, manifest)
-            for feature, fill in zip(
-                model.features, manifest.fill or [None] * len(model.features), strict=True
-            )
+            for feature, fill in zip_longest(model.features, manifest.fill)
         },
         coefficients=_coefficients(model) if manifest.kind == "logistic" else [],
         derived={

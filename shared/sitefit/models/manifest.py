@@ -1,7 +1,7 @@
 """Everything about a model except its weights."""
 
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -86,7 +86,7 @@ class Manifest(Closed):
         marked = {factor.feature for term in self.terms for factor in term if factor.is_missing}
         return frozenset(marked).union(
             feature.name
-            for feature, fill in zip(self.features, self.fill or [None] * len(self.features), strict=True)
+            for feature, fill in zip_longest(self.features, self.fill)
             if (self.routes_missing if fill is None else feature.levels and fill == NO_LEVEL)
         )
 

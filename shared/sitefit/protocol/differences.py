@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sitefit.protocol.plan import PinnedModel, PinnedPlan
+from sitefit.protocol.plan import PinnedPlan
 
 
 def differences(before: PinnedPlan, after: PinnedPlan) -> Iterator[str]:
@@ -23,11 +23,7 @@ def _settings(pinned: PinnedPlan) -> Iterator[tuple[str, str]]:
     yield from _flatten("pinned", pinned.model_dump(mode="json", exclude={"plan", "models"}))
     yield "pinned models", _spelt([model.reference for model in pinned.models])
     for model in pinned.models:
-        yield from _model_settings(model)
-
-
-def _model_settings(model: PinnedModel) -> Iterator[tuple[str, str]]:
-    return _flatten(model.reference, model.model_dump(mode="json", exclude={"name", "version"}))
+        yield from _flatten(model.reference, model.model_dump(mode="json", exclude={"name", "version"}))
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:

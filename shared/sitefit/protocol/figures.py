@@ -1,5 +1,6 @@
 """The kinds of number that a release can hold. Each type refuses a value that is not already rounded."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,19 +13,12 @@ WEIGHT_FIGURES = 6
 CURVATURE_FIGURES = 9
 
 
-def _places(places: int) -> AfterValidator:
+def _rounded(to: Callable[[float, int], float], digits: int) -> AfterValidator:
+    kind = "decimals" if to is to_decimals else "significant figures"
+
     def check(value: float) -> float:
-        if value != to_decimals(value, places):
-            raise ValueError(f"must be rounded to {places} decimals")
-        return value + 0.0
-
-    return AfterValidator(check)
-
-
-def _figures(figures: int) -> AfterValidator:
-    def check(value: float) -> float:
-        if value != to_figures(value, figures):
-            raise ValueError(f"must be rounded to {figures} significant figures")
+        if value != to(value, digits):
+            raise ValueError(f"must be rounded to {digits} {kind}")
         return value + 0.0
 
     return AfterValidator(check)
@@ -37,15 +31,15 @@ SMALLEST_ERROR = 1e-9
 
 Rounded = Annotated[int, Field(strict=True, ge=2 * STEP, le=10**8, multiple_of=STEP)]
 Count = Rounded | Literal["≤7"]
-TwoDecimals = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE), _places(2)]
-TwoFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(2)]
-ThreeFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(3)]
-Proportion = Annotated[float, Field(ge=0, le=1), _places(3)]
-Risk = Annotated[float, Field(ge=0, le=1), _figures(2)]
-StandardError = Annotated[float, Field(ge=SMALLEST_ERROR, le=LARGEST_SCORE), _figures(2)]
-DesignEffect = Annotated[float, Field(ge=1, le=1e9), _figures(2)]
-Weight = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _figures(WEIGHT_FIGURES)]
-Curvature = Annotated[float, Field(ge=-1e30, le=1e30), _figures(CURVATURE_FIGURES)]
+TwoDecimals = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE), _rounded(to_decimals, 2)]
+TwoFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _rounded(to_figures, 2)]
+ThreeFigures = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _rounded(to_figures, 3)]
+Proportion = Annotated[float, Field(ge=0, le=1), _rounded(to_decimals, 3)]
+Risk = Annotated[float, Field(ge=0, le=1), _rounded(to_figures, 2)]
+StandardError = Annotated[float, Field(ge=SMALLEST_ERROR, le=LARGEST_SCORE), _rounded(to_figures, 2)]
+DesignEffect = Annotated[float, Field(ge=1, le=1e9), _rounded(to_figures, 2)]
+Weight = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE), _rounded(to_figures, WEIGHT_FIGURES)]
+Curvature = Annotated[float, Field(ge=-1e30, le=1e30), _rounded(to_figures, CURVATURE_FIGURES)]
 
 _ERROR = "Its standard error, to 2 significant figures."
 
@@ -61,7 +55,7 @@ class Score(Closed):
 
 
 class ReleasedDifference(Closed):
-    value: Annotated[float, Field(ge=-1, le=1), _places(3)] = Field(
+    value: Annotated[float, Field(ge=-1, le=1), _rounded(to_decimals, 3)] = Field(
         description="The difference, to as many decimals as AUROC."
     )
     se: StandardError | None = Field(None, description=_ERROR)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sitefit.domain.feature import match_key
 from sitefit.domain.horizon import Horizon
+from sitefit.domain.schema import copied
 from sitefit.domain.statement import Statement
 from sitefit.errors import BadInput
 from sitefit.files import validated
@@ -60,13 +61,7 @@ def _horizon(plan: Plan, models: Sequence[ModelSummary]) -> Horizon | None:
 
 
 def pin_model(model: ModelSummary) -> PinnedModel:
-    return PinnedModel(
-        name=model.name,
-        version=model.version,
-        digest=model.digest,
-        features=tuple(feature.name for feature in model.features),
-        developed_at=model.card.developed_at,
-    )
+    return copied(PinnedModel, model, model.card, features=tuple(each.name for each in model.features))
 
 
 def _shared_outcome(models: Sequence[ModelSummary]) -> str:

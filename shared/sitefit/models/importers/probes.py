@@ -27,15 +27,10 @@ class Probes:
         self._generator = np.random.default_rng(0)
         self._precision = np.float32 if model.manifest.float32_splits else np.float64
         # Elsewhere a gap gets the site's own median or mode, of which the original knows nothing.
-        self._has_gaps = np.array(
-            [
-                not np.isnan(fill)
-                or (model.manifest.routes_missing and (not feature.levels or rows.takes_gap(index)))
-                for index, (feature, fill) in enumerate(
-                    zip(model.features, model.published.fill, strict=True)
-                )
-            ]
-        )
+        self._has_gaps = ~np.isnan(model.published.fill)
+        if model.manifest.routes_missing:
+            for at in np.flatnonzero(~self._has_gaps).tolist():
+                self._has_gaps[at] = not model.features[at].levels or rows.takes_gap(at)
 
     def mixed(self) -> Floats:
         """What other hospitals will hold: new combinations, values beyond the author's, zeros and gaps."""

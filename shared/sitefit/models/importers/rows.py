@@ -88,7 +88,7 @@ class AuthorRows:
         for column, feature in zip(values.T, self.features, strict=True):
             if self.is_narrow(feature.name):
                 distinct, places = np.unique(column, return_inverse=True)
-                column[:] = distinct.astype(self._type(feature)).astype(str).astype(np.float64)[places]
+                column[:] = distinct.astype(self._types[feature.name]).astype(str).astype(np.float64)[places]
         return values
 
     def table(self, values: Floats, types: Mapping[str, Any] | None = None) -> pd.DataFrame:
@@ -99,7 +99,7 @@ class AuthorRows:
             cells = pd.Series(column)
             if feature.levels:
                 cells = cells.map(dict(enumerate(self.categories[feature.name])))
-            columns[feature.name] = cells.astype((types or {}).get(feature.name, self._type(feature)))
+            columns[feature.name] = cells.astype((types or {}).get(feature.name, self._types[feature.name]))
         return pd.DataFrame({name: columns[name] for name in self._types})
 
     def seen(self, feature: int, values: ArrayLike) -> Floats:
@@ -125,9 +125,6 @@ class AuthorRows:
 
     def _risks(self, values: Floats) -> Floats:
         return self.original.risks(self.table(values), "made-up rows")
-
-    def _type(self, feature: Feature) -> Any:
-        return self._types[feature.name]
 
 
 def _floating(rows: pd.DataFrame, original: OriginalModel) -> pd.DataFrame:

@@ -59,14 +59,9 @@ def _columns(writer: Writer, step: Any, flow: Flow, result: Any) -> list[Column]
         return [column for _, each in step.transformer_list for column in through(writer, each, flow).columns]
     if is_a(step, "SelectorMixin"):
         return flow.part(step.get_support()).columns
-    if is_a(step, "SimpleImputer"):
-        fills = zip(columns, step.statistics_, strict=True)
-        filled = _filled(writer, step, [(column, fill) for column, fill in fills if not pd.isna(fill)])
+    if is_a(step, "SimpleImputer", "IterativeImputer"):
+        filled = (_filled if is_a(step, "SimpleImputer") else _chained)(writer, step, flow)
         return filled + (_indicators(writer, step.indicator_, columns) if step.add_indicator else [])
-    if is_a(step, "IterativeImputer"):
-        return _chained(writer, step, flow) + (
-            _indicators(writer, step.indicator_, columns) if step.add_indicator else []
-        )
     if is_a(step, "MissingIndicator"):
         return _indicators(writer, step, columns)
     if is_a(step, *ENCODERS) and all(isinstance(each, Lookup) for each in columns):
@@ -97,8 +92,9 @@ def _gaps_in(writer: Writer, mark: Any, matrix: str) -> str:
     return writer.op("IsNaN", matrix) if pd.isna(mark) else writer.op("Equal", matrix, float(mark))
 
 
-def _filled(writer: Writer, step: Any, fills: list[tuple[Column, Any]]) -> list[Column]:
+def _filled(writer: Writer, step: Any, flow: Flow) -> list[Column]:
     """The numbers are filled all at once."""
+    fills = [pair for pair in zip(flow.columns, step.statistics_, strict=True) if not pd.isna(pair[1])]
     filled: dict[int, Column] = {}
     for at, (column, fill) in enumerate(fills):
         if isinstance(column, Lookup):
