@@ -30,7 +30,7 @@ def test_words_stay_words_and_are_cut_at_their_limit():
 @pytest.mark.parametrize("font", ["serif", "monospace"])
 @pytest.mark.parametrize("name", ["demo-simulated-north@1", "Zürich & Basel (small)"])
 def test_words_keep_to_their_room_in_a_font_that_they_were_not_measured_in(browser, font, name):
-    marks = svg.mark("text", [{"text": name}, {"text": name, "limit": 90}], x=0, y=20, fontWeight="bold")
+    marks = svg.mark("text", [{"text": name}, {"text": name, "limit": 90}], x=0, y=20, font_weight="bold")
     with browser.new_page() as page:
         page.set_content(svg.page(marks, 400, 40).replace(svg.FONT, font))
         whole, cut = (each.bounding_box()["width"] for each in page.locator("text").all())

@@ -14,3 +14,9 @@ def grouped_by(items: Iterable[Item], key: Callable[[Item], Key]) -> defaultdict
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def collected(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+    """The distinct items of each key. Keys and items keep the order in which they first came."""
+    groups = grouped_by(dict.fromkeys(pairs), lambda pair: pair[0])
+    return {key: [item for _, item in found] for key, found in groups.items()}

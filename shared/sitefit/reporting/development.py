@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sitefit.domain.estimate import Pooled
+from sitefit.domain.grouping import collected
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import figure_of, prediction, table
 from sitefit.reporting.document import (
@@ -82,12 +83,8 @@ def _design(result: DevelopmentResult) -> dict[str, str]:
     repeats = [
         f"{refits.used:,} of {refits.attempted:,} were used",
         *(f"{count:,} failed ({cause.replace('_', ' ')})" for cause, count in refits.failed.items()),
-        *([f"{refits.reduced:,} went without a constant or collinear column"] if refits.reduced else []),
-        *(
-            [f"{refits.stabilised:,} met partial separation, and had a weak prior"]
-            if refits.stabilised
-            else []
-        ),
+        refits.reduced and f"{refits.reduced:,} went without a constant or collinear column",
+        refits.stabilised and f"{refits.stabilised:,} met partial separation, and had a weak prior",
     ]
     applied = "applied to the saved model" if result.shrunk else "not applied to the saved model"
     return {
@@ -102,28 +99,22 @@ def _design(result: DevelopmentResult) -> dict[str, str]:
         else "",
         "Threshold": f"{result.threshold:.3g}",
         "Validation": result.summary,
-        "Refits": "; ".join(repeats) if refits.attempted else "",
+        "Refits": "; ".join(each for each in repeats if each) if refits.attempted else "",
         "Uniform shrinkage": f"{result.shrinkage:.3f}, {applied}" if result.shrinkage else "",
     }
 
 
 def _performance(result: DevelopmentResult) -> Table:
     def row(key: str) -> dict[str, str]:
-        optimism = result.optimism.get(key)
-        return (
-            {"Metric": METRICS[key].label, "Apparent": figure_of(result.apparent[key], 3)}
-            | (
-                {"Optimism": "–" if optimism is None else f"{optimism:z.3f}".replace("-", "−")}
-                if result.optimism
-                else {}
-            )
-            | ({"Validated": figure_of(result.validated.get(key), 3)} if result.validated else {})
-        )
+        found = {"Metric": METRICS[key].label, "Apparent": figure_of(result.apparent[key], 3)}
+        if key in result.optimism:
+            found["Optimism"] = f"{result.optimism[key]:z.3f}".replace("-", "−")
+        elif result.optimism:
+            found["Optimism"] = "–"
+        return found | ({"Validated": figure_of(result.validated.get(key), 3)} if result.validated else {})
 
-    absent: dict[str | None, list[str]] = {}
-    for key, each in result.validated.items():
-        if each.value is None:
-            absent.setdefault(each.reason, []).append(METRICS[key].label)
+    lacking = (pair for pair in result.validated.items() if pair[1].value is None)
+    absent = collected((each.reason, METRICS[key].label) for key, each in lacking)
     note = " ".join(f"No validated {', '.join(names)}: {reason}." for reason, names in absent.items())
     rows = (row(key) for key in METRICS if key in result.apparent)
     return table("Apparent and validated performance", rows, note)

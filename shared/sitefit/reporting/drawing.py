@@ -43,8 +43,8 @@ def size(chart: Chart, *, narrow: bool, simulated: bool) -> tuple[int, int]:
 
 def svg(chart: Chart, *, narrow: bool, simulated: bool, caption: Caption | None = None) -> str:
     width, height = size(chart, narrow=narrow, simulated=simulated)
-    label = {"text": "SIMULATED DATA", "x": width - 2, "y": height - 8, "align": "right"}
-    banner = [mark("text", [label], fontSize=11, fontWeight="bold", fill="#8a5600")] if simulated else []
+    label = {"text": "SIMULATED DATA", "x": width - 2, "y": height - 8, "anchor": "end"}
+    banner = [mark("text", [label], font_size=11, font_weight="bold", fill="#8a5600")] if simulated else []
     whole = group([*chart.marks(narrow), *banner])
     if caption:
         whole, width, height = _captioned(whole, max(width, _NARROWEST_CAPTION), height, caption)
@@ -57,7 +57,7 @@ def _captioned(chart: str, width: int, height: int, caption: Caption) -> tuple[s
     for words in (caption.source, caption.reading):
         lines += [(line, "normal", MUTED) for line in _wrapped(words, width * 0.95)]
     text = [
-        {"text": line, "y": _MARGIN + _LINE * (at + 0.5), "fontWeight": weight, "fill": colour}
+        {"text": line, "y": _MARGIN + _LINE * (at + 0.5), "font_weight": weight, "fill": colour}
         for at, (line, weight, colour) in enumerate(lines)
     ]
     top = 2 * _MARGIN + _LINE * len(lines)

@@ -144,33 +144,8 @@ def further_analyses(analysis: Analysis, results: Results | None = None) -> tupl
         if any(map(measured, each.results))
     }
     gave |= {(each.grouping, "subgroup") for each in (results.subgroups if results else ())}
-    planned = {
-        **{
-            (
-                name,
-                "subgroup",
-            ): (
-                f"Subgroups by {name}: {listed(groups.labels)}. Gaps are measured from "
-                f"{groups.reference or groups.labels[0]}."
-            )
-            for name, groups in analysis.subgroups.items()
-        },
-        **{
-            ("secondary_outcome", name): f"The analysis is repeated for the outcome {name}."
-            for name in analysis.secondary_outcomes
-        },
-        ("complete_cases", ""): analysis.complete_cases
-        * "The analysis is repeated on rows with no missing predictor.",
-        ("multiple_imputation", ""): bool(analysis.imputations)
-        * (
-            f"The unchanged model is scored again on {analysis.imputations} data sets completed by chained "
-            "equations, and the figures are combined by Rubin's rules."
-        ),
-        ("local_scaling", ""): analysis.local_scaling
-        * "Each model that publishes a scaler is also run with a local one.",
-    }
     empty = " This was planned, but gave no figures."
-    said = [words + (empty if results and key not in gave else "") for key, words in planned.items() if words]
+    said = [words + (empty if results and key not in gave else "") for key, words in _planned(analysis)]
     if analysis.horizon or (results and results.horizon):
         said.append(_AT_A_HORIZON)
     if analysis.episodes:
@@ -180,6 +155,24 @@ def further_analyses(analysis: Analysis, results: Results | None = None) -> tupl
             f"Net benefit is given at risks of {listed([f'{at:g}' for at in analysis.clinical_thresholds])}."
         )
     return tuple(said)
+
+
+def _planned(analysis: Analysis) -> Iterator[tuple[tuple[str, str], str]]:
+    for name, groups in analysis.subgroups.items():
+        gaps = f"Gaps are measured from {groups.reference or groups.labels[0]}."
+        yield (name, "subgroup"), f"Subgroups by {name}: {listed(groups.labels)}. {gaps}"
+    for name in analysis.secondary_outcomes:
+        yield ("secondary_outcome", name), f"The analysis is repeated for the outcome {name}."
+    if analysis.complete_cases:
+        yield ("complete_cases", ""), "The analysis is repeated on rows with no missing predictor."
+    if analysis.imputations:
+        words = (
+            f"The unchanged model is scored again on {analysis.imputations} data sets completed by chained "
+            "equations, and the figures are combined by Rubin's rules."
+        )
+        yield ("multiple_imputation", ""), words
+    if analysis.local_scaling:
+        yield ("local_scaling", ""), "Each model that publishes a scaler is also run with a local one."
 
 
 def design(plan: Plan) -> Iterator[str]:

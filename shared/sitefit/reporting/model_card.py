@@ -73,19 +73,8 @@ def model_card(model: "Description | ModelSummary") -> tuple[Block, ...]:
         | ({"If missing": described.if_missing[each.name]} if described else {})
         for each in model.features
     )
-    tables = (
-        (
-            _validation(described),
-            _distributions(described),
-            _codings(described),
-            _derived(described),
-            _coefficients(described),
-            _baseline(described),
-            _risks(described),
-        )
-        if described
-        else ()
-    )
+    parts = (_validation, _distributions, _codings, _derived, _coefficients, _baseline, _risks)
+    tables = [part(described) for part in parts] if described else []
     return tuple(filter(None, (Facts.of(facts), Table.of("Inputs", inputs), *tables)))
 
 

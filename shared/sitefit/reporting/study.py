@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic_core import from_json
 
+from sitefit.domain.grouping import collected
 from sitefit.protocol.checking import methods_in
 from sitefit.protocol.task import ENDED, State
 from sitefit.reporting import answer, chapters, methods_text
@@ -73,8 +74,9 @@ class StudyReport:
         return export.to_json(self.results) if format == "json" else rendered(self.document(), format)
 
     def document(self) -> Document:
+        found = chapters.findings(self.results) if self._standing else ["No site has released a result yet."]
         sections = (
-            Section.of("Finding", *self._findings(), key="finding"),
+            Section.of("Finding", *found, key="finding"),
             _introduction(),
             self._methods(),
             _open_science(self.versions["sitefit"]),
@@ -171,11 +173,6 @@ class StudyReport:
                 f"Pooled figures and comparisons use results from {listed(others)} that are not current."
             )
         return Callout("Some results are not current", " ".join(said), "warn") if said else None
-
-    def _findings(self) -> list[Block | None]:
-        if not self._standing:
-            return ["No site has released a result yet."]
-        return chapters.findings(self.results)
 
     def _methods(self) -> Section:
         pinned = self.study.pinned
@@ -289,10 +286,9 @@ class StudyReport:
         )
 
     def _beside_development(self) -> Table:
-        medians: dict[str, list[float]] = {}
-        for each in self.results.cohort_table:
-            if each.quartiles:
-                medians.setdefault(each.name, []).append(each.quartiles[1])
+        medians = collected(
+            (row.name, row.quartiles[1]) for row in self.results.cohort_table if row.quartiles
+        )
         rows = (
             {"Model": model.reference, "Predictor": each.label or each.name}
             | {"Range in development": "{:g} to {:g}".format(*each.range)}
@@ -351,13 +347,7 @@ class StudyReport:
             Table.of("The plan and its amendments", plans),
             Table.of("Every revision at every site", revisions),
             Table.of("The releases behind these results", releases),
-            Facts.of(
-                {
-                    "Results derived by": ", ".join(
-                        f"{name} {version}" for name, version in self.versions.items()
-                    )
-                }
-            ),
+            Facts.of({"Results derived by": ", ".join(map(" ".join, self.versions.items()))}),
             key="record",
         )
 

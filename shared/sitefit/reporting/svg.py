@@ -13,7 +13,7 @@ from unicodedata import east_asian_width, normalize
 
 from sitefit.wording import printable
 
-# A mark's place and look, such as {"x": 4, "strokeWidth": 2}.
+# A mark's place and look, such as {"x": 4, "stroke_width": 2}.
 Spec = dict[str, Any]
 
 INK = "#1b2730"
@@ -37,17 +37,7 @@ _LETTERS_BY_WIDTH = {
     13: "@…",
 }
 _WIDTHS = {letter: width for width, letters in _LETTERS_BY_WIDTH.items() for letter in letters}
-_ATTRIBUTES = {
-    "fill": "fill",
-    "fontSize": "font-size",
-    "fontStyle": "font-style",
-    "fontWeight": "font-weight",
-    "opacity": "opacity",
-    "stroke": "stroke",
-    "strokeOpacity": "stroke-opacity",
-    "strokeWidth": "stroke-width",
-}
-_ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+_PRESENTATION = ("fill", "font", "opacity", "stroke")
 # The corners of each symbol, in a square from −1 to 1. None lifts the pen.
 _SHAPES: dict[str, tuple[tuple[float, float] | None, ...]] = {
     "square": ((-1, -1), (1, -1), (1, 1), (-1, 1)),
@@ -109,8 +99,9 @@ def _unaccented(letter: str) -> str:
 
 
 def _look(item: Spec) -> str:
-    look = "".join(f' {_ATTRIBUTES[name]}="{value}"' for name, value in item.items() if name in _ATTRIBUTES)
-    dashes = ",".join(map(str, item.get("strokeDash", ())))
+    given = {name.replace("_", "-"): value for name, value in item.items() if name.startswith(_PRESENTATION)}
+    dashes = ",".join(map(str, given.pop("stroke-dasharray", ())))
+    look = "".join(f' {name}="{value}"' for name, value in given.items())
     return f'{look} stroke-dasharray="{dashes}"' if dashes else look
 
 
@@ -146,16 +137,16 @@ def _text(item: Spec) -> str:
 
     It is held to the width that the layout allowed, since a reader who lacks the font may get a wider one.
     """
-    size, words = item.get("fontSize", _TYPE_SIZE), printable(item["text"])
+    size, words = item.get("font_size", _TYPE_SIZE), printable(item["text"])
     room = item.get("limit", math.inf) * _TYPE_SIZE / size
-    bold = item.get("fontWeight") == "bold"
+    bold = item.get("font_weight") == "bold"
     if text_width(words, bold=bold) > room:
         ends = accumulate(_letter_width(each, bold) for each in words)
         words = f"{words[: sum(end <= room - _TYPE_SIZE for end in ends)]}…"
     place = f"translate({item['x']:.2f},{item['y']:.2f})" + (
         f" rotate({item['angle']})" if "angle" in item else ""
     )
-    anchor, look = _ANCHORS[item.get("align", "left")], _look({"fill": INK} | item)
+    anchor, look = item.get("anchor", "start"), _look({"fill": INK} | item)
     if _WIDTHS.keys() >= set(map(_unaccented, words)):
         length = text_width(words, bold=bold) * size / _TYPE_SIZE
         look += f' textLength="{length:.1f}" lengthAdjust="spacingAndGlyphs"'

@@ -25,7 +25,6 @@ FALSE_ALERTS_A_YEAR = 0.05
 # The latest period alone shows a sudden change; the latest three together show a small one that lasts.
 WINDOWS = (1, 3)
 
-_PERIODS_A_YEAR = {"month": 12, "quarter": 4, "year": 1}
 _ROUNDING_VARIANCE = (STEP**2 - 1) / 12
 
 Row = TypeVar("Row", bound=Performance, covariant=True)
@@ -83,7 +82,7 @@ def vanished_events(
 
 def _false_alerts_a_test(monitoring: Monitoring, series: int, has_validation: bool) -> float:
     """A model with a validation has its inputs watched too, so it takes a third of the allowance."""
-    tests = series * len(WATCHED) * len(WINDOWS) * _PERIODS_A_YEAR[monitoring.every]
+    tests = series * len(WATCHED) * len(WINDOWS) * (12 // monitoring.months)
     return FALSE_ALERTS_A_YEAR / tests / (3 if has_validation else 1)
 
 

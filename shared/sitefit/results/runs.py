@@ -22,10 +22,6 @@ def one_for_each_run(found: Iterable[tuple[Hashable, Alert]]) -> tuple[Alert, ..
 
 def _lasting(run: Sequence[Alert]) -> Alert:
     """A month that holds a faulty week shows the fault too, which is no sign that it outlasted the week."""
-    first, shown = run[0], run[0]
-    for alert in run[1:]:
-        if alert.start > shown.start:
-            shown = alert
-    until = shown.end
+    first, until = run[0], max(run, key=lambda alert: alert.start).end
     more = f" It shows until {until - timedelta(1)}." if until > first.end else ""
     return replace(first, sentence=first.sentence + more)

@@ -103,8 +103,8 @@ class Axis:
             + mark(
                 "rule", [*places, {"x": 0, "x2": width, "y2": height}], y=height, y2=height + 5, stroke=MUTED
             )
-            + mark("text", labels, y=height + 13, align="center", fontSize=12)
-            + mark("text", [{"text": self._heading}], x=width / 2, y=height + 31, align="center")
+            + mark("text", labels, y=height + 13, anchor="middle", font_size=12)
+            + mark("text", [{"text": self._heading}], x=width / 2, y=height + 31, anchor="middle")
         )
 
     def beside(self, width: float, height: float) -> str:
@@ -116,8 +116,8 @@ class Axis:
         return (
             mark("rule", places, x=0, x2=width, stroke=GRID)
             + mark("rule", [*places, {"y": 0, "y2": height, "x2": 0}], x=0, x2=-5, stroke=MUTED)
-            + mark("text", labels, x=-7, align="right", fontSize=12)
-            + mark("text", [{"text": self._heading}], x=-left, y=height / 2, align="center", angle=-90)
+            + mark("text", labels, x=-7, anchor="end", font_size=12)
+            + mark("text", [{"text": self._heading}], x=-left, y=height / 2, anchor="middle", angle=-90)
         )
 
     @property

@@ -69,13 +69,13 @@ class FlowDiagram:
             mark(
                 "text",
                 [{"x": x, "y": y + 15, "text": box[0]} for x, y, box in boxes],
-                align="center",
-                fontWeight="bold",
+                anchor="middle",
+                font_weight="bold",
             ),
             mark(
                 "text",
                 [{"x": x, "y": y + 32, "text": box[1]} for x, y, box in boxes],
-                align="center",
-                fontSize=12,
+                anchor="middle",
+                font_size=12,
             ),
         ]

@@ -75,13 +75,13 @@ class Forest:
             [self.axis.below(length, tall), self._guide(x, tall), *self._estimates(x, rows)], left, top
         )
         chosen = [{"y": y - height / 2, "height": height} for row, y, height in named if row.chosen]
-        figures = [{"text": self.text(row), "y": y, "fontWeight": _weight(row)} for row, y in printed]
+        figures = [{"text": self.text(row), "y": y, "font_weight": _weight(row)} for row, y in printed]
         return [
             *legend_marks(self.legend, width, dashes=False),
             mark("rect", chosen, x=0, width=width, fill=CHOSEN),
             plot,
             *_labels(named, width, left),
-            mark("text", figures, x=width - 2, align="right"),
+            mark("text", figures, x=width - 2, anchor="end"),
         ]
 
     def listing(self) -> Iterator[dict[str, str]]:
@@ -173,7 +173,7 @@ def _labels(rows: list[tuple[Row, float, float]], width: int, left: int) -> list
         {
             "text": row.label,
             "y": y,
-            "fontWeight": _weight(row),
+            "font_weight": _weight(row),
             "limit": width if row.role == "heading" else left - 8,
         }
         for row, y, _ in rows
@@ -185,5 +185,5 @@ def _labels(rows: list[tuple[Row, float, float]], width: int, left: int) -> list
         mark("rect", bands, x=0, width=width, fill="#eef2f5"),
         mark("rule", dividers[:-1], x=0, x2=width, stroke=GRID),
         mark("text", labels, x=2),
-        mark("text", absent, text=NOT_GIVEN, x=left + 4, fontStyle="italic", fill=MUTED),
+        mark("text", absent, text=NOT_GIVEN, x=left + 4, font_style="italic", fill=MUTED),
     ]

@@ -58,7 +58,7 @@ class Grid:
                 "x": x,
                 "y": y,
                 "stroke": INK if cell.apart else "#c3cdd4",
-                "strokeDash": [4, 2] if cell.apart else [],
+                "stroke_dasharray": [4, 2] if cell.apart else [],
             }
             for x, y, cell in cells
             if (cell.apart or self._shade(cell) is None) and not self._crowded
@@ -67,7 +67,7 @@ class Grid:
             {
                 "text": name,
                 "y": top + down * (row + 0.5),
-                "fontWeight": "bold" if name == self.chosen else "normal",
+                "font_weight": "bold" if name == self.chosen else "normal",
             }
             for row, (name, _) in enumerate(self.rows)
         ]
@@ -77,7 +77,7 @@ class Grid:
         ]
         words = [
             mark("text", names, x=2, limit=left - 8),
-            mark("text", figures, align="center", limit=across - 4),
+            mark("text", figures, anchor="middle", limit=across - 4),
         ]
         lines = [{"text": f"{len(self.rows)} rows,", "y": top + 10}, {"text": "best first", "y": top + 25}]
         return [
@@ -111,8 +111,8 @@ class Grid:
         else:
             text = _NOT_RUN if found is None else NOT_GIVEN if found.low is None else "a range"
         if self._shade(cell) is None:
-            return {"text": text, "fill": MUTED, "fontStyle": "italic"}
-        return {"text": text, "fill": "black", "fontStyle": "normal"}
+            return {"text": text, "fill": MUTED, "font_style": "italic"}
+        return {"text": text, "fill": "black", "font_style": "normal"}
 
     def _layout(self, narrow: bool) -> tuple[int, int, int, float]:
         left = min(
@@ -130,8 +130,8 @@ class Grid:
         left, top, across, _ = self._layout(narrow)
         names = [{"text": name, "x": left + across * (at + 0.5)} for at, name in enumerate(self.columns)]
         if top == 26:
-            return mark("text", names, y=top - 12, align="center", fontWeight="bold", limit=across)
-        return mark("text", names, y=top - 8, align="right", angle=_SLANT, limit=min(190, left + across / 2))
+            return mark("text", names, y=top - 12, anchor="middle", font_weight="bold", limit=across)
+        return mark("text", names, y=top - 8, anchor="end", angle=_SLANT, limit=min(190, left + across / 2))
 
 
 def _colour(shade: float) -> str:

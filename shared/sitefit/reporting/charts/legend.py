@@ -21,9 +21,9 @@ class Look(NamedTuple):
     def stroke(self) -> Spec:
         return {
             "stroke": self.colour,
-            "strokeDash": list(self.dash),
-            "strokeWidth": self.width,
-            "strokeOpacity": self.opacity,
+            "stroke_dasharray": list(self.dash),
+            "stroke_width": self.width,
+            "stroke_opacity": self.opacity,
         }
 
     def symbol(self, *, hollow: bool = False) -> Spec:
@@ -67,21 +67,21 @@ def legend_height(legend: Legend, width: int) -> int:
 
 def legend_marks(legend: Legend, width: int, *, dashes: bool = True) -> list[str]:
     entries = [(x + 2, y + 10, *entry) for (x, y), entry in zip(_places(legend, width), legend, strict=True)]
-    solid: Spec = {} if dashes else {"strokeDash": []}
+    solid: Spec = {} if dashes else {"stroke_dasharray": []}
     return [
         mark("rule", [{"x": x, "x2": x + 24, "y": y, **look.stroke(), **solid} for x, y, _, look in entries]),
         symbols([{"x": x + 12, "y": y, **look.symbol()} for x, y, _, look in entries if look.shape]),
         mark(
             "text",
             [{"x": x + _SWATCH, "y": y, "text": name} for x, y, name, _ in entries],
-            fontSize=12,
+            font_size=12,
             limit=width - _SWATCH - 2,
         ),
     ]
 
 
 def symbols(items: list[Spec], *, size: int = 48) -> str:
-    return mark("symbol", items, size=size, strokeWidth=1.5)
+    return mark("symbol", items, size=size, stroke_width=1.5)
 
 
 def _places(legend: Sequence[tuple[str, Look]], width: int) -> Iterator[tuple[int, int]]:

@@ -27,7 +27,7 @@ class Scatter(Plot):
             if not each.joined and point.y is not None
         ]
         dots = [dot for _, dot in sorted(turns, key=lambda turn: turn[0])]
-        yield mark("symbol", dots, size=16, strokeWidth=0, opacity=0.6)
+        yield mark("symbol", dots, size=16, stroke_width=0, opacity=0.6)
         yield from super()._lines(x, y)
 
     def _points(self, x: Place, y: Place) -> Iterator[str]:

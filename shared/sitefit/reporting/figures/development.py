@@ -1,6 +1,6 @@
 """The figures of a model's development: its held-out clusters, and how unstable its predictions are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sitefit.domain.metric import METRICS
@@ -39,8 +39,7 @@ def instability_plots(result: DevelopmentResult, found: Instability) -> tuple[Fi
     return tuple(plot(result, found) for plot in (_predictions, _changes, _classes, _calibration))
 
 
-def cluster_rows(result: DevelopmentResult, keys: Iterable[str]) -> list[dict[str, str]]:
-    keys = list(keys)
+def cluster_rows(result: DevelopmentResult, keys: Sequence[str]) -> list[dict[str, str]]:
     return [
         {"Cluster": each.cluster, "Rows": counted(each.n), "Events": counted(each.events)}
         | cells(each.metrics, keys)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sitefit.domain.estimate import Pooled
+from sitefit.domain.grouping import collected
 from sitefit.domain.method import METHODS
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import (
@@ -40,10 +41,8 @@ def performance(view: View) -> Table:
         | {"I²": "–" if each.i2 is None else f"{each.i2:.0f}%", "Sites": _sites([each])}
         for (key, each), method in found.items()
     ]
-    notes: dict[str, dict[str, None]] = {}
-    for key, each in found:
-        for note in filter(None, (each.note or "").rstrip(".").split("; ")):
-            notes.setdefault(note, {})[METRICS[key].label] = None
+    said = ((key, (each.note or "").rstrip(".").split("; ")) for key, each in found)
+    notes = collected((note, METRICS[key].label) for key, parts in said for note in parts if note)
     averaged = {METRICS[key].label for key, each in found if each.tau2 is not None}
     remarks = [
         f"{capitalised(note)}."
@@ -87,15 +86,9 @@ def between_models(view: View) -> Iterator[Table]:
 
 
 def between_models_with_inputs(view: View) -> Table:
-    return _differences(
-        view,
-        "Models compared without the sites that lack their inputs",
-        (
-            each
-            for each in view.here(view.results.pooled_comparisons_with_inputs)
-            if each.method == view.method
-        ),
-    )
+    pairs = view.here(view.results.pooled_comparisons_with_inputs)
+    chosen = (each for each in pairs if each.method == view.method)
+    return _differences(view, "Models compared without the sites that lack their inputs", chosen)
 
 
 def between_methods(view: View) -> Table:
