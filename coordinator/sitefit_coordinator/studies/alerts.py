@@ -36,9 +36,8 @@ def set_webhook(tx: Transaction, caller: Caller, chosen: Webhook) -> None:
     tx.record(caller.actor, "webhook.set", "webhook", host)
 
 
-def deliver(database: Database, cache: ResultsCache) -> bool:
-    """Note new alerts, and try one that is due. Say whether there was one."""
-    _collect(database, cache)
+def deliver(database: Database) -> bool:
+    """Try one alert that is due. Say whether there was one."""
     with database.read() as tx:
         if _next_due(tx) is None:
             return False
@@ -74,7 +73,8 @@ def _next_due(tx: Transaction) -> AlertRow | None:
     return tx.scalar(select(AlertRow).where(AlertRow.due_at <= tx.now).order_by(AlertRow.due_at).limit(1))
 
 
-def _collect(database: Database, cache: ResultsCache) -> None:
+def collect(database: Database, cache: ResultsCache) -> bool:
+    """Note the alerts of each study that has new releases. Say whether any has."""
     with database.read() as tx:
         studies = tx.scalars(select(StudyRow).where(StudyRow.alerts_due)).all()
         found = [(study, cache.of(tx, study).results.alerts) for study in studies]
@@ -85,6 +85,7 @@ def _collect(database: Database, cache: ResultsCache) -> None:
                     tx.add(AlertRow(id=message.id, content=message.canonical(), due_at=tx.now))
             study = tx.get_one(StudyRow, read.id)
             study.alerts_due = study.alerts_due and study.edition != read.edition
+    return bool(found)
 
 
 def _message(study: str, alert: Alert) -> DriftAlert:

@@ -2,7 +2,9 @@
 
 import json
 from collections import defaultdict
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from sqlalchemy import case, select, update
 
 from sitefit.domain.codes import Code
@@ -199,14 +201,12 @@ def _store(tx: Transaction, caller: Caller, task: TaskRow, release: Release, con
     period, monitoring = release.period, task.plan.pinned.plan.monitoring
     continues = False
     if period and monitoring:
-        earlier = _periods(task)
+        earlier = [found for each in task.current_releases if (found := _period_of(each))]
         _check_period(period, earlier)
         # The last period may overtake one that is held. If a gap stays, the site says when it is done.
         covered = sum((each.end - each.start).days for each in (period, *earlier))
         continues = monitoring.end is None or covered < (monitoring.end - monitoring.start).days
         baselines.fix(tx, task)
-        task.study.alerts_due = True
-        tx.topics.add(ALERTS_TOPIC)
     # After a restore, a monitored task's periods may come back in any order, even after the last one.
     if not (monitoring and task.state is State.DONE and not task.study.locked_at):
         assignment.move(tx, task, State.QUEUED if continues else State.DONE)
@@ -248,15 +248,19 @@ def _keep(tx: Transaction, caller: Caller, task: TaskRow, release: Release, cont
     task.releases.append(stored)
     task.attempts, task.site.last_seen = 0, tx.now
     tx.topics.add(site_topic(task.site_id))
+    if release.period:
+        task.study.alerts_due = True
+        tx.topics.add(ALERTS_TOPIC)
     assignment.results_changed(tx, task.study)
     tx.record(caller.actor, "task.release", task.study.name, stored.digest)
     development.start_sequel_if_ready(tx, task.study)
     return stored
 
 
-def _periods(task: TaskRow) -> list[Period]:
-    releases = (Release.model_validate_json(each.content) for each in task.current_releases)
-    return [each.period for each in releases if each.period]
+@cached(LRUCache(1 << 15), lambda stored: stored.digest, Lock())
+def _period_of(stored: ReleaseRow) -> Period | None:
+    """Each period that arrives is set against all the earlier ones, which need be read only once."""
+    return Release.model_validate_json(stored.content).period
 
 
 def _check_period(new: Period, earlier: list[Period]) -> None:
