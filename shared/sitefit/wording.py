@@ -3,14 +3,27 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Self
 
 _QUOTED = r'\s*+"(?:[^"]|"")*+"\s*+'
 _BRACKETED = r"[(\[][^()\[\]]*+[)\]]"
 _ITEM = re.compile(rf"{_QUOTED}(?=,|$)|(?:{_BRACKETED}|[^,])+")
 _HEADING = re.compile(rf"{_QUOTED}(?==|:)|(?:{_BRACKETED}|[^=])*+(?==)|(?:{_BRACKETED}|[^:])*")
+
+
+class Naming(str):
+    """Words that name `sites`. A page links each name to that site's own page."""
+
+    sites: Collection[str]
+
+    @classmethod
+    def of(cls, text: str, *sites: str | None) -> Self:
+        naming = cls(text)
+        naming.sites = [site for site in sites if site]
+        return naming
 
 
 def listed(words: Sequence[str]) -> str:

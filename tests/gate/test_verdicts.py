@@ -7,6 +7,7 @@ from sitefit.errors import BadInput
 from sitefit.protocol.checking import check_release
 from sitefit.reporting.page import results_page
 from sitefit.reporting.view import View
+from sitefit.results.export import to_plain
 from sitefit.results.study import study_results
 from sitefit_agent.gate.answers import ApprovedTask
 from sitefit_agent.gate.gate import gate
@@ -33,9 +34,12 @@ def test_missing_inputs_are_named_in_a_study():
     pinned, older = under_an_older_approval(frame)
     results = study_results(pinned, {"here": [older]}, ["here"])
     assert older.sections[0].rulings == () and "verdict at here on m@1 was kept back" in results.warnings[0]
-    both = study_results(pinned, {"here": [older], "there": [Site().release(frame)]}, ["here", "there"])
-    openings = [results_page(View.of(both, site=site), pinned).opening for site in (None, "here", "there")]
+    # The warning's words hold "at Ely on m@1", though it is not about Ely.
+    releases = {"Clinic at Ely": [older], "Ely": [Site().release(frame)]}
+    both = study_results(pinned, releases, list(releases))
+    openings = [results_page(View.of(both, site=site), pinned).opening for site in (None, *releases)]
     assert ["kept back" in str(each) for each in openings] == [True, True, False]
+    assert to_plain(both)["warnings"] == [str(both.warnings[0])]
 
 
 def test_an_advised_method_leaves_only_with_its_verdict_and_under_an_approval_that_showed_it():

@@ -115,6 +115,17 @@ def test_a_lone_small_sites_ratio_is_the_same_in_its_forest_plot_and_every_table
     assert set(ratios(page(together), "little")) == {"not given"}
 
 
+@pytest.mark.parametrize(("sites", "remark"), [(2, " (only 2 sites)"), (3, "")])
+def test_a_hospitals_tiles_have_the_pooled_figures_of_its_table(sites, remark):
+    results = run_study({f"site {at}": patients(seed=at) for at in range(sites)}, methods=["as_is"])
+    found = tables(page(results, site="site 0"))
+    tiles, beside = found["The main figures"], found["Beside the other sites: m@1 at site 0, as it is"]
+    pooled = {row[0]: float(row[-1].split()[0]) for row in beside.rows if row[0] in ("AUROC", "O/E")}
+    for row, figure in zip(tiles.rows, pooled.values(), strict=True):
+        shown = row[tiles.header.index("Pooled")]
+        assert float(shown[:4]) == pytest.approx(figure, abs=0.0051) and shown[4:] == remark
+
+
 def test_a_note_that_holds_for_every_method_is_given_once(results):
     [notes] = (each for each in page(results, site="tiny").sections if each.key == "notes")
     assert sum("few patients" in each for each in notes.blocks[0].points) == 1

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from sitefit.reporting import drawing
 from sitefit.reporting.downloads import attachment, file_name
 from sitefit.reporting.svg import text_width
+from sitefit.wording import Naming as Naming
 
 SIMULATED = "These are not real patients. Nothing here is evidence about any model or hospital."
 SUPPLEMENT = "Supplement"
@@ -23,18 +24,6 @@ PRINTED_WIDTH, _GUTTER, _LONGEST_FIGURE, _NARROWEST_PROSE = 860, 14, 240, 130
 
 class Withheld(str):
     """A cell that stands in for a figure which is hidden, known only as a range, or fixed by construction."""
-
-
-class Naming(str):
-    """Words that name `sites`. A page links each name to that site's own page."""
-
-    sites: Collection[str]
-
-    @classmethod
-    def of(cls, text: str, *sites: str | None) -> Self:
-        naming = cls(text)
-        naming.sites = [site for site in sites if site]
-        return naming
 
 
 class Badge(str):

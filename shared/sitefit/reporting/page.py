@@ -15,16 +15,17 @@ from sitefit.reporting.cells import (
     VERDICTS,
     badge,
     cells,
+    figure_of,
     prediction,
     site_cell,
     table,
+    value_of,
 )
 from sitefit.reporting.document import Badge, Block, Bullets, Document, Naming, Section, Table, Withheld
 from sitefit.reporting.sections import SECTIONS, sections
 from sitefit.reporting.view import View
 from sitefit.results.finding import own_finding
 from sitefit.results.schema import Performance, Verdict
-from sitefit.results.study import warnings_at
 from sitefit.wording import count_of, listed
 
 _QUESTIONS = {"auroc": "Does it rank well?", "oe_ratio": "Are its risks right?"}
@@ -43,7 +44,7 @@ def results_page(view: View, pinned: PinnedPlan) -> Document:
     answer = _at_site if view.site else _in_study
     developer = next((each.released_by for each in pinned.models if each.reference == view.model), None)
     results = view.results
-    said = warnings_at(view.site, results) if view.site else results.warnings
+    said = tuple(each for each in results.warnings if _concerns(each, view.site))
     return Document(
         opening=warnings(replace(results, warnings=said, alerts=tuple(view.here(results.alerts)))),
         sections=(*filter(None, answer(view, developer) if view.model else ()), *evidence),
@@ -51,10 +52,14 @@ def results_page(view: View, pinned: PinnedPlan) -> Document:
     )
 
 
+def _concerns(warning: str, site: str | None) -> bool:
+    return site is None or not isinstance(warning, Naming) or site in warning.sites
+
+
 def _in_study(view: View, developer: str | None) -> Iterator[Section]:
     # A monitored study's finding first says which period it is of.
     said, cut = own_finding(view.model, view.results), 1 + bool(view.results.periods)
-    pooled = _headlines(view)
+    pooled = {key: each for key, each in view.pooled("as_is").items() if each.is_headline}
     tiles = [
         _tile(
             key,
@@ -86,11 +91,9 @@ def _in_study(view: View, developer: str | None) -> Iterator[Section]:
 
 
 def _at_site(view: View, developer: str | None) -> Iterator[Section]:
-    rows, pooled = view.of_model(view.results.results), _headlines(view)
+    rows, pooled = view.of_model(view.results.results), view.pooled("as_is")
     tiles = [
-        _tile(
-            key, row.metrics[key], "{} here", {"Pooled": pooled[key].printed(2)[0] if key in pooled else "–"}
-        )
+        _tile(key, row.metrics[key], "{} here", {"Pooled": _beside(pooled.get(key))})
         for row in rows
         for key in _QUESTIONS
         if row.method == "as_is" and row.metrics[key].value is not None
@@ -146,8 +149,11 @@ def _no_verdict(developer: str) -> Naming:
     return Naming.of(words, developer)
 
 
-def _headlines(view: View) -> dict[str, Pooled]:
-    return {key: each for key, each in view.pooled("as_is").items() if each.is_headline}
+def _beside(pooled: Pooled | None) -> str:
+    """What the page's table has. A mean that is too weak to be quoted alone comes with its sites."""
+    if pooled is None or pooled.value is None:
+        return figure_of(pooled, 2)
+    return value_of(pooled, 2) + f" (only {pooled.sites} sites)" * (not pooled.is_headline)
 
 
 def _tile(key: str, estimate: Estimate, name: str, beside: Mapping[str, str]) -> dict[str, str]:

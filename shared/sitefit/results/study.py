@@ -16,10 +16,9 @@ from sitefit.results.pooled import StudySites, is_development_site
 from sitefit.results.rows import during
 from sitefit.results.schema import Characteristic, Performance, Results, SensitivityAnalysis, Verdict
 from sitefit.results.sentences import DECLINED
-from sitefit.wording import listed
+from sitefit.wording import Naming, listed
 
 Features = Mapping[str, Sequence[Feature]]
-_KEPT_BACK = "was kept back, because the site's approval is older than that kind of verdict"
 
 
 def study_results(
@@ -108,14 +107,6 @@ def _released_figures(
     )
 
 
-def warnings_at(site: str, results: Results) -> tuple[str, ...]:
-    """The study's warnings, less any that concerns only other sites."""
-    own = [f"at {site} on {model}" for model in {row.model for row in results.results}]
-    return tuple(
-        each for each in results.warnings if _KEPT_BACK not in each or any(place in each for place in own)
-    )
-
-
 def _unjudged(site: str, section: ReleasedSection, pinned: PinnedPlan) -> list[str]:
     """A site judges each model that it measures and did not train, unless its approval predates the code."""
     unjudged = {each.model for each in section.performances if each.measures} - {
@@ -127,11 +118,13 @@ def _unjudged(site: str, section: ReleasedSection, pinned: PinnedPlan) -> list[s
 
 
 def _verdicts_kept_back(unjudged: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    if places := [f"at {site} on {listed(models)}" for site, models in unjudged.items() if models]:
-        yield (
-            f"The verdict {'; '.join(places)} {_KEPT_BACK}. This is no advice to keep the model. "
+    if places := {site: f"at {site} on {listed(models)}" for site, models in unjudged.items() if models}:
+        words = (
+            f"The verdict {'; '.join(places.values())} was kept back, because the site's approval is older "
+            "than that kind of verdict. This is no advice to keep the model. "
             "Ask the site to approve the study again, then rerun it."
         )
+        yield Naming.of(words, *places)
 
 
 def _verdict(
