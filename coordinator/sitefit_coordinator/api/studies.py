@@ -130,7 +130,8 @@ def read_results_csv(
     """The same, with one row for each estimate."""
     with coordinator.database.read() as tx:
         derived = coordinator.results.of(tx, find_study(tx, caller, study), plan)
-    return download(to_csv(filtered(derived.results, **filters)), "text/csv", f"{study}.csv")
+    content = to_csv(filtered(derived.results, **filters)) if any(filters.values()) else derived.csv
+    return download(content, "text/csv", f"{study}.csv")
 
 
 @router.get(

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from sitefit.domain.codes import ON_SCHEDULE, Code
 from sitefit.domain.schema import digest_of
@@ -14,6 +14,13 @@ from sitefit_coordinator.identity import sites
 from sitefit_coordinator.store.database import Transaction
 from sitefit_coordinator.store.tables import StudyRow, TaskRow, as_message, moment
 from sitefit_coordinator.studies import assignment, record
+
+_STANDING = (
+    select(TaskRow.site_id, TaskRow.revision)
+    .where(TaskRow.study_id == bindparam("study"), TaskRow.plan_id == bindparam("plan"))
+    .where(TaskRow.code.is_distinct_from(Code.WITHDRAWN), TaskRow.releases.any())
+    .order_by(TaskRow.revision)
+)
 
 
 def progress(tx: Transaction, study: StudyRow) -> Progress:
@@ -37,9 +44,7 @@ def progress(tx: Transaction, study: StudyRow) -> Progress:
 
 
 def _revisions_shown(tx: Transaction, study: StudyRow) -> dict[str, int]:
-    standing = (TaskRow.plan_id == study.plan.id, TaskRow.code.is_distinct_from(Code.WITHDRAWN))
-    query = select(TaskRow.site_id, TaskRow.revision).where(TaskRow.study_id == study.id, *standing)
-    rows = tx.execute(query.where(TaskRow.releases.any()).order_by(TaskRow.revision))
+    rows = tx.execute(_STANDING, {"study": study.id, "plan": study.plan.id})
     return {row.site_id: row.revision for row in rows}
 
 
