@@ -28,7 +28,16 @@ def test_words_stay_words_and_are_cut_at_their_limit():
 
 
 @pytest.mark.parametrize("font", ["serif", "monospace"])
-@pytest.mark.parametrize("name", ["demo-simulated-north@1", "Zürich & Basel (small)"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "demo-simulated-north@1",
+        "Zürich & Basel (small)",
+        "ШЫМКЕНТ ЖЕЛЕЗНОДОРОЖНАЯ",
+        "Երևանի հիվանդանոց",
+        "مستشفى الملك فيصل",
+    ],
+)
 def test_words_keep_to_their_room_in_a_font_that_they_were_not_measured_in(browser, font, name):
     marks = svg.mark("text", [{"text": name}, {"text": name, "limit": 90}], x=0, y=20, font_weight="bold")
     with browser.new_page() as page:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from html import escape
 from itertools import accumulate, groupby
 from typing import Any
-from unicodedata import east_asian_width, normalize
+from unicodedata import category, east_asian_width, normalize
 
 from sitefit.wording import printable
 
@@ -90,12 +90,10 @@ def text_width(text: str, *, bold: bool = False) -> int:
 
 
 def _letter_width(letter: str, bold: bool) -> float:
+    if category(letter) == "Mn":
+        return 0  # A mark above or below its letter.
     guess = 13 if east_asian_width(letter) in "WF" else 9.4 if letter.isupper() else 7.2
-    return _WIDTHS.get(_unaccented(letter), guess) + _BOLDER * (bold and letter.isalpha())
-
-
-def _unaccented(letter: str) -> str:
-    return normalize("NFD", letter)[0]
+    return _WIDTHS.get(normalize("NFD", letter)[0], guess) + _BOLDER * (bold and letter.isalpha())
 
 
 def _look(item: Spec) -> str:
@@ -147,9 +145,8 @@ def _text(item: Spec) -> str:
         f" rotate({item['angle']})" if "angle" in item else ""
     )
     anchor, look = item.get("anchor", "start"), _look({"fill": INK} | item)
-    if _WIDTHS.keys() >= set(map(_unaccented, words)):
-        length = text_width(words, bold=bold) * size / _TYPE_SIZE
-        look += f' textLength="{length:.1f}" lengthAdjust="spacingAndGlyphs"'
+    length = text_width(words, bold=bold) * size / _TYPE_SIZE
+    look += f' textLength="{length:.1f}" lengthAdjust="spacingAndGlyphs"'
     opening = f'<text transform="{place}" y="{round(0.3 * size)}" text-anchor="{anchor}"{look}>'
     return f"{opening}{escape(words)}</text>"
 
