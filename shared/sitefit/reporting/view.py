@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from sitefit.domain.estimate import Pooled
-from sitefit.domain.grouping import grouped_by
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import site_cell, sizes
 from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
+from sitefit.results.rows import lone_small_sites
 from sitefit.results.schema import Performance, PooledSubject, Results, Subject, Verdict
 from sitefit.results.sentences import NO_FIGURES
 from sitefit.wording import listed
@@ -179,18 +179,11 @@ class View:
 
 
 def _with_lone_small_sites(results: Results) -> Results:
-    """What the small sites give together is one site's own figure, if it is the only one."""
-    small = grouped_by(
-        (row for row in results.results if row.is_under_floor and not row.development_site),
-        lambda row: (row.model, row.method),
-    )
-    figures = {
-        id(rows[0]): {key: one for key, one in each.small_sites.items() if one.value is not None}
-        for each in results.pooled
-        if len(rows := small[each.model, each.method]) == 1
-    }
+    figures = lone_small_sites(results)
     filled = (
-        replace(row, metrics=row.metrics | figures[id(row)]) if id(row) in figures else row
+        replace(row, metrics=row.metrics | own)
+        if (own := figures.get((row.site, row.model, row.method)))
+        else row
         for row in results.results
     )
     return replace(results, results=tuple(filled)) if figures else results

@@ -8,6 +8,7 @@ from sitefit.domain.method import MethodKey
 from sitefit.domain.metric import METRICS
 from sitefit.protocol.rounding import to_figures
 from sitefit.results.better_model import better_model
+from sitefit.results.rows import lone_small_sites
 from sitefit.results.schema import Performance, PooledBenefit, Results
 from sitefit.results.sentences import NO_FIGURES, under_method
 from sitefit.results.verdicts import BRIEF_ADVICE, nothing_ran
@@ -54,9 +55,7 @@ def finding(model: str, results: Results) -> tuple[str, ...]:
     sentences = (
         "These figures are for each site's latest period." if results.periods else "",
         _unmeasured(model, every) or _ranking(subject, headlines, rows),
-        *_calibration(
-            headlines.get("oe_ratio"), rows, pooled.small_sites.get("oe_ratio") if pooled else None
-        ),
+        *_calibration(headlines.get("oe_ratio"), rows, results),
         _tolerable(rows, results),
         _alerts(headlines, rows),
         _without_inputs(model, method, results),
@@ -116,14 +115,14 @@ def _alerts(headlines: dict[str, Pooled], rows: Sequence[Performance]) -> str:
     return f"{words}. Where it warns of an event, it typically does so {lead.text(1)} hours before{fewer}."
 
 
-def _calibration(pooled: Pooled | None, rows: Sequence[Performance], small: Pooled | None) -> Iterator[str]:
+def _calibration(pooled: Pooled | None, rows: Sequence[Performance], results: Results) -> Iterator[str]:
     """A mean near 1 can hide sites that err in opposite ways, and a wide interval sites that agree.
 
-    `small` is the O/E of the sites under the floor. Of one alone, it is shown as that site's, and so counts.
+    A lone small site is shown with an O/E of its own, and so counts.
     """
-    known = _known("oe_ratio", rows)
-    is_lone = sum(row.is_under_floor for row in rows) == 1
-    rough = [small] if is_lone and small and small.value is not None else []
+    known, lone = _known("oe_ratio", rows), lone_small_sites(results)
+    own = (lone.get((row.site, row.model, row.method), {}) for row in rows)
+    rough = [each["oe_ratio"] for each in own if "oe_ratio" in each]
     sides = Counter(_side(each) for each in (*known.values(), *rough))
     said = [f"{side} at {count_of(sides[side], 'site')}" for side in ("too high", "too low") if sides[side]]
     if pooled:

@@ -5,10 +5,11 @@ from dataclasses import astuple, replace
 from datetime import date
 from typing import TypeVar
 
-from sitefit.domain.estimate import Estimate, undefined
+from sitefit.domain.estimate import Estimate, Pooled, undefined
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.metric import metric_keys
 from sitefit.protocol.plan import Analysis
-from sitefit.results.schema import Count, OperatingPoint, Performance, PeriodPerformance, Subgroup
+from sitefit.results.schema import Count, OperatingPoint, Performance, PeriodPerformance, Results, Subgroup
 from sitefit.results.sentences import LOCAL_SCALING_NOTE, precision_note
 from sitefit.stats.benefit import net_benefit_from_counts, treat_all
 from sitefit.stats.discrimination import hanley_mcneil
@@ -63,6 +64,21 @@ def with_gaps(groups: Sequence[Subgroup]) -> tuple[Subgroup, ...]:
         else each
         for each in groups
     )
+
+
+def lone_small_sites(results: Results) -> dict[tuple[str | None, str, str], dict[str, Pooled]]:
+    """By site, model and method: what the small sites give together, where that is one site's own figure."""
+    small = grouped_by(
+        (row for row in results.results if row.is_under_floor and not row.development_site),
+        lambda row: (row.model, row.method),
+    )
+    return {
+        (rows[0].site, each.model, each.method): {
+            key: one for key, one in each.small_sites.items() if one.value is not None
+        }
+        for each in results.pooled
+        if len(rows := small[each.model, each.method]) == 1
+    }
 
 
 def during(
