@@ -12,7 +12,9 @@ MAX_LAYERS = 8
 MAX_WIDTH = 2048
 MAX_PARAMETERS = 2_000_000
 
-_HIDDEN_CELLS = 1 << 19
+# A block's hidden units stay in the processor's cache, unless its rows would then be too few to repay a call.
+_HIDDEN_CELLS = 1 << 17
+_FEWEST_ROWS = 256
 
 
 class Network:
@@ -40,7 +42,7 @@ class Network:
                 f"it is past the limits of {MAX_LAYERS} layers, {MAX_WIDTH:,} units in a layer "
                 f"and {MAX_PARAMETERS:,} parameters"
             )
-        self._rows_at_once = _HIDDEN_CELLS // widest
+        self._rows_at_once = max(_HIDDEN_CELLS // widest, _FEWEST_ROWS)
 
     def __call__(self, block: Floats) -> Floats:
         starts = range(0, block.shape[1], self._rows_at_once)
@@ -71,6 +73,9 @@ def _affine(block: Floats, weight: Floats, bias: Floats) -> Floats:
         return np.add.accumulate(terms)[-1][:, None]
     totals = np.repeat(bias[:, None], block.shape[1], axis=1)
     products = np.empty_like(totals)
-    for column, weights in zip(block, weight, strict=True):
-        totals += np.multiply(weights[:, None], column, out=products)
+    with np.errstate():  # which restores the buffer's size
+        # NumPy copies rows that are shorter than its buffer, which costs as much as the arithmetic.
+        np.setbufsize(_FEWEST_ROWS)
+        for column, weights in zip(block, weight, strict=True):
+            totals += np.multiply(weights[:, None], column, out=products)
     return totals
