@@ -8,6 +8,7 @@ import gc
 import os
 import queue
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -127,10 +128,12 @@ def main(home: str) -> NoReturn:
 
     with open_site(Path(home)) as site:
         while True:
-            order = WorkOrder.model_validate_json(orders.get())
+            order, libraries = WorkOrder.model_validate_json(orders.get()), len(sys.modules)
             say(
                 attempt(
                     site, order.task, last, lambda: say(WorkReport(finished=False)), settled=order.settled
                 )
             )
             gc.collect()  # the gate's objects refer to each other, and would keep a large cohort with them
+            if len(sys.modules) > libraries:
+                gc.freeze()  # searching torch's objects after every task would cost more than a small one
