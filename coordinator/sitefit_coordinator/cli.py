@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sitefit.cli.arguments import coordinator, flag, passed_on
+from sitefit.cli.loading import loading
 from sitefit.cli.output import JsonFlag, print_listing, tell
 from sitefit.errors import BadInput
 from sitefit.wording import when
@@ -63,9 +64,12 @@ def serve(
     ] = "info",
 ) -> None:
     """Serve the API and the dashboard. The first start writes DIR/admin-token."""
-    from sitefit_coordinator import server
-    from sitefit_coordinator.serving import logs
-    from sitefit_coordinator.serving.exposure import NetworkOptions
+    with loading():
+        from sitefit_coordinator import server
+        from sitefit_coordinator.serving import logs
+        from sitefit_coordinator.serving.exposure import NetworkOptions
+
+        server.load_ahead()
 
     named = passed_on(context, NetworkOptions, certificate=tls_cert, key=tls_key, proxies=behind_proxy or ())
     exposure = NetworkOptions(**named)

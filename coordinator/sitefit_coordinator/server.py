@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import socket
+from importlib import import_module
 from pathlib import Path
 
 import uvicorn
@@ -16,6 +17,7 @@ from sitefit.files import write_atomically
 from sitefit_coordinator.app import create_app
 from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, OPERATOR, Coordinator, open_database
 from sitefit_coordinator.dashboard.oidc import Provider
+from sitefit_coordinator.dashboard.templating import templates
 from sitefit_coordinator.serving.authority import CertificateAuthority
 from sitefit_coordinator.serving.exposure import BehindProxy, NetworkOptions
 from sitefit_coordinator.serving.tls import OperatorsCertificate, OwnCertificate
@@ -25,6 +27,10 @@ KEEP_ALIVE_SECONDS = 75
 SHUTDOWN_SECONDS = 10
 FAREWELL_SECONDS = 1
 AUTHORITY_FILE = "authority.pem"
+_RESULTS_PAGE = (
+    *("results", "answer", "waiting", "study", "base", "parts"),
+    *("sitefit/layout", "sitefit/macros", "sitefit/forms"),
+)
 
 
 class _Server(uvicorn.Server):
@@ -67,6 +73,13 @@ class _Server(uvicorn.Server):
         await asyncio.sleep(FAREWELL_SECONDS)
         for connection in list(self.server_state.connections):
             connection.transport.abort()
+
+
+def load_ahead() -> None:
+    """What the first reader of a study would wait for. It takes as long to load as results take to derive."""
+    import_module("scipy.special")
+    for name in _RESULTS_PAGE:
+        templates().get_template(f"{name}.html")
 
 
 def serve(home: Path, exposure: NetworkOptions, *, port: int, database: str | None) -> None:
