@@ -14,6 +14,8 @@ import uvicorn
 from sitefit.cli.output import tell
 from sitefit.errors import BadInput
 from sitefit.files import write_atomically
+from sitefit.results.export import to_json
+from sitefit.results.schema import Results
 from sitefit_coordinator.app import create_app
 from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, OPERATOR, Coordinator, open_database
 from sitefit_coordinator.dashboard.oidc import Provider
@@ -78,6 +80,7 @@ class _Server(uvicorn.Server):
 def load_ahead() -> None:
     """What the first reader of a study would wait for. It takes as long to load as results take to derive."""
     import_module("scipy.special")
+    to_json(Results())
     for name in _RESULTS_PAGE:
         templates().get_template(f"{name}.html")
 
