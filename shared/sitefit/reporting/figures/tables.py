@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from sitefit.domain.estimate import Estimate
-from sitefit.domain.grouping import grouped_by
+from sitefit.domain.grouping import collected, grouped_by
 from sitefit.domain.method import METHODS
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import (
@@ -238,17 +238,14 @@ def _absences(rows: Sequence[Performance]) -> Iterator[str]:
 
 def notes(view: View) -> tuple[str, ...]:
     """Why figures are absent, and what else a reader must know. Sites with the same note share a line."""
-    about: dict[str, dict[str, None]] = {}
+    said = []
     for site, rows in grouped_by(view.of_model(view.results.results), lambda row: row.site).items():
         own = (note.replace(f" at {site} ", " ") for row in rows for note in row.notes)
-        for note in (*_absences(rows), *own):
-            about.setdefault(note, {})[site or ""] = None
-    for flow in view.here(view.results.flow):
-        for stamp in flow.stamps:
-            about.setdefault(stamp, {})[flow.site or ""] = None
+        said += [(note, site or "") for note in (*_absences(rows), *own)]
+    said += [(stamp, flow.site or "") for flow in view.here(view.results.flow) for stamp in flow.stamps]
     return tuple(
-        Naming.of(f"{note} ({_at(view, list(sites))})", *sites) if any(sites) and not view.site else note
-        for note, sites in about.items()
+        Naming.of(f"{note} ({_at(view, sites)})", *sites) if any(sites) and not view.site else note
+        for note, sites in collected(said).items()
     )
 
 
