@@ -1,7 +1,6 @@
 """Runs a coordinator under uvicorn."""
 
 import asyncio
-import errno
 import gc
 import os
 import signal
@@ -12,8 +11,8 @@ from pathlib import Path
 import uvicorn
 
 from sitefit.cli.output import tell
-from sitefit.errors import BadInput
 from sitefit.files import write_atomically
+from sitefit.listening import listen, url_of
 from sitefit.results.export import to_json
 from sitefit.results.schema import Results
 from sitefit_coordinator.app import create_app
@@ -87,9 +86,10 @@ def load_ahead() -> None:
 
 def serve(home: Path, exposure: NetworkOptions, *, port: int, database: str | None) -> None:
     # The port comes first, so that a busy one leaves nothing behind.
-    with _listen(exposure.host, port) as listener:
+    with listen(exposure.host, port) as listener:
         coordinator = _open(home, exposure, database)
-        greeting = f"The coordinator is listening at {exposure.listening_url(listener.getsockname()[1])}."
+        url = url_of(listener, exposure.host, tls=exposure.serves_tls)
+        greeting = f"The coordinator is listening at {url}."
         if (home / ADMIN_TOKEN_FILE).exists():
             greeting += f" The admin's token is in {home / ADMIN_TOKEN_FILE}."
         if coordinator.authority:
@@ -117,21 +117,3 @@ def _open(home: Path, exposure: NetworkOptions, database: str | None) -> Coordin
     write_atomically(home / AUTHORITY_FILE, authority.pem)
     own = OwnCertificate(authority, exposure.names, home)
     return Coordinator(store, public_url, authority.fingerprint, own)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise BadInput(
-                f"Port {port} is in use. Stop what holds it, or choose another with --port."
-            ) from None
-        cause = os.strerror(error.errno or 0)
-        raise BadInput(
-            f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
-        ) from None
-    # Connections inherit this. Without it, each answer's body would wait 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -56,10 +56,6 @@ class NetworkOptions:
     def prefix(self) -> str:
         return checked_url(self.public_url).path.rstrip("/") if self.public_url else ""
 
-    def listening_url(self, port: int) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'https' if self.serves_tls else 'http'}://{host}:{port}"
-
 
 class BehindProxy:
     """Believes the declared proxies about who is calling, and serves no other machine."""

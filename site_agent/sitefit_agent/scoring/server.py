@@ -3,7 +3,6 @@
 import gc
 import secrets
 import signal
-import socket
 import ssl
 import threading
 import time
@@ -15,6 +14,7 @@ import uvicorn
 
 from sitefit.errors import BadInput
 from sitefit.files import read_text, write_atomically
+from sitefit.listening import listen, url_of
 from sitefit.route import is_loopback
 from sitefit_agent.scoring.app import create_app
 from sitefit_agent.scoring.log import LogUnavailable
@@ -56,28 +56,11 @@ class Address:
             ) from None
         return context
 
-    def listen(self) -> socket.socket:
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        try:
-            listener = socket.create_server((self.host, self.port), family=family)
-        except OSError as error:
-            raise BadInput(
-                f"Cannot listen on {self.host}, port {self.port}: {error.strerror}. Check --host, or choose "
-                "another --port."
-            ) from None
-        # An answer's head and body go in two writes, and the second would wait 40 ms for the first's receipt.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return listener
-
-    def url(self, port: int) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'https' if self.certificate else 'http'}://{host}:{port}"
-
 
 def serve(address: Address, open_service: Callable[[], Service], tell: Tell) -> None:
     """The address comes first, so that a busy port leaves nothing behind."""
     tls = address.tls()
-    with address.listen() as listener, open_service() as service:
+    with listen(address.host, address.port) as listener, open_service() as service:
         token_file = service.log.path.with_name(TOKEN_FILE)
         # An unexpected fault's traceback could quote a patient, so the server logs none.
         config = uvicorn.Config(
@@ -97,7 +80,7 @@ def serve(address: Address, open_service: Callable[[], Service], tell: Tell) -> 
             signal.signal(stop, server.handle_exit)
         gc.freeze()
         tell(
-            f"Serving {_named(service)} at {address.url(listener.getsockname()[1])}/v1/predict"
+            f"Serving {_named(service)} at {url_of(listener, address.host, tls=bool(tls))}/v1/predict"
             f"{', in silent mode: it logs each risk and returns none' if service.silent else ''}.\n"
             f"The token is in {token_file}.\n"
             f"Predictions are logged in {service.log.path}, and kept for {service.log.keep_days:,} days.\n"
