@@ -57,7 +57,7 @@ def patients(rows, seed=71):
         status=times.argmin(axis=0),
         relapse=(times.argmin(axis=0) == 1).astype(int),
         years=times.min(axis=0).clip(max=30).round(5),
-        stands_for=random.choice([1.0, 2.5, 4.0], rows),
+        stands_for=random.choice([2.0, 2.5, 4.0], rows),
         risk=risk,
         rival=risk ** random.uniform(0.8, 1.2, rows),
     )

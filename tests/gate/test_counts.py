@@ -85,7 +85,7 @@ def test_under_the_floor_a_release_does_not_show_whether_a_method_could_be_fitte
 def test_20_visits_by_one_patient_count_once():
     frame = table(tp=29, fn=9, tn=150, fp=50)
     frame.loc[:19, "id"] = "frequent"
-    sent = Site().performance(frame)
+    sent = Site(accepts_heavy=True).performance(frame)
     assert sent.withheld == "under_floor"
     assert (sent.population.events, sent.population.patients.events) == (40, 20)
 

@@ -90,7 +90,8 @@ def test_a_nearly_equal_target_is_withheld_and_a_repeat_is_not():
 
 def test_many_visits_of_one_patient_between_two_thresholds_are_one_patient():
     x = np.log(0.350005 / 0.649995) + 1
-    site, visits = Site(), pd.concat([FRAME, patients(12, seed=9).assign(id="frequent", x=x, z=0.0)])
+    site = Site(accepts_heavy=True)
+    visits = pd.concat([FRAME, patients(12, seed=9).assign(id="frequent", x=x, z=0.0)])
     site.release(visits, clinical_thresholds=[0.35])
     assert site.submit(visits, clinical_thresholds=[0.35001]).fuller.clashes[0].patients == 1
 

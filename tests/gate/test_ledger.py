@@ -98,7 +98,7 @@ def test_repeats_do_not_grow_the_ledger(site):
 
 def test_a_patient_with_many_visits_is_one_patient():
     visits = pd.concat([FRAME, patients(30, seed=9).assign(id="frequent")])
-    site = Site()
+    site = Site(accepts_heavy=True)
     site.release(visits)
     assert site.submit(FRAME).codes == SIMILAR
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sitefit.domain.codes import Code
 from sitefit.protocol.rounding import HIDDEN
 from sitefit_agent.gate.answers import Cleared
 from tests.support.releases import Site, logistic
@@ -144,3 +145,31 @@ def test_a_lead_does_no_better_than_chance_and_does_with_the_rules_off(plans, py
             right[arm] += guess(known[arm], everyone) == everyone.y[0]
     print(f"{plans.__name__}: right {right[0]} times in {TRIALS}, and {right[1]} with the rules off")
     assert right[0] <= CHANCE < right[1]
+
+
+def weighed(frame, times):
+    return frame.assign(stands_for=np.where(frame.id == 0, times, 1))
+
+
+def visiting(frame, times):
+    return frame.iloc[[0] * (times - 1) + list(range(len(frame)))].assign(visit=lambda rows: range(len(rows)))
+
+
+@pytest.mark.parametrize("planted", [weighed, visiting])
+def test_a_patient_who_counts_for_many_is_given_away_by_the_totals_so_they_are_held(planted):
+    generator = np.random.default_rng(15)
+    for _ in range(20):
+        frame = cohort(generator, 600)
+        held = Site().submit(planted(frame, 15), MODEL)
+        assert held.codes == (Code.HELD_HEAVY_PATIENTS,)
+        sent = held.release.sections[0].cohort
+        extra = sent.weighted.events - sent.events if sent.weighted else sent.events - sent.patients.events
+        assert (extra > 7) == frame.y[0]
+        assert isinstance(Site().submit(planted(frame, 2), MODEL), Cleared)
+
+
+def test_a_frequent_visitor_among_others_is_not_held():
+    generator = np.random.default_rng(16)
+    frame = cohort(generator, 600)
+    visits = frame.loc[frame.index.repeat(generator.geometric(0.6, 600))]
+    assert isinstance(Site().submit(visits.assign(visit=range(len(visits))), MODEL), Cleared)

@@ -76,7 +76,7 @@ def test_the_floor_counts_patients_and_not_weights():
 def test_nothing_leaves_of_a_class_that_one_patient_outweighs():
     frame = patients(400).assign(stands_for=1)
     frame.loc[frame.y.idxmax(), "stands_for"] = 60
-    sent = Site().performance(frame)
+    sent = Site(accepts_heavy=True).performance(frame)
     assert (sent.withheld, sent.population.weighted.events) == ("under_floor", "≤7")
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
@@ -128,6 +129,7 @@ class Site:
     standing: bool = True
     entries: dict = field(default_factory=dict)
     kinds: tuple = get_args(Kind)
+    accepts_heavy: bool = False
 
     def submit(self, frame, *models, period=None, **settings):
         """The gate's answer. Whatever it builds must also be what a coordinator accepts."""
@@ -168,7 +170,11 @@ class Site:
 
     def release(self, frame, *models, **settings):
         answer = self.submit(frame, *models, **settings)
-        assert isinstance(answer, Cleared), getattr(answer, "codes", answer)
+        if self.accepts_heavy:
+            assert answer.codes == (Code.HELD_HEAVY_PATIENTS,)
+            self.sign_off(answer)
+        else:
+            assert isinstance(answer, Cleared), getattr(answer, "codes", answer)
         return answer.release
 
     def performance(self, frame, *models, **settings):

@@ -237,6 +237,11 @@ class Code(StrEnum):
         "Many evaluations have already run on these patients.",
         "Ask the site to review it with `sitefit agent release`.",
     )
+    HELD_HEAVY_PATIENTS = (
+        "held_heavy_patients",
+        "Some patients count for far more than others, by their sampling weights or visits.",
+        "Ask the site to review it with `sitefit agent release`.",
+    )
     HELD_SIMILAR_POPULATION = (
         "held_similar_population",
         "These patients are nearly the same as in an earlier release.",

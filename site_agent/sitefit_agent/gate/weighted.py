@@ -9,6 +9,8 @@ from sitefit.protocol.rounding import HIDDEN_WEIGHT, LARGEST_HIDDEN, STEP, to_st
 from sitefit_agent.data.arrays import Flags
 
 LARGEST_SHARE = 0.25
+# A patient who counts for two moves a rounded total about as much as any one patient moves a count.
+HEAVIEST = 2
 
 
 def is_enough(sample: Outcome, patients: int) -> bool:
@@ -23,6 +25,23 @@ def is_dominated(sample: Outcome, among: Flags) -> bool:
     weight = sample.weight[among]
     carried = weight if sample.patient is None else np.bincount(sample.patient[among], weight)
     return bool(carried.max(initial=0) > LARGEST_SHARE * carried.sum())
+
+
+def has_heavy_patients(sample: Outcome) -> bool:
+    """Whether a total, less the count of its patients, could show the outcome of one who counts for many.
+
+    Weights that follow from the outcome alone, or from the loss of other patients, mark no one out.
+    """
+    if (sampling := sample.sampled.weight) is not None:
+        classes = (sampling[members] for members in sample.classes if members.any())
+        if any(each.max() > HEAVIEST * each.min() for each in classes):
+            return True
+    if sample.patient is None:
+        return False
+    visits = np.bincount(sample.patient)
+    extra = visits[visits > 0] - np.median(visits[visits > 0])
+    # The other patients' unknown outcomes hide this one's, by the sum of their squares.
+    return bool(extra.max() >= HEAVIEST and 2 * extra.max() ** 2 > extra @ extra)
 
 
 def weighted_count(sample: Outcome, among: Flags) -> int:
