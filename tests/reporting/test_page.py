@@ -13,6 +13,7 @@ from sitefit.reporting.pages import environment
 from sitefit.reporting.terminal import Terminal
 from sitefit.reporting.view import View
 from sitefit.results.better_model import better_model
+from sitefit.results.study import study_results
 from sitefit_agent.analysis.exact import exact_results
 from tests.reporting.studies import HOSTILE, report_of
 from tests.support.releases import Site, followed, hazards, logistic, patients, pin, run_study
@@ -124,6 +125,18 @@ def test_a_hospitals_tiles_have_the_pooled_figures_of_its_table(sites, remark):
     for row, figure in zip(tiles.rows, pooled.values(), strict=True):
         shown = row[tiles.header.index("Pooled")]
         assert float(shown[:4]) == pytest.approx(figure, abs=0.0051) and shown[4:] == remark
+
+
+@pytest.mark.parametrize(
+    ("seed", "exact", "shown"), [(4, "0.77", "0.775"), (43, "0.74", "0.735")], ids=["under", "over"]
+)
+def test_a_released_auroc_is_not_rounded_again_to_a_digit_that_the_site_would_dispute(seed, exact, shown):
+    site = Site()
+    release = site.release(patients(seed=seed))
+    assert exact_results(site.local, site.pinned.plan).results[0].metrics["auroc"].quoted()[0] == exact
+    results = study_results(site.pinned, {"here": [release]}, ["here"])
+    assert f"AUROC of {shown} (" in results.findings["m@1"]
+    assert tables(page(results, site="here"))["The main figures"].rows[0][1] == shown
 
 
 def test_a_note_that_holds_for_every_method_is_given_once(results):

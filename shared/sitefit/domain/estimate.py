@@ -48,6 +48,15 @@ class Estimate:
                 high = rounded + step if high > 1 or rounded < 1 else rounded
         return _digits(value, places, sign), _digits(low, places, sign), _digits(high, places, sign)
 
+    def quoted(self) -> tuple[str, str, str]:
+        """As a sentence has them: to two decimals, unless the value was released with a third that is 5.
+
+        Such a value may have been on either side of the half, so a second rounding could go the wrong way.
+        """
+        thousandths = 1000 * (self.value or 0)
+        is_on_the_half = self.decimals == 3 and abs(thousandths % 10 - 5) < 1e-9
+        return self.printed(3 if is_on_the_half else 2)
+
     def text(self, decimals: int = 2, *, sign: str = "") -> str:
         """A value with its interval; a range alone if the value is hidden; a dash if there is neither."""
         value, low, high = self.printed(decimals, sign=sign)

@@ -157,7 +157,7 @@ def _beside(pooled: Pooled | None) -> str:
 
 
 def _tile(key: str, estimate: Estimate, name: str, beside: Mapping[str, str]) -> dict[str, str]:
-    value, low, high = estimate.printed(2)
+    value, low, high = estimate.quoted()
     return {
         "Question": _QUESTIONS[key],
         "Value": value,

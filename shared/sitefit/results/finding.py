@@ -263,5 +263,5 @@ def _verdicts(model: str, results: Results) -> str:
 
 
 def _quoted(estimate: Estimate) -> str:
-    value, low, high = estimate.printed(2)
+    value, low, high = estimate.quoted()
     return f"{value} (95% CI {low} to {high})" if low else value

@@ -319,7 +319,7 @@ def _side(metrics: Mapping[str, Estimate], key: str) -> int:
 def _quoted(metrics: Mapping[str, Estimate], *keys: str) -> str:
     figures = []
     for key in filter(metrics.__contains__, keys):
-        metric, (value, low, high) = METRICS[key], metrics[key].printed(2)
+        metric, (value, low, high) = METRICS[key], metrics[key].quoted()
         name = metric.short or (metric.label if metric.label.isupper() else metric.label.lower())
         if value or low:
             figures.append(f"{name} {', '.join(filter(None, (value, low and f'{low} to {high}')))}")
