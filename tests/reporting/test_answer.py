@@ -119,3 +119,4 @@ def test_the_word_file_has_every_table_as_a_table_and_keeps_names_as_text(result
     said = {(each.style.name, each.text) for each in file.paragraphs}
     assert {("Heading 1", "Methods"), ("Title", "Supplement")} < said and HOSTILE in str(grids)
     assert file.sections[0].header.paragraphs[0].text == "SIMULATED DATA"
+    assert not file.element.xpath("//w:tr[not(w:trPr/w:cantSplit)]")

@@ -19,7 +19,7 @@ from docx.oxml.table import CT_Row
 from docx.parts.image import ImagePart
 from docx.shared import Length, Mm, Pt, RGBColor
 from docx.table import Table as Grid
-from docx.table import _Cell
+from docx.table import _Cell, _Row
 from docx.text.paragraph import Paragraph
 
 from sitefit.reporting.document import (
@@ -46,7 +46,7 @@ _WIDTH, _TALLEST = _PAGE[0] - 2 * _MARGIN, Mm(200)
 _PIXEL = Pt(0.6)
 _PADDING = 20  # pixels, since Word's cells have wider margins than a PDF's
 _WIDEST_WRAPPED = 110
-_LONGEST_UNBROKEN_TABLE = 12
+_LONGEST_UNBROKEN_TABLE = 16
 _TEXT, _KEEPS_SPACES = qn("w:t"), {qn("xml:space"): "preserve"}
 
 
@@ -71,6 +71,7 @@ class _Writer:
         properties.title, properties.author, properties.comments = _text(document.title)[:255], "", ""
         page.page_width, page.page_height = _PAGE
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
+        page.header_distance = page.footer_distance = Mm(9)
         page.header.paragraphs[0].text = "SIMULATED DATA" * document.simulated
         page.footer.paragraphs[0]._p.append(OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"}))
         styles["Normal"].font.name, styles["Normal"].font.size = "Times New Roman", Pt(10)
@@ -132,10 +133,8 @@ class _Writer:
     def _gallery(self, gallery: Gallery) -> None:
         grid = self.file.add_table(0, 2)
         for at in range(0, len(gallery.figures), 2):
-            row = grid.add_row()
-            row._tr.get_or_add_trPr().append(OxmlElement("w:cantSplit"))
-            for cell, figure in zip(row.cells, gallery.figures[at : at + 2], strict=False):
-                cell._tc.clear_content()
+            for cell, figure in zip(_unbroken_row(grid).cells, gallery.figures[at : at + 2], strict=False):
+                cell._tc.clear_content()  # type: ignore[no-untyped-call]
                 self._figure(figure, cell, _WIDTH * 0.47)
 
     def _figure(self, figure: Figure, place: WordFile | _Cell, room: float) -> None:
@@ -145,8 +144,9 @@ class _Writer:
         drawn = Length(round(width * min(_PIXEL, room / width, _TALLEST / height)))
         picture = self._picture(Image.from_blob(figure.png()), drawn)
         picture.docPr.set("descr", _text(figure.alternative))
-        place.add_paragraph().add_run()._r.add_drawing(picture)
+        (holder := place.add_paragraph()).add_run()._r.add_drawing(picture)
         if figure.printed_with_table:
+            holder.paragraph_format.keep_with_next = True
             self._table(figure.table)
 
     def _picture(self, image: Image, width: Length) -> CT_Inline:
@@ -185,7 +185,7 @@ class _Writer:
         self, grid: Grid, bold: list[bool], italic: list[bool], *, repeats: bool, keep_with_next: bool
     ) -> CT_Row:
         """A row for the `grid`, not yet in it, with an empty run in each cell."""
-        row = grid.add_row()  # type: ignore[no-untyped-call]
+        row = _unbroken_row(grid)
         if repeats:
             row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
         for cell, is_bold, is_italic in zip(row.cells, bold, italic, strict=True):
@@ -200,6 +200,12 @@ class _Writer:
                 run.italic = True
         grid._tbl.remove(row._tr)
         return row._tr
+
+
+def _unbroken_row(grid: Grid) -> _Row:
+    row = grid.add_row()  # type: ignore[no-untyped-call]
+    row._tr.get_or_add_trPr().append(OxmlElement("w:cantSplit"))
+    return row
 
 
 def _widths(table: Table) -> list[float]:
