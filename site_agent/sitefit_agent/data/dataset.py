@@ -86,10 +86,8 @@ class EventSource(_Located):
     def _complete(self) -> Self:
         if sum(map(bool, (self.file, self.query, self.query_file, self.omop, self.fhir))) != 1:
             raise ValueError("Give one of file, query, query_file, omop and fhir.")
-        if (
-            sum(map(bool, (self.url, self.url_variable, self.file or self.fhir, "://" in (self.omop or ""))))
-            > 1
-        ):
+        places = (self.url, self.url_variable, self.file or self.fhir, "://" in (self.omop or ""))
+        if sum(map(bool, places)) > 1:
             raise ValueError("Give one place: a file, a folder, a url or a url_variable.")
         named = [column for column in self.COLUMNS if getattr(self, column)]
         if self.is_standard and named:
@@ -141,20 +139,15 @@ class ColumnMapping(_Mapped):
     impossible: Literal["missing"] | None = None
     unreadable: Literal["missing"] | None = None
     impute: bool = False
-
-    @model_validator(mode="after")
-    def _has_a_rule(self) -> Self:
-        if self.window and not self.take and not self.is_of_patient:
-            raise ValueError(
-                'Say which value to use, as take = "first", or last, min, max, mean, count or any.'
-            )
-        return self
-
     age_at: str | None = None
     constant: Cell | None = None
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.window and not self.take and not self.is_of_patient:
+            raise ValueError(
+                'Say which value to use, as take = "first", or last, min, max, mean, count or any.'
+            )
         if self.constant is not None and (self.column or self.age_at):
             raise ValueError("A constant needs no column or age_at. Remove one of them.")
         if self.age_at and (self.unit or self.scale):
@@ -198,7 +191,7 @@ class OutcomeMapping(_Mapped):
         return self.take == "first" or bool(self.from_ and self.end_date and not self.take)
 
     @model_validator(mode="after")
-    def _follows_the_prediction(self) -> Self:
+    def _consistent(self) -> Self:
         if self.take not in (None, "any", "first") or (self.from_ and (self.time or self.is_of_patient)):
             raise ValueError(
                 'An outcome is whether there was an event, take = "any", or the time to the "first".'
@@ -211,10 +204,6 @@ class OutcomeMapping(_Mapped):
             raise ValueError(
                 'competing_codes are for the time to an event. Add take = "first", or remove them.'
             )
-        return self
-
-    @model_validator(mode="after")
-    def _one_time(self) -> Self:
         if self.onset and self.from_:
             raise ValueError("An outcome that is drawn from events has their times. Remove onset.")
         if self.time and self.end_date:
@@ -288,11 +277,8 @@ class Dataset(_Located):
         databases = bool(self.url) + bool(self.url_variable)
         if databases + bool(self.file) > 1:
             raise ValueError("Give one source: file, url or url_variable.")
-        queries, has_omop = (
-            bool(self.query) + bool(self.query_file),
-            any(e.omop for e in self.events.values()),
-        )
-        if databases != queries and (queries or not has_omop):
+        queries = bool(self.query) + bool(self.query_file)
+        if databases != queries and (queries or not any(each.omop for each in self.events.values())):
             raise ValueError("A database needs one of url and url_variable, and one of query and query_file.")
         if self.patient_id and self.one_row_per_patient:
             raise ValueError("Give patient_id or one_row_per_patient, not both.")
@@ -352,11 +338,8 @@ class Dataset(_Located):
     @property
     def drawn(self) -> list[tuple[str, ColumnMapping | OutcomeMapping]]:
         """The columns and outcomes that are drawn from events."""
-        sections: list[tuple[str, ColumnMapping | OutcomeMapping]] = [
-            *self.columns.items(),
-            *self.outcomes.items(),
-        ]
-        return [(name, entry) for name, entry in sections if entry.from_]
+        sections = (self.columns, self.outcomes)
+        return [(name, entry) for section in sections for name, entry in section.items() if entry.from_]
 
     @property
     def rows_are_admissions(self) -> bool:

@@ -227,9 +227,8 @@ class _Rows:
         if every:
             keys = keys_of(episode, time)
             time = time + (start[episode] - time) % every
-            counts &= np.searchsorted(keys, keys, "right") == np.searchsorted(
-                keys, keys_of(episode, time), "right"
-            )
+            own, at_step = (np.searchsorted(keys, each, "right") for each in (keys, keys_of(episode, time)))
+            counts &= own == at_step
         counts &= time <= last[episode]
         return episode[counts], time[counts], self._order[counts]
 
@@ -284,10 +283,7 @@ def _refuse_the_future(snapshot: Snapshot, feature: Feature) -> None:
     if (drawn := snapshot.drawn(feature.name)) and drawn.mapping.span and drawn.mapping.span[1] > 1:
         raise BadInput(
             f"The window of feature {feature.name} ends after the moment of each score, which could then see "
-            "the event."
-            + Suggestions(snapshot.dataset, "columns", drawn.name).option(
-                "To use the day up to that moment", window=("-24h", "1s")
-            ),
+            "the event." + drawn.advice.option("To use the day up to that moment", window=("-24h", "1s")),
             code=Code.UNCLEAR_VALUES,
             feature=feature.name,
         )

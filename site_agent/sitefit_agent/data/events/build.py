@@ -87,19 +87,16 @@ def build(dataset: Dataset, cohort: SourceTable | None, find: Finder, given: Map
     if cohort is None:
         standard = next(each for each in sources.values() if isinstance(each, StandardSource))
         cohort = admissions(standard, dataset.patient_id, dataset.date)
-    built, clock = (
-        Built(dataset, dataset, replace(cohort, empty_rows=cohort.empty_rows[:0]), cohort, sources),
-        Clock(dataset),
-    )
+    built = Built(dataset, dataset, replace(cohort, empty_rows=cohort.empty_rows[:0]), cohort, sources)
+    clock = Clock(dataset)
     moments = clock.of_column(cohort, find(cohort, dataset.date, "date"))
     if undated := int((~moments.known).sum()):
         built.warnings.append(f"{undated:,} rows have no date, so nothing is drawn from events for them.")
     for name, source in sources.items():
         joined = dataset.events[name].joins
         column = find(cohort, joined or dataset.patient_id, "joins" if joined else "patient_id")
-        _Drawing(
-            built, dataset, name, source, Patients(column, dataset, source.source), moments, clock, find
-        ).run()
+        patients = Patients(column, dataset, source.source)
+        _Drawing(built, dataset, name, source, patients, moments, clock, find).run()
     if clock.days_are_assumed:
         built.warnings.append(
             "Dates with no time of day were taken as days in UTC. If they are local, set time_zone "
@@ -132,13 +129,9 @@ class _Drawing:
         found = Gathered()
         if ends := [end for _, each in windowed for end in each.span or ()]:
             # A repeated score moves its windows on through the episode.
-            reach = self.patients.reach(
-                self.moments,
-                min(ends) - DAY * self.source.pads_days,
-                LATEST if self.dataset.episodes else max(ends),
-            )
-            gathering = Gathering(self.source, wanted, self.patients, reach, self.clock)
-            found = patiently(gathering.run)
+            last = LATEST if self.dataset.episodes else max(ends)
+            reach = self.patients.reach(self.moments, min(ends) - DAY * self.source.pads_days, last)
+            found = patiently(Gathering(self.source, wanted, self.patients, reach, self.clock).run)
         known = self.moments.known & ~self.patients.column.blank[self.patients.row]
         if isinstance(self.source, StandardSource):
             known &= self._add_people(personal, self.source)
@@ -153,8 +146,8 @@ class _Drawing:
             drawn = Drawn(name, mapping, dataset, origin, stream, self._windows(mapping, known), known)
             self.built.drawn[match_key(name)] = drawn
             self.built.put(Column.empty(name, len(known)))
-            self._check_spellings(name, mapping, found)
-            self._check_codes(name, mapping, found, known_codes)
+            self._check_spellings(drawn, found)
+            self._check_codes(drawn, found, known_codes)
             try:
                 if isinstance(mapping, OutcomeMapping):
                     self._add_outcome(drawn, mapping, found)
@@ -200,50 +193,40 @@ class _Drawing:
         ends = [end] if until is None else [np.minimum(end, until + past).clip(start) for past in (1, DAY)]
         return Windows(*(keys_of(self.patients.row, each) for each in (start, *ends)))
 
-    def _check_spellings(self, name: str, mapping: Mapped, found: Gathered) -> None:
+    def _check_spellings(self, drawn: Drawn, found: Gathered) -> None:
         """CREA and Crea are usually one test, but case tells Read codes apart."""
         if isinstance(self.source, StandardSource) or self.dataset.events[self.name].exact_codes:
             return
-        own = {fold(code): code for code in mapping.codes}
+        own = {fold(code): code for code in drawn.mapping.codes}
         if others := sorted(code for code in found.unused if fold(code) in own):
-            is_outcome = isinstance(mapping, OutcomeMapping)
-            advice = Suggestions(self.dataset, "outcomes" if is_outcome else "columns", name)
-            self.built.unusable[match_key(name)] = BadInput(
+            self.built.unusable[match_key(drawn.name)] = BadInput(
                 f"{self.source.source} also has the code {quoted(others[0])}, which differs from "
                 f"{quoted(own[fold(others[0])])} only in case or spacing."
-                + advice.option("If they are the same", codes=[*mapping.codes, *others])
+                + drawn.advice.option("If they are the same", codes=[*drawn.mapping.codes, *others])
                 + Suggestions(self.dataset, "events", self.name).option("If they differ", exact_codes=True),
                 code=Code.UNCLEAR_VALUES,
             )
 
-    def _check_codes(
-        self, name: str, mapping: Mapped, found: Gathered, known_codes: Callable[[], list[str]]
-    ) -> None:
+    def _check_codes(self, drawn: Drawn, found: Gathered, known_codes: Callable[[], list[str]]) -> None:
+        name, mapping = drawn.name, drawn.mapping
         absent = [code for codes in _code_lists(mapping) for code in codes if not found.matches[code]]
         if not absent or not self.source.whole:
             return
-        is_outcome = isinstance(mapping, OutcomeMapping)
-        advice = Suggestions(self.dataset, "outcomes" if is_outcome else "columns", name)
         words = next(filter(None, map(self.source.why_absent, absent)), "")
         if not words:
             own = {match_key(code): code for code in known_codes()}
             near = difflib.get_close_matches(match_key(absent[0]), own, cutoff=0.5)
-            words = (
-                f"{self.source.source} has no event with the code {listed(list(map(quoted, absent[:20])))}"
-                + (
-                    f"; the nearest that it has: {', '.join(quoted(own[key]) for key in near)}"
-                    if near
-                    else ""
-                )
-                + f". Check codes {advice.place}."
-            )
+            hint = f"; the nearest that it has: {', '.join(quoted(own[key]) for key in near)}" if near else ""
+            codes = listed(list(map(quoted, absent[:20])))
+            words = f"{self.source.source} has no event with the code {codes}{hint}."
+            words += f" Check codes {drawn.advice.place}."
         if not set(mapping.codes) <= set(absent) or (isinstance(mapping, ColumnMapping) and mapping.impute):
             self.built.warnings.append(words)
-            return
-        if not is_outcome:
-            words += advice.option("If no patient here truly has such an event", impute=True)
-        code, feature = (Code.MISSING_OUTCOME, None) if is_outcome else (Code.MISSING_FEATURE, name)
-        self.built.unusable[match_key(name)] = BadInput(words, code=code, feature=feature)
+        elif isinstance(mapping, OutcomeMapping):
+            self.built.unusable[match_key(name)] = BadInput(words, code=Code.MISSING_OUTCOME)
+        else:
+            words += drawn.advice.option("If no patient here truly has such an event", impute=True)
+            self.built.unusable[match_key(name)] = BadInput(words, code=Code.MISSING_FEATURE, feature=name)
 
     def _add(self, drawn: Drawn) -> None:
         column, coded = drawn.without_model()
@@ -259,7 +242,7 @@ class _Drawing:
         kept = OutcomeMapping(column=drawn.name, statement=mapping.statement, exclusions=mapping.exclusions)
         self._describe("outcomes", drawn.name, kept)
         drawn = self.built.drawn[match_key(drawn.name)] = self._of_codes(drawn, mapping, mapping.codes, found)
-        ended, complete = self._observation(drawn.name, mapping)
+        ended, complete = self._observation(drawn, mapping)
         # A stay that is still open has been observed for as long as the source is complete.
         until = np.where(ended.known, np.minimum(ended.latest, complete), complete)
         windows = self._windows(mapping, drawn.known, until)
@@ -278,12 +261,9 @@ class _Drawing:
         time = f"{drawn.name}_days"
         self.built.put(statuses)
         self.built.put(Column.of_numbers(time, days))
-        timed = {
-            "time": time,
-            "time_unit": "days",
-            "values": {COMPETING: COMPETING} if mapping.competing_codes else {},
-        }
-        self._describe("outcomes", drawn.name, kept.model_copy(update=timed))
+        values = {COMPETING: COMPETING} if mapping.competing_codes else {}
+        timed = kept.model_copy(update={"time": time, "time_unit": "days", "values": values})
+        self._describe("outcomes", drawn.name, timed)
 
     def _of_codes(
         self, drawn: Drawn, mapping: OutcomeMapping, codes: tuple[str, ...], found: Gathered
@@ -296,7 +276,7 @@ class _Drawing:
             return whole
         return replace(whole, parts=(past_own_stay(parts[0], mapping, self.moments), parts[1]))
 
-    def _observation(self, name: str, mapping: OutcomeMapping) -> tuple[Moments, int]:
+    def _observation(self, drawn: Drawn, mapping: OutcomeMapping) -> tuple[Moments, int]:
         """When each row's observation ended, and the last second for which the source is complete."""
         day, table = self.dataset.events[self.name].observed_until, self.built.table
         complete = (
@@ -307,11 +287,9 @@ class _Drawing:
             return self.clock.of_column(table, self.find(table, column, "end_date")), complete
         if mapping.is_time_to_first and not day:
             raise BadInput(
-                f"Outcome {name} is the time to an event, and nothing says when observation ends. "
-                "Name a column "
-                f"of such times with end_date {Suggestions(self.dataset, 'outcomes', name).place}, or "
-                "give the "
-                f"last day of the export, as observed_until = 2025-12-31 under [events.{self.name}].",
+                f"Outcome {drawn.name} is the time to an event, and nothing says when observation ends. Name "
+                f"a column of such times with end_date {drawn.advice.place}, or give the last day of the "
+                f"export, as observed_until = 2025-12-31 under [events.{self.name}].",
                 code=Code.UNCLEAR_TIMES,
             )
         return replace(self.moments, known=np.zeros_like(self.moments.known)), complete

@@ -1,7 +1,7 @@
 """A long table in a database, which is asked only for the wanted columns and rows."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import sqlalchemy as sql
 
 from sitefit_agent.data.arrays import strings
 from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.data.events.source import Where
 from sitefit_agent.data.read.query import connected, database_name, query_text
 from sitefit_agent.data.read.typed import as_text
 
@@ -36,7 +37,7 @@ class DatabaseTable:
             self.names = list(first.keys())
             self._example = dict(zip(self.names, first.first() or (), strict=False))
 
-    def scan(self, columns: Sequence[str], where: Mapping[str, Collection[str]]) -> Iterator[list[pa.Array]]:
+    def scan(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         chosen: Any = sql.select(*(sql.column(name).label(f"c{at}") for at, name in enumerate(columns)))
         tests = [test for name, codes in where.items() for test in self._among(name, codes)]
         query = chosen.select_from(self._rows).where(sql.or_(sql.false(), *tests) if where else sql.true())

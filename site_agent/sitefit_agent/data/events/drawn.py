@@ -96,6 +96,11 @@ class Drawn:
         return self.rule not in ("count", "any")
 
     @property
+    def advice(self) -> Suggestions:
+        kind = "outcomes" if isinstance(self.mapping, OutcomeMapping) else "columns"
+        return Suggestions(self.dataset, kind, self.name)
+
+    @property
     def standard_rule(self) -> EventRule:
         """What a model developed on this column says of it. A site's own codes mean nothing elsewhere."""
         codes = tuple(code for code in self.mapping.codes if split_code(code)[0])
@@ -104,29 +109,22 @@ class Drawn:
     def check(self, feature: Feature) -> None:
         """Refuse what would let a model see the future, or hand it something that it cannot take."""
         assert self.mapping.span and self.mapping.window
-        advice, code = Suggestions(self.dataset, "columns", self.name), Code.UNCLEAR_VALUES
         if self.mapping.span[1] > max(feature.span[1] if feature.span else 0, _THE_MOMENT_ITSELF):
             said = f"ends at {feature.window[1]}" if feature.window else "does not say that it may"
-            raise BadInput(
-                f"The window of feature {feature.name} ends {self.mapping.window[1]} after the "
-                "prediction, so "
-                f"the model would see the future: its own definition {said}. If the prediction is truly made "
-                "that late, make date that moment, or ask the model's author to give the feature this window."
-                + advice.option(
-                    "To follow the model" if feature.window else "To use the day before the prediction",
-                    window=feature.window or ("-24h", "0h"),
-                ),
-                code=code,
-                feature=feature.name,
+            when = "To follow the model" if feature.window else "To use the day before the prediction"
+            fault = (
+                f"The window of feature {feature.name} ends {self.mapping.window[1]} after the prediction, "
+                f"so the model would see the future: its own definition {said}. If the prediction is truly "
+                "made that late, make date that moment, or ask the model's author to give the feature this "
+                f"window.{self.advice.option(when, window=feature.window or ('-24h', '0h'))}"
             )
-        if self.rule in ("mean", "count") and feature.kind != "numeric":
-            raise BadInput(
-                f"Feature {feature.name} is {feature.kind}, so it cannot be a {self.rule}."
-                + advice.option("For its latest value", take="last")
-                + advice.option("For whether there was an event", take="any"),
-                code=code,
-                feature=feature.name,
-            )
+        elif self.rule in ("mean", "count") and feature.kind != "numeric":
+            fault = f"Feature {feature.name} is {feature.kind}, so it cannot be a {self.rule}."
+            fault += self.advice.option("For its latest value", take="last")
+            fault += self.advice.option("For whether there was an event", take="any")
+        else:
+            return
+        raise BadInput(fault, code=Code.UNCLEAR_VALUES, feature=feature.name)
 
     def departure(self, feature: Feature) -> str:
         """A warning if the site's rule is not the model's."""
@@ -208,8 +206,7 @@ class Drawn:
         answers = seen - amounts - {"", "-"}
         if not answers or not (unnamed := sorted(seen - amounts - stated - _YES_OR_NO.keys())):
             return
-        kind = "outcomes" if isinstance(self.mapping, OutcomeMapping) else "columns"
-        advice, shown = Suggestions(self.dataset, kind, self.name), unnamed[:_LONGEST_TABLE]
+        advice, shown = self.advice, unnamed[:_LONGEST_TABLE]
         counting = self.mapping.values | dict.fromkeys(shown, 1)
         sparing = self.mapping.values | {cell: int(cell == "1") for cell in shown}
         raise BadInput(

@@ -207,18 +207,13 @@ def _in_file(path: Path) -> Iterator[Placed]:
                 place = str(path) if one_document else f"{path}, line {number:,},"
                 if line := line.removeprefix(b"\xef\xbb\xbf").strip():
                     found = from_json(line, allow_inf_nan=False)
-                    if (
-                        isinstance(found, dict)
-                        and "resourceType" not in found
-                        and {"output", "eventId"} & {*found}
-                    ):
-                        continue
-                    yield place, None, found
+                    is_other = isinstance(found, dict) and "resourceType" not in found
+                    if not (is_other and {"output", "eventId"} & {*found}):
+                        yield place, None, found
     except ValueError as error:
         raise unreadable(
             f"{place} is not valid JSON ({str(error).replace('line 1 ', '')}). It may be cut short: "
-            "download it "
-            "again."
+            "download it again."
         ) from None
     except OSError as error:
         raise unreadable(f"{path} cannot be read ({error}). Check it and who may read it.") from None
@@ -258,9 +253,8 @@ def _result(part: Resource) -> tuple[str, str]:
         coding: Resource = next(iter(concept.get("coding", ())), {})
         # SNOMED's codes are digits, which must not pass for a measurement.
         code = "SNOMED:" * (coding.get("system") == _SYSTEMS["SNOMED"]) + _text(coding, "code")
-        return (_text(coding, "display") or _text(concept, "text") or code).removesuffix(
-            " (qualifier value)"
-        ), ""
+        words = _text(coding, "display") or _text(concept, "text") or code
+        return words.removesuffix(" (qualifier value)"), ""
     if "valueBoolean" in part:
         return "yes" if part["valueBoolean"] else "no", ""
     # A range or a ratio is no single number. Its name makes it count as unreadable, and not as absent.

@@ -1,7 +1,7 @@
 """A long table in files, of which only the wanted columns and rows are held."""
 
 import glob
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from sitefit_agent.data.arrays import strings, to_arrow, to_numpy
 from sitefit_agent.data.dataset import Dataset
+from sitefit_agent.data.events.source import Where
 from sitefit_agent.data.read.column import SPACES
 from sitefit_agent.data.read.delimited import plain_layout, stream_columns
 from sitefit_agent.data.read.layout import Layout
@@ -104,7 +105,7 @@ class _Part:
     def delimiter(self) -> str | None:
         return self.relation[2] if self.relation else self.whole.delimiter
 
-    def scan(self, columns: Sequence[str], where: Mapping[str, Collection[str]]) -> Iterator[list[pa.Array]]:
+    def scan(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         if self.irregular or not self.relation:
             yield from self._scan_whole(columns, where)
             return
@@ -119,9 +120,7 @@ class _Part:
             self.irregular = True
             raise Irregular from None
 
-    def _sift(
-        self, relation: str, columns: Sequence[str], where: Mapping[str, Collection[str]]
-    ) -> Iterator[list[pa.Array]]:
+    def _sift(self, relation: str, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         cells = {name: f"#{self.names.index(name) + 1}::VARCHAR" for name in (*columns, *where)}
         tests = (_among(cells[name], codes) for name, codes in where.items())
         sql = f"SELECT {', '.join(map(cells.__getitem__, columns))} FROM {relation}"
@@ -130,9 +129,7 @@ class _Part:
             for batch in found.to_arrow_reader(BATCH_ROWS):
                 yield [each.fill_null("") if each.null_count else each for each in batch.columns]
 
-    def _scan_whole(
-        self, columns: Sequence[str], where: Mapping[str, Collection[str]]
-    ) -> Iterator[list[pa.Array]]:
+    def _scan_whole(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         by_name = {column.name: column for column in self.whole.columns}
         wanted = np.full(len(self.whole), not where)
         for name, codes in where.items():
@@ -164,7 +161,7 @@ class FileTable:
                 "not one table. Give one file, or a folder that holds only the parts of one table."
             )
 
-    def scan(self, columns: Sequence[str], where: Mapping[str, Collection[str]]) -> Iterator[list[pa.Array]]:
+    def scan(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         for part in self._parts:
             yield from part.scan(columns, where)
 

@@ -198,11 +198,9 @@ def _cells(batch: Batch, rows: pa.Array) -> Column:
 
 def no_one_matches(source: Source, example: str, patients: Patients, clock: Clock) -> BadInput:
     return BadInput(
-        f"{source.source}: no identifier in it, such as {quoted(example)}, matches one in the "
-        "cohort's column "
-        f"{quoted(patients.column.name)}, such as {quoted(patients.column.text(0))}. Check patient_id "
+        f"{source.source}: no identifier in it, such as {quoted(example)}, matches one in the cohort's "
+        f"column {quoted(patients.column.name)}, such as {quoted(patients.column.text(0))}. Check patient_id "
         f"{Suggestions(clock.dataset).place} and in its section of events. If another of the cohort's "
-        "columns "
-        'holds these identifiers, add joins = "COLUMN" to that section.',
+        'columns holds these identifiers, add joins = "COLUMN" to that section.',
         code=Code.DATA_UNREADABLE,
     )

@@ -93,8 +93,7 @@ class Clock:
             advice = Suggestions(self.dataset)
             raise BadInput(
                 f"Time zones are mixed: {self._examples[True]} has one, and {self._examples[False]} "
-                "has none. "
-                "Name the zone of the times that have none."
+                "has none. Name the zone of the times that have none."
                 + advice.option("If they are in UTC", time_zone="UTC")
                 + advice.option("If they are local times, in London say", time_zone="Europe/London"),
                 code=Code.MISSING_DATE,

@@ -22,6 +22,7 @@ from sitefit_agent.data.events.source import (
     Person,
     StandardSource,
     Stay,
+    Where,
     at_time_of_day,
 )
 from sitefit_agent.data.read.cells import MISSING
@@ -40,6 +41,7 @@ _RESULT = ("value_as_number", "value_as_concept_id", "value_as_string", "value_s
 _RESULT_DETAILS = ("operator_concept_id", "unit_concept_id", "unit_source_value")
 
 Cells = dict[str, pa.Array]
+Columns = Sequence[str]
 
 
 class _Domain(NamedTuple):
@@ -93,9 +95,8 @@ class Omop(StandardSource):
             numbered = [c for c in concepts if c.concept_id == plain and system in (None, "OMOP")]
             if coded and numbered and coded != numbered:
                 raise unreadable(
-                    f'{self.source}: "{code}" is both a concept\'s number and a '
-                    f"{coded[0].vocabulary_id} code. "
-                    f'Write "OMOP:{code}" or "{coded[0].vocabulary_id}:{code}".'
+                    f'{self.source}: "{code}" is both a concept\'s number and a {coded[0].vocabulary_id} '
+                    f'code. Write "OMOP:{code}" or "{coded[0].vocabulary_id}:{code}".'
                 )
             is_number = system in (None, "OMOP") and _CONCEPT_ID.fullmatch(plain) and not coded
             names[code] = {plain} if is_number else {concept.concept_id for concept in coded}
@@ -158,7 +159,7 @@ class Omop(StandardSource):
         where |= {"concept_code": wanted} if by_code else {}
         found = []
         if any(where.values()) and "concept" in self.tables:
-            found = [_Concept(*row) for row in self._rows("concept", _Concept._fields, (), where)]
+            found = [_Concept(*row) for row in self._rows("concept", _Concept._fields, where=where)]
         self._concepts = dict.fromkeys(() if by_code else wanted, _Concept()) | self._concepts
         self._concepts |= {concept.concept_id: concept for concept in found if concept.concept_id != "0"}
         return found
@@ -201,11 +202,7 @@ class Omop(StandardSource):
         )
 
     def _scan(
-        self,
-        name: str,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        where: Mapping[str, Collection[str]] | None = None,
+        self, name: str, required: Columns, optional: Columns = (), where: Where | None = None
     ) -> Iterator[Cells]:
         """An `optional` column that this version or export lacks is empty."""
         if name not in self.tables:
@@ -216,9 +213,8 @@ class Omop(StandardSource):
         spelt = {heading.casefold(): heading for heading in table.names}
         if lacking := [column for column in required if column not in spelt]:
             raise unreadable(
-                f"{table.source} has no column {lacking[0]}, which OMOP 5.3 and 5.4 require. Export "
-                "the table "
-                "again, with its headings."
+                f"{table.source} has no column {lacking[0]}, which OMOP 5.3 and 5.4 require. Export the "
+                "table again, with its headings."
             )
         present = [column for column in (*required, *optional) if column in spelt]
         tests = {
@@ -231,11 +227,7 @@ class Omop(StandardSource):
             yield dict.fromkeys(optional, pa.repeat("", len(arrays[0]))) | cells
 
     def _rows(
-        self,
-        name: str,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        where: Mapping[str, Collection[str]] | None = None,
+        self, name: str, required: Columns, optional: Columns = (), where: Where | None = None
     ) -> Iterator[tuple[str, ...]]:
         for cells in self._scan(name, required, optional, where):
             yield from zip(*(cells[column].to_pylist() for column in (*required, *optional)), strict=True)

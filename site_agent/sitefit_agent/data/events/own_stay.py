@@ -13,7 +13,6 @@ from sitefit_agent.data.dataset import OutcomeMapping
 from sitefit_agent.data.events.drawn import Drawn
 from sitefit_agent.data.events.moments import LATEST, Moments
 from sitefit_agent.data.events.stream import Windows, keys_of
-from sitefit_agent.data.read.advice import Suggestions
 
 _ADMISSION = re.compile(r"(?i)admi(ss|t)|(?<![a-z])adm(?![a-z])")
 
@@ -39,7 +38,7 @@ def past_own_stay(admissions: Drawn, mapping: OutcomeMapping, moments: Moments) 
     unclear = stream.count(counted, Windows(windows.starts, after.clip(windows.starts, windows.ends))) > 0
     is_own = admissions.dataset.rows_are_admissions or unclear[admissions.known].all()
     if mapping.same_day_admission is None and unclear.any() and not is_own:
-        advice = Suggestions(admissions.dataset, "outcomes", admissions.name)
+        advice = admissions.advice
         raise BadInput(
             f"Outcome {admissions.name}: {unclear.sum():,} of {len(unclear):,} rows have an admission that "
             "is not known to follow the prediction. It is at the same second, or on the same day and one of "

@@ -43,9 +43,10 @@ def search(sources: Mapping[str, Source], features: Sequence[Feature]) -> dict[s
 def _count(source: Source, features: Sequence[Feature]) -> Counter[str | tuple[str, ...]]:
     """The events of each code, and of each feature's codes together, since one event may have several."""
     counts: Counter[str | tuple[str, ...]] = Counter()
-    lists = {feature.codes for feature in features if feature.codes}
-    names = source.names({code for codes in lists for code in codes}) if lists else {}
-    for batch in source.batches(set().union(*names.values())) if lists else ():
+    if not (lists := {feature.codes for feature in features if feature.codes}):
+        return counts
+    names = source.names({code for codes in lists for code in codes})
+    for batch in source.batches(set().union(*names.values())):
         column = Column.encode("", batch.code)
         answers = answering(column, names)
         counts.update({code: int(column.counts[at].sum()) for code, at in answers.items()})

@@ -22,6 +22,8 @@ SEPARATOR = "\x1f"
 MIDNIGHT = r"[ T]00:00(:00(\.0*)?)?$"
 # Codes that every OMOP or FHIR source knows.
 DEATH, ADMISSION, DISCHARGE = "death", "admission", "discharge"
+# The codes that are wanted in each of some columns.
+Where = Mapping[str, Collection[str]]
 
 
 class Batch(NamedTuple):
@@ -64,7 +66,7 @@ class LongTable(Protocol):
     @property
     def delimiter(self) -> str | None: ...
 
-    def scan(self, columns: Sequence[str], where: Mapping[str, Collection[str]]) -> Iterator[list[pa.Array]]:
+    def scan(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         """Those columns as text, for the rows in which any column of `where` holds one of its codes."""
 
 
