@@ -1,11 +1,12 @@
 """Times the features that have no baseline, through each interface, on simulated patients.
 
-Commands are timed whole, imports included. Each figure is one run.
+Commands are timed whole, imports included. Each local figure is a median, and each page's is one run.
 """
 
 import tempfile
 from contextlib import chdir
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -17,7 +18,8 @@ from sitefit_agent.demo.hospitals import HOSPITALS, MEASUREMENTS, OUTCOME, simul
 from tests.support.command import sitefit
 from tests.support.coordinator import Coordinator
 
-SIZES = (2_000, 20_000, 200_000)
+# The rows, and how many times each command is run on them.
+SIZES = {2_000: 5, 20_000: 5, 200_000: 3}
 DEVELOP = f"develop data.csv --outcome {OUTCOME} --features {','.join(MEASUREMENTS)} --out model"
 COMMANDS = {
     "develop, logistic, 500 bootstraps": DEVELOP,
@@ -36,20 +38,20 @@ PAGES = (
 )
 
 
-def seconds(work):
-    return round(timed(work, repeats=1).seconds, 3)
+def seconds(work, repeats=1):
+    return round(timed(work, repeats).seconds, 3)
 
 
 def local(rows):
     patients = simulate(replace(HOSPITALS[0], patients=rows))
     patients.to_csv("data.csv", index=False)
     patients[[OUTCOME]].assign(risk=patients["crp"].rank(pct=True).fillna(0.5) / 4).to_csv("risks.csv")
-    times = {name: seconds(lambda line=line: sitefit(*line.split())) for name, line in COMMANDS.items()}
+    times = {name: seconds(partial(sitefit, *line.split()), SIZES[rows]) for name, line in COMMANDS.items()}
     calls = {
         "Python evaluate, as_is": lambda: sitefit_agent.evaluate("model", patients, methods=["as_is"]),
         "Python predict": lambda: sitefit_agent.predict("adapted", patients),
     }
-    return times | {name: round(timed(call).seconds, 3) for name, call in calls.items()}
+    return times | {name: seconds(call, 9) for name, call in calls.items()}
 
 
 def served():
