@@ -30,14 +30,18 @@ def hash_texts(texts: pa.Array) -> Hashes:
     edges = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
     padded = np.concatenate([np.frombuffer(content or b"", np.uint8), np.zeros(8, np.uint8)])
     words = np.ndarray((len(padded) - 7,), "<u8", padded, strides=(1,))
-    lengths = np.diff(edges)
-    hashes = mix(lengths.astype(np.uint64))
-    active = np.flatnonzero(lengths)
-    for done in range(0, lengths.max(initial=0), 8):
-        active = active[lengths[active] > done]
-        spare_bits = 8 * np.maximum(done + 8 - lengths[active], 0).astype(np.uint64)
-        hashes[active] = mix(hashes[active] ^ (words[edges[active] + done] << spare_bits))
-    return hashes
+
+    def hashed(spans: NDArray[np.int32]) -> Hashes:
+        starts, lengths = spans[:, 0], spans[:, 1] - spans[:, 0]
+        hashes = mix(lengths.astype(np.uint64))
+        active = np.flatnonzero(lengths)
+        for done in range(0, lengths.max(initial=0), 8):
+            active = active[lengths[active] > done]
+            spare_bits = 8 * np.maximum(done + 8 - lengths[active], 0).astype(np.uint64)
+            hashes[active] = mix(hashes[active] ^ (words[starts[active] + done] << spare_bits))
+        return hashes
+
+    return in_blocks(hashed, np.column_stack([edges[:-1], edges[1:]]))
 
 
 def hash_numbers(values: Floats) -> Hashes:

@@ -43,6 +43,7 @@ from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.numbers import hash_entries
 from sitefit_agent.data.read.source import read_table
 from sitefit_agent.data.read.table import SourceTable
+from sitefit_agent.data.read.threads import together
 from sitefit_agent.data.read.units import unit_key
 
 if TYPE_CHECKING:
@@ -207,9 +208,14 @@ class Snapshot:
         rows: Indices = np.flatnonzero(observed.known)
         for feature in features:
             self.refuse_outcome_as_feature(feature, outcome)
-        coded = self._code(features, rows)
-        dates = self.dates() if dated or self.dataset.date else None
-        rows, keys = self._ordered(rows, coded, observed.events, dates)
+        coded, dates, patients = together(
+            lambda: self._code(features, rows),
+            lambda: self.dates() if dated or self.dataset.date else None,
+            lambda: None if self.dataset.patient_id is None else self.patient_keys(rows),
+            rows=len(rows),
+        )
+        rows, keys = self._ordered(rows, coded, observed.events, dates, patients)
+        del patients
         found = observed.outcome(rows).grouped(np.cumsum(starts(keys)) - 1)
         del observed
         check_followed(found, horizon, self.table.source)
@@ -229,24 +235,32 @@ class Snapshot:
         )
 
     def _ordered(
-        self, rows: Indices, coded: Sequence[Coded], events: Flags, dates: NDArray[np.datetime64] | None
+        self,
+        rows: Indices,
+        coded: Sequence[Coded],
+        events: Flags,
+        dates: NDArray[np.datetime64] | None,
+        patients: Hashes | None,
     ) -> tuple[Indices, Hashes]:
         """`rows` in their canonical order, and the patient key of each."""
 
         def content(chosen: Indices | slice) -> Hashes:
-            hashes = hash_numbers(np.array([0.0, 1.0])).take(events[chosen])
-            for each in coded:
-                each.column.add_to(hashes, hash_values(each.feature, each.values), chosen)
-            return hashes
+            def add(hashes: Hashes, columns: Sequence[Coded]) -> None:
+                for each in columns:
+                    each.column.add_to(hashes, hash_values(each.feature, each.values), chosen)
+
+            one = hash_numbers(np.array([0.0, 1.0])).take(events[chosen])
+            other = np.zeros_like(one)
+            together(partial(add, one, coded[::2]), partial(add, other, coded[1::2]), rows=len(rows))
+            return np.add(one, other, out=one)
 
         def tie_breakers(positions: Indices) -> list[Hashes]:
             days = [] if dates is None else [dates[rows[positions]].view(np.uint64)]
             return [*days, content(rows[positions]), self._row_hashes(rows[positions])]
 
-        identified = self.dataset.patient_id is not None
-        keys = self.patient_keys(rows) if identified else content(slice(None))[rows]
+        keys = content(slice(None))[rows] if patients is None else patients
         order = canonical_order(keys, tie_breakers)
-        return rows[order], keys[order] if identified else numbered(keys[order])
+        return rows[order], numbered(keys[order]) if patients is None else keys[order]
 
     def recode(self, cohort: Cohort, features: Sequence[Feature]) -> Cohort:
         """The same rows, order and patients, with another model's features."""

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -24,6 +25,7 @@ _MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
 _MONTHS += ["august", "september", "october", "november", "december"]
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS, 1) for end in range(3, len(name) + 1)}
 _TIME = r"(?i)(?:t|[\pZ,:]+(?:at )?)[0-9]{1,2}:[0-9]{2}.*$"
+_TIME_AFTER_TEN = r"^[0-9/.-]{10}[T ][0-9]{2}:[0-9]{2}.*$"
 # After a whole date, a time such as 14.30.05, 14h30 or 1430.
 _OTHER_TIME = r"^(\d+[-/.]\w+[-/.]\d+)[\pZ,]+([0-2]?\d)[.h]?([0-5]\d)(?:\.?([0-5]\d))?\b"
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
@@ -56,7 +58,7 @@ _LIKELY_YEARS = range(1940, 2100)
 def read_dates(table: SourceTable, column: Column, dataset: Dataset) -> NDArray[np.datetime64]:
     """The day of each entry, or NaT."""
     where, advice = f'{table.source}, column "{column.name}" (date)', Suggestions(dataset)
-    timeless = Column.encode(column.name, pc.replace_substring_regex(with_colons(column.texts), _TIME, ""))
+    timeless = _without_times(column)
     texts = [fold(text) for text in timeless.texts.to_pylist()]
     absent = {fold(str(cell)) for cell in dataset.missing}
     texts = ["" if text in absent or _PLACEHOLDER.fullmatch(text) else text for text in texts]
@@ -81,6 +83,15 @@ def read_dates(table: SourceTable, column: Column, dataset: Dataset) -> NDArray[
             code=Code.MISSING_DATE,
         )
     return dates
+
+
+def _without_times(column: Column) -> Column:
+    """Its rows are the column's entries. Cutting the usual ones short leaves few for the slow patterns."""
+    usual = pc.match_substring_regex(column.texts, _TIME_AFTER_TEN)
+    cut = pc.binary_slice(column.texts.view(pa.binary()), 0, 10).view(pa.string())
+    shorter = Column.encode(column.name, pc.if_else(usual, cut, column.texts))
+    days = Column.encode(column.name, pc.replace_substring_regex(with_colons(shorter.entries), _TIME, ""))
+    return replace(days, codes=shorter.at(days.codes))
 
 
 def with_colons(texts: pa.Array) -> pa.Array:

@@ -119,6 +119,7 @@ def starts(sorted_keys: Hashes) -> Flags:
 
 def numbered(sorted_keys: Hashes) -> Hashes:
     """Tell equal rows apart by which occurrence each is."""
-    positions = np.arange(len(sorted_keys), dtype=np.uint64)
-    positions -= np.maximum.accumulate(positions * starts(sorted_keys))
-    return in_blocks(mix, np.add(positions, sorted_keys, out=positions))
+    keys, repeats = in_blocks(mix, sorted_keys), np.flatnonzero(~starts(sorted_keys))
+    occurrences = repeats - sorted_keys.searchsorted(sorted_keys[repeats])
+    keys[repeats] = mix(sorted_keys[repeats] + occurrences.astype(np.uint64))
+    return keys

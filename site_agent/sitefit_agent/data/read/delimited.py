@@ -128,7 +128,7 @@ def stream_columns(
     ) as batches:
         for batch in batches:
             for name, chunks in zip(layout.names, batch.columns, strict=True):
-                if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in chunks.chunks):
+                if any(map(_may_break_lines, chunks.chunks)):
                     _check_quotes(str(path), Column.encode(name, chunks.combine_chunks()), layout)
             yield [batch.column(position).combine_chunks() for position in positions]
 
@@ -233,9 +233,13 @@ def _columns(names: list[str], dataset: Dataset, batch: pa.Table) -> list[Column
     return columns
 
 
+def _may_break_lines(texts: pa.Array) -> bool:
+    return b"\n" in texts.buffers()[2].to_pybytes()
+
+
 def _check_quotes(source: str, column: Column, layout: Layout) -> None:
     """A stray quote makes one cell of the rows after it, and no parser objects."""
-    if column.numeric:
+    if column.numeric or not _may_break_lines(column.entries):
         return
     for text in pick(column.entries, to_numpy(pc.match_substring(column.entries, "\n"))).to_pylist():
         if text.count(layout.delimiter) >= len(layout.names) - 1 > 0:

@@ -80,9 +80,11 @@ def _delimiter(lines: list[str]) -> str:
 
 def _escape(opening: str, delimiter: str) -> str | None:
     """write.table quotes every heading, and puts a backslash before a quote where others double it."""
+    if not opening.startswith('"'):
+        return None
     within_a_cell = re.search(rf'\\"[^{re.escape(delimiter)}\r\n]', opening)
     doubled = re.search(rf'[^{re.escape(delimiter)}\n\\]""', opening)
-    return "\\" if opening.startswith('"') and within_a_cell and not doubled else None
+    return "\\" if within_a_cell and not doubled else None
 
 
 def _spaced(lines: list[str]) -> bool:

@@ -137,13 +137,13 @@ def tidy(table: SourceTable) -> SourceTable:
     table = replace(table, columns=tuple(c for c in table.columns if c.name or not c.blank.all()))
     repeats = _rows_where(table, (_spells_own_name(column) for column in table.columns))
     blanks = _rows_where(table, (column.blank for column in table.columns))
-    last = len(np.trim_zeros(~blanks, "b"))
+    last = 0 if blanks.all() else len(blanks) - int(blanks[::-1].argmin())
     if len(table.columns) == 1:
         # With one column, an empty line above the last value is a patient whose value is missing.
         blanks[:last] = False
     keep = ~(repeats | blanks)
     notes = [f"Left out {repeats.sum():,} repeats of the header."] if repeats.any() else []
-    if gaps := blanks[:last].sum():
+    if gaps := np.count_nonzero(blanks[:last]):
         notes.append(f"Left out {gaps:,} {_EMPTY}")
     for row in np.flatnonzero(keep)[: -_FOOTER_SEARCH_ROWS - 1 : -1]:
         if not (footer := _footer(table, row)):
@@ -158,9 +158,10 @@ def tidy(table: SourceTable) -> SourceTable:
 def _rows_where(table: SourceTable, tests: Iterable[Flags]) -> Flags:
     """The rows whose entry passes the test in every column."""
     found = np.ones(len(table), bool)
+    rows: Indices | slice = slice(None)
     for column, passes in zip(table.columns, tests, strict=True):
-        found &= column.at(passes) if passes.any() else False
-        if not found.any():
+        found[rows] = column.at(passes, rows) if passes.any() else False
+        if not len(rows := np.flatnonzero(found)):
             break
     return found
 

@@ -4,8 +4,9 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import call
 from threading import Event
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,6 +32,11 @@ def threaded(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
 def by_column(work: Callable[[Item], Result], columns: Iterable[Item], rows: int) -> list[Result]:
     """`work` on each, in threads if the columns are long enough to repay handing them over."""
     return list((threaded if rows >= _LONG_COLUMN else map)(work, columns))
+
+
+def together(*jobs: Callable[[], Any], rows: int) -> list[Any]:
+    """Each job's result. Of several faults, the first job's is raised."""
+    return by_column(call, jobs, rows)
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
