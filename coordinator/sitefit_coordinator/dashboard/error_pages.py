@@ -59,11 +59,6 @@ def _page(request: PageRequest, problem: Problem) -> Response:
         return request.redirect(
             "/sign-in", next=wanted if request.http.method == "GET" and wanted != "/" else ""
         )
-    return request.page(
-        "error.html",
-        status=problem.status,
-        title=_TITLES.get(problem.status, problem.title),
-        detail=problem.detail
-        if "route" in request.http.scope
-        else "There is no page here. Check the address.",
-    )
+    detail = problem.detail if "route" in request.http.scope else "There is no page here. Check the address."
+    title = _TITLES.get(problem.status, problem.title)
+    return request.page("error.html", status=problem.status, title=title, detail=detail)

@@ -83,10 +83,6 @@ def _findings(
     tx: Transaction, request: PageRequest, model: PublishedModel, studies: Sequence[StudySummary]
 ) -> dict[str, tuple[str, bool]]:
     """By study: what it found of the model, and whether on simulated data."""
-    derived = (
-        request.coordinator.results.of(tx, find_study(tx, request.caller, each.name)) for each in studies
-    )
-    return {
-        study.name: (each.results.findings.get(model.reference, ""), each.results.simulated)
-        for study, each in zip(studies, derived, strict=True)
-    }
+    cache = request.coordinator.results
+    found = {each.name: cache.of(tx, find_study(tx, request.caller, each.name)).results for each in studies}
+    return {name: (each.findings.get(model.reference, ""), each.simulated) for name, each in found.items()}

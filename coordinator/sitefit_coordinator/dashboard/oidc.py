@@ -122,9 +122,7 @@ async def _claims(request: PageRequest, provider: Provider, attempt: SignInAttem
 def _open_session(database: Database, issuer: str, claims: Mapping[str, Any]) -> str:
     subject = f"{issuer} {claims['sub']}"
     with database.write() as tx:
-        user = tx.scalar(select(UserRow).where(UserRow.oidc_subject == subject)) or _claim(
-            tx, subject, claims
-        )
+        user = tx.scalar(select(UserRow).filter_by(oidc_subject=subject)) or _claim(tx, subject, claims)
         if user is None or user.disabled:
             raise Unauthenticated(
                 "No account here is open to you. Ask an admin to add or enable a user named by your "

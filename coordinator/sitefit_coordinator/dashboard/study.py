@@ -44,6 +44,7 @@ def results_page(request: ThisRequest, study: str) -> Response:
         row = find_study(tx, request.caller, study)
         view, now = _view(request, _results(tx, request, row)), progress(tx, row)
         site, earlier = view.site or _unreported(tx, request, row), _earlier_plan(request, row)
+        is_new = request.query("done") == "submitted"
         is_empty = not (view.results.flow or view.results.results) or site != view.site
         return request.page(
             "results.html",
@@ -53,9 +54,7 @@ def results_page(request: ThisRequest, study: str) -> Response:
             progress=now,
             simulated=view.results.simulated,
             is_empty=is_empty,
-            declined=list(advice.about_declined(tx, row.plan.pinned))
-            if request.query("done") == "submitted"
-            else [],
+            declined=list(advice.about_declined(tx, row.plan.pinned)) if is_new else [],
             answered=record.describe(tx, row).last_answered_plan if len(row.plans) > 1 else 1,
             earlier=earlier,
             chosen=choices(view, earlier),

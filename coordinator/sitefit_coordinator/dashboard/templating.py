@@ -24,6 +24,7 @@ PROTOCOLS = {
     "holdout": "Holdout: one share fits, and another is scored",
     "temporal": "Temporal: earlier patients fit, and later ones are scored",
 }
+_ASSETS = {"dashboard.css": "text/css", "dashboard.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _PLAN_FILE_ADVICE = re.compile(r" (Add|If a)\b[^.]*[=\[].*")
 
 
@@ -35,17 +36,12 @@ class Asset(NamedTuple):
 
 @cache
 def assets() -> Mapping[str, Asset]:
-    def asset(name: str, media_type: str, first: str = "") -> tuple[str, Asset]:
-        content = first.encode() + (files(__package__) / "static" / name).read_bytes()
-        return name, Asset(content, media_type, digest_of(content)[:12])
+    def asset(name: str) -> Asset:
+        shared = stylesheet() if name.endswith(".css") else ""
+        content = shared.encode() + (files(__package__) / "static" / name).read_bytes()
+        return Asset(content, _ASSETS[name], digest_of(content)[:12])
 
-    return dict(
-        [
-            asset("dashboard.css", "text/css", first=stylesheet()),
-            asset("dashboard.js", "text/javascript"),
-            asset("icon.svg", "image/svg+xml"),
-        ]
-    )
+    return {name: asset(name) for name in _ASSETS}
 
 
 @cache

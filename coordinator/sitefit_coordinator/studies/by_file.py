@@ -86,21 +86,14 @@ def take_return_file(database: Database, caller: Caller, content: bytes) -> Impo
             site.file_taken_at, site.last_seen, site.version = made_at, tx.now, message.version
             tx.record(caller.actor, "site.import", site.name, digest_of(content))
     agent = Caller("site", site.name, site.id, signed.key)
-    outcomes = [
-        _outcome(
-            item.study,
-            f"release {item.digest[:12]}",
-            partial(_receive, database, agent, item, releases[item.digest]),
-        )
-        for item in message.releases
-    ] + [
-        _outcome(
-            item.study,
-            item.status.state + (f" ({item.status.code})" if item.status.code else ""),
-            partial(_report, database, agent, item.task, item.status),
-        )
-        for item in message.statuses
-    ]
+    outcomes = []
+    for sent in message.releases:
+        refusal = _refusal(partial(_receive, database, agent, sent, releases[sent.digest]))
+        outcomes.append(ItemOutcome(study=sent.study, carried=f"release {sent.digest[:12]}", refusal=refusal))
+    for told in message.statuses:
+        refusal = _refusal(partial(_report, database, agent, told.task, told.status))
+        carried = told.status.state + (f" ({told.status.code})" if told.status.code else "")
+        outcomes.append(ItemOutcome(study=told.study, carried=carried, refusal=refusal))
     return ImportOutcome(site=site.name, joined=joined, repeated=repeated, items=tuple(outcomes))
 
 
@@ -143,13 +136,13 @@ def _check_not_revoked(tx: Transaction, site: SiteRow) -> None:
         raise Conflict(f"{site.name} was revoked. To let it back in, invite it again with `--offline`.")
 
 
-def _outcome(study: str, carried: str, call: Callable[[], None]) -> ItemOutcome:
+def _refusal(call: Callable[[], None]) -> str:
     """One task's refusal must not hold up another's release, or a withdrawal."""
     try:
         call()
     except BadInput as refusal:
-        return ItemOutcome(study=study, carried=carried, refusal=str(refusal))
-    return ItemOutcome(study=study, carried=carried, refusal="")
+        return str(refusal)
+    return ""
 
 
 def _receive(database: Database, agent: Caller, item: ReleaseItem, release: bytes) -> None:

@@ -114,9 +114,8 @@ def receive(database: Database, caller: Caller, task_id: str, digest: str, conte
     release = read_release(content, pinned, task=task_id)
     with database.write() as tx:
         task = _own(tx, caller, task_id)
-        stored = next((each for each in task.releases if each.digest == digest), None)
         stored = (
-            stored
+            next((each for each in task.releases if each.digest == digest), None)
             or _replace(tx, caller, task, release, content)
             or _store(tx, caller, task, release, content)
         )
