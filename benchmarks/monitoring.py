@@ -18,7 +18,6 @@ from sitefit.results.drift import alerts
 from sitefit.results.from_release import read_performance
 from sitefit.results.schema import PeriodPerformance
 from sitefit.stats.logistic import expit
-from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.gate.clash_log import ClashLog
 from sitefit_agent.gate.clashes import Source
 from sitefit_agent.gate.counts import population
@@ -42,7 +41,7 @@ def month(generator, n, shift=0.0, slope=1.0):
     predictions = Predictions(rows=np.arange(n), score=expit(logit), logit=logit, flagged=logit > -2.1)
     nothing_sent = SentCuts(LedgerDraft(Ledger(b"secret", {})), ClashLog(kinds=()))
     cut_points = CutPoints(nothing_sent, sample, predictions, "as_is", Source())
-    measured = measures(Scored(sample, predictions, None), (), cut_points, SiteStatistics())
+    measured = measures(Scored(sample, predictions, None), (), cut_points)
     sent = ReleasedPerformance(model="m@1", method="as_is", population=population(sample), measures=measured)
     return read_performance("here", sent)
 

@@ -1,10 +1,10 @@
 """What a site computes: exact, and down to the patient. It stays here; the gate builds a release from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from sitefit.domain.alerts import Alerts
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import MethodKey
-from sitefit.domain.outcome import Outcome
 from sitefit.models.model import Model
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant
-from sitefit.protocol.release import Band
 from sitefit.stats.logistic import expit
 from sitefit_agent.data.arrays import Hashes
 from sitefit_agent.data.cohort import Cohort
@@ -98,30 +96,6 @@ class ExactVerdict:
         return self.refit() if self.refit else None
 
 
-class Statistics(Protocol):
-    """What the gate asks the analysis to compute, once it has decided on the rows or rounded the table."""
-
-    def of_rows(self, predictions: Predictions, outcome: Outcome) -> dict[str, Estimate]:
-        """The AUROC of a subgroup's rows and, if they have risks, their calibration and fit."""
-
-    def of_table(
-        self, bands: Sequence[Band], design_effect: float, *, has_risks: bool
-    ) -> dict[str, Estimate]:
-        """The metrics of patients who are just as the `bands` say."""
-
-    def quartiles(self, values: NDArray[np.float64]) -> tuple[float, float, float]:
-        """Of a feature's known values."""
-
-    def mean_risk(self, outcome: Outcome, risk: NDArray[np.float64]) -> float:
-        """Over the rows, as `outcome` weighs them."""
-
-    def ranks(self, kind: NDArray[np.integer[Any]], score: NDArray[np.float64]) -> NDArray[np.intp]:
-        """For each row, the place of its kind of patient in the order of the kinds' mean scores."""
-
-    def widening(self, outcome: Outcome, metrics: Mapping[str, Estimate]) -> float | None:
-        """The variance of O/E over that which its counts alone imply."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class ExactSection:
     """Every model under every method, on one population.
@@ -134,7 +108,6 @@ class ExactSection:
     variant: Variant
     outcome: str
     cohorts: dict[str, Cohort]
-    statistics: Statistics
     performances: tuple[ExactPerformance, ...] = ()
     comparisons: tuple[ExactComparison, ...] = ()
     verdicts: tuple[ExactVerdict, ...] = ()

@@ -4,6 +4,7 @@ import numpy as np
 
 from sitefit_agent.gate.scores import SENT_BY_SUBGROUP
 from sitefit_agent.learning.measure import measure
+from sitefit_agent.learning.statistics import of_rows
 from tests.support.releases import Site, patients, table
 
 OTHER = "other or missing"
@@ -68,6 +69,6 @@ def test_the_gate_is_given_the_figures_that_the_site_sees_of_a_subgroup():
     section = site.local.sections[0]
     for performance in section.performances:
         part = performance.predictions.take(performance.predictions.rows % 3 > 0)
-        given = section.statistics.of_rows(part, section.cohort.outcome.take(part.rows))
+        given = of_rows(part, section.cohort.outcome.take(part.rows))
         assert given.keys() >= set(SENT_BY_SUBGROUP) - {"harrell_c", "hazard_slope"}
         assert given.items() <= measure(part, section.cohort).items()

@@ -11,9 +11,9 @@ from sitefit.results.cohorts import excluded
 from sitefit.results.rows import operating_point
 from sitefit.results.sentences import weighting_notes
 from sitefit.stats.curves import calibration_curve, calibration_groups, confusions, roc_curve
-from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.data.cohort import Cohort, column_key
+from sitefit_agent.learning.statistics import quartiles
 from sitefit_agent.local_result import ExactPerformance, LocalResult, Predictions
 
 POINTS = 60
@@ -89,6 +89,6 @@ def _characteristic(feature: Feature, column: Floats) -> schema.Characteristic:
         label=feature.label,
         unit=feature.unit,
         missing_percent=100 * (1 - len(seen) / len(column)),
-        quartiles=SiteStatistics().quartiles(seen) if len(seen) and not levels else None,
+        quartiles=quartiles(seen) if len(seen) and not levels else None,
         counts={level: int(np.count_nonzero(seen == index)) for index, level in enumerate(levels)},
     )

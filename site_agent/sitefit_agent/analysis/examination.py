@@ -13,7 +13,6 @@ from sitefit.protocol.findings import Variant
 from sitefit.protocol.plan import Analysis
 from sitefit_agent.analysis.cohorts import Cohorts
 from sitefit_agent.analysis.methods import MethodRunner
-from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.measure import differences
@@ -64,7 +63,6 @@ class Examiner:
             variant="primary",
             outcome=cohorts.outcome,
             cohorts=cohorts.shared,
-            statistics=SiteStatistics(),
             performances=tuple(performances),
             comparisons=tuple(self._comparisons(performances, cohorts.first)),
             verdicts=tuple(verdicts),
@@ -95,7 +93,6 @@ class Examiner:
             variant=variant,
             outcome=cohorts.outcome,
             cohorts=cohorts.shared,
-            statistics=SiteStatistics(),
             performances=tuple(performances),
         )
 

@@ -9,7 +9,6 @@ from sitefit.protocol.checking import as_run
 from sitefit.protocol.plan import PinnedPlan
 from sitefit_agent.analysis.cohorts import Cohorts, at_one_horizon
 from sitefit_agent.analysis.examination import Examiner
-from sitefit_agent.analysis.statistics import SiteStatistics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.parallel import one_core_each
@@ -38,9 +37,7 @@ def run_plan(
     )
 
     def unexamined(cohorts: dict[str, Cohort]) -> tuple[ExactSection]:
-        return (
-            ExactSection(variant="primary", outcome=outcome, cohorts=cohorts, statistics=SiteStatistics()),
-        )
+        return (ExactSection(variant="primary", outcome=outcome, cohorts=cohorts),)
 
     if pinned.stage == "develop" and plan.develop:
         from sitefit_agent.learning.development.at_site import develop_at_site

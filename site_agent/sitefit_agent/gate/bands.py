@@ -11,7 +11,6 @@ from sitefit.protocol.rounding import LARGEST_HIDDEN, to_figures
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.gate.cut_points import CutPoints
 from sitefit_agent.gate.weighted import is_enough, weighted_count
-from sitefit_agent.local_result import Statistics
 
 FEWEST_IN_BAND = LARGEST_HIDDEN + 1
 
@@ -29,7 +28,7 @@ def spaced(
 
 
 def risk_bands(
-    sample: Outcome, risk: Floats, thresholds: Sequence[Flags], cut_points: CutPoints, statistics: Statistics
+    sample: Outcome, risk: Floats, thresholds: Sequence[Flags], cut_points: CutPoints
 ) -> tuple[Band, ...]:
     """No band starts within 1 to 7 patients of one of the `thresholds`, or of an earlier cut point."""
     edges = [
@@ -41,7 +40,7 @@ def risk_bands(
     firsts = merged(sample, step, FEWEST_IN_BAND)
     if len(firsts) < FEWEST_BANDS:
         return ()
-    bands = table(sample, risk, step, firsts, statistics, starts=[0, *edges])
+    bands = table(sample, risk, step, firsts, starts=[0, *edges])
     for band in bands[1:]:
         cut_points.keep_edge(band.start, risk >= band.start)
     return bands
@@ -64,28 +63,21 @@ def merged(sample: Outcome, step: Indices, patients: int) -> list[int]:
 
 
 def table(
-    sample: Outcome,
-    risk: Floats,
-    step: Indices,
-    firsts: Sequence[int],
-    statistics: Statistics,
-    *,
-    starts: Sequence[float],
+    sample: Outcome, risk: Floats, step: Indices, firsts: Sequence[int], *, starts: Sequence[float]
 ) -> tuple[Band, ...]:
     rows = (np.flatnonzero((step >= first) & (step < end)) for first, end in pairwise([*firsts, np.inf]))
     return tuple(
-        _band(starts[first], sample.take(each), risk[each], statistics)
-        for first, each in zip(firsts, rows, strict=True)
+        _band(starts[first], sample.take(each), risk[each]) for first, each in zip(firsts, rows, strict=True)
     )
 
 
-def _band(start: float, sample: Outcome, risk: Floats, statistics: Statistics) -> Band:
+def _band(start: float, sample: Outcome, risk: Floats) -> Band:
     events, non_events = (weighted_count(sample, members) for members in sample.classes)
     return Band(
         start=start,
         events=events,
         non_events=non_events,
-        mean_risk=to_figures(statistics.mean_risk(sample, risk)),
+        mean_risk=to_figures(sample.mean(risk)),
         design_effect=None if sample.weight is None else to_figures(sample.design_effect(sample.event)),
     )
 

@@ -1,7 +1,7 @@
 """The gate: the one function that decides what leaves a site.
 
 It reads and writes nothing. It builds a new message from a closed schema, and never filters an old one.
-It counts, rounds and decides. For a score, a mean risk or a quartile it asks `Statistics`.
+It counts, rounds and decides. For a score or a quartile it asks learning/statistics.py.
 
     rule 1, approved work   additions.py, evaluations.py
     rule 2, the floor       sections.py, subgroups.py

@@ -21,7 +21,7 @@ from sitefit_agent.gate.scores import (
     subgroup_metrics,
     table_metrics,
 )
-from sitefit_agent.local_result import Predictions, Statistics
+from sitefit_agent.local_result import Predictions
 
 FOLDS = 5
 
@@ -60,7 +60,6 @@ def measures(
     scored: Scored,
     thresholds: Sequence[float],
     cut_points: CutPoints,
-    statistics: Statistics,
     *,
     found: Metrics | None = None,
     whole: Measures | None = None,
@@ -72,9 +71,9 @@ def measures(
     sample, predictions = scored.sample, scored.predictions
     kind = scored.few_kinds()
     if kind is not None:
-        found = table_metrics(sample, predictions, kind, statistics)
+        found = table_metrics(sample, predictions, kind)
     elif found is None:
-        found = subgroup_metrics(sample, predictions, statistics)
+        found = subgroup_metrics(sample, predictions)
     own = None
     if (flagged := predictions.flagged) is not None:
         allowed = not (whole and whole.cells and whole.cells.is_withheld) and cut_points.admit_own(flagged)
@@ -98,11 +97,9 @@ def measures(
     )
 
 
-def bands(
-    scored: Scored, thresholds: Sequence[float], cut_points: CutPoints, statistics: Statistics
-) -> tuple[Band, ...]:
+def bands(scored: Scored, thresholds: Sequence[float], cut_points: CutPoints) -> tuple[Band, ...]:
     risk, flagged = scored.predictions.risk, scored.predictions.flagged
     if risk is None:
         return ()
     cuts = [*scored.spaced(thresholds).values(), *([] if flagged is None else [flagged])]
-    return risk_bands(scored.sample, risk, cuts, cut_points, statistics)
+    return risk_bands(scored.sample, risk, cuts, cut_points)

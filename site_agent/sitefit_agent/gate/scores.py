@@ -12,7 +12,8 @@ from sitefit.protocol.rounding import auroc_places, to_decimals, to_figures
 from sitefit_agent.data.arrays import Floats, Indices, unique
 from sitefit_agent.gate.bands import FEWEST_IN_BAND, merged, table
 from sitefit_agent.gate.counts import population
-from sitefit_agent.local_result import Predictions, Statistics
+from sitefit_agent.learning import statistics
+from sitefit_agent.local_result import Predictions
 
 FEW_SCORES = 10
 SENT_BY_SUBGROUP = (
@@ -83,12 +84,12 @@ def _error(estimate: Estimate) -> float | None:
     return to_figures(estimate.se) if estimate.se and SMALLEST_ERROR <= estimate.se <= LARGEST_SCORE else None
 
 
-def subgroup_metrics(sample: Outcome, predictions: Predictions, statistics: Statistics) -> Metrics:
+def subgroup_metrics(sample: Outcome, predictions: Predictions) -> Metrics:
     found = statistics.of_rows(predictions, sample)
     return {key: found[key] for key in SENT_BY_SUBGROUP if key in found}
 
 
-def imputed_population(sample: Outcome, found: Metrics, statistics: Statistics) -> Population:
+def imputed_population(sample: Outcome, found: Metrics) -> Population:
     """O/E's own error would give away the events, so only its widening by imputation is sent."""
     totals, widening = population(sample), statistics.widening(sample, found)
     return totals.model_copy(update={"design_effect": to_figures(widening)}) if widening else totals
@@ -99,13 +100,11 @@ def has_few(scores: Floats, limit: int = FEW_SCORES) -> bool:
     return all(len(unique(part)) < limit for part in (scores[:500], scores))
 
 
-def table_metrics(
-    sample: Outcome, predictions: Predictions, kind: Indices, statistics: Statistics
-) -> Metrics:
+def table_metrics(sample: Outcome, predictions: Predictions, kind: Indices) -> Metrics:
     """Scores from a rounded table of the few `kind`s of patient, as exact ones would give back its cells."""
     step = statistics.ranks(kind, predictions.score)
     firsts = merged(sample, step, FEWEST_IN_BAND) or [0]
     risk = np.zeros(len(step)) if predictions.risk is None else predictions.risk
-    bands = table(sample, risk, step, firsts, statistics, starts=range(step.max() + 1))
+    bands = table(sample, risk, step, firsts, starts=range(step.max() + 1))
     design_effect = population(sample).design_effect or 1
     return statistics.of_table(bands, design_effect, has_risks=predictions.risk is not None)

@@ -186,7 +186,7 @@ class SectionBuilder:
         model, method, predictions = evaluation.model, evaluation.method, evaluation.predictions
         if predictions is None:
             return ReleasedPerformance(model=model, method=method, declined=evaluation.declined)
-        sample, statistics = self._scored_sample(predictions), self.examination.statistics
+        sample = self._scored_sample(predictions)
         if withheld == "under_floor" and sample.known_patients() >= self.policy.floor:
             risk = predictions.risk if METHODS[method].keeps_risks else None
             return ReleasedPerformance(
@@ -194,7 +194,7 @@ class SectionBuilder:
                 method=method,
                 withheld=withheld,
                 population=population(sample),
-                mean_risk=None if risk is None else to_figures(statistics.mean_risk(sample.sampled, risk)),
+                mean_risk=None if risk is None else to_figures(sample.sampled.mean(risk)),
             )
         if withheld:
             return ReleasedPerformance(model=model, method=method, withheld=withheld)
@@ -203,20 +203,20 @@ class SectionBuilder:
     def _measured(self, evaluation: ExactPerformance, scored: Scored) -> ReleasedPerformance:
         sample, exact, is_imputed = scored.sample, evaluation.metrics, self._is_imputed
         thresholds = () if is_imputed else self.plan.clinical_thresholds
-        cut_points, statistics = self._cut_points(evaluation, scored), self.examination.statistics
-        whole = measures(scored, thresholds, cut_points, statistics, found=exact)
+        cut_points = self._cut_points(evaluation, scored)
+        whole = measures(scored, thresholds, cut_points, found=exact)
         groupings = self.plan.subgroups if self._is_main else {}
         return ReleasedPerformance(
             model=evaluation.model,
             method=evaluation.method,
-            population=imputed_population(sample, exact, statistics) if is_imputed else population(sample),
+            population=imputed_population(sample, exact) if is_imputed else population(sample),
             measures=whole,
             alerts=released_alerts(sample, scored.predictions.alerts, exact, whole.cells, self.policy.floor),
             by_construction=_fixed_by_fitting(evaluation),
             scaled_locally=evaluation.scaled_locally,
             threshold=None if evaluation.threshold is None else to_figures(evaluation.threshold),
             recalibration=self._coefficients(evaluation, whole),
-            bands=bands(scored, thresholds, cut_points, statistics) if self._is_main else (),
+            bands=bands(scored, thresholds, cut_points) if self._is_main else (),
             breakdowns=tuple(self._breakdown(name, evaluation, scored, whole) for name in groupings),
         )
 
@@ -250,8 +250,7 @@ class SectionBuilder:
         thresholds = list(scored.spaced(self.plan.clinical_thresholds))
 
         def measure(group: Scored) -> Measures:
-            cut_points = self._cut_points(evaluation, group, part)
-            return measures(group, thresholds, cut_points, self.examination.statistics, whole=whole)
+            return measures(group, thresholds, self._cut_points(evaluation, group, part), whole=whole)
 
         return Breakdown(grouping=name, groups=groups(scored, level, merging, grouping, measure))
 

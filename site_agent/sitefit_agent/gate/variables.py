@@ -9,6 +9,7 @@ from sitefit.protocol.release import Variable
 from sitefit.protocol.rounding import FOR_THIRD_DECIMAL, to_figures
 from sitefit_agent.data.arrays import Floats
 from sitefit_agent.gate.counts import count
+from sitefit_agent.learning.statistics import quartiles
 from sitefit_agent.local_result import ExactSection
 
 
@@ -36,5 +37,5 @@ def _variable(
         counts = tuple(count(sample, values == level) for level in range(len(feature.levels) or 2))
         return Variable(model=model, name=feature.name, missing=missing, counts=counts)
     figures = 3 if patients >= FOR_THIRD_DECIMAL else 2
-    low, median, high = (to_figures(value, figures) for value in section.statistics.quartiles(values[known]))
+    low, median, high = (to_figures(value, figures) for value in quartiles(values[known]))
     return Variable(model=model, name=feature.name, missing=missing, quartiles=(low, median, high))
