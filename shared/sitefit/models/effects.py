@@ -137,12 +137,8 @@ class Inputs:
             return factor
         unit = "" if factor.derived else self.features[typed.feature].unit or ""
         per_unit = {known.casefold(): amount for known, amount in role.units.items()}.get(unit.casefold())
-        if per_unit is None or (factor.divide_by, factor.log, factor.power, factor.centre) != (
-            1,
-            False,
-            1,
-            0,
-        ):
+        is_changed = factor.divide_by != 1 or factor.log or factor.power != 1 or factor.centre
+        if per_unit is None or is_changed:
             raise BadInput(
                 f'{self.source}: "{name}" needs its {role.name} in a unit that it knows. Give it a feature '
                 f"whose unit is {' or '.join(role.units)}, with no change but at_least and at_most."

@@ -316,10 +316,7 @@ class TypedModel(Closed):
             raise ValueError('"intercept" is required. Add it, above the first [section].')
         if self.threshold is None and not (self.column and self.column.holds == "test"):
             raise ValueError('"threshold" is required. Add it, above the first [section].')
-        if (
-            self.risk_table
-            and self.adds_up_to != "points"
-            and not (self.column and self.column.holds == "score")
-        ):
+        gives_points = self.adds_up_to == "points" or (self.column and self.column.holds == "score")
+        if self.risk_table and not gives_points:
             raise ValueError('a risk_table needs points: set adds_up_to = "points", or holds = "score".')
         return self

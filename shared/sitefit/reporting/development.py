@@ -152,11 +152,8 @@ def _coefficients(result: DevelopmentResult) -> Table:
 def _grid(result: DevelopmentResult) -> Table:
     rows = (
         {"Width": str(each.width), "Learning rate": f"{each.learning_rate:g}", "Dropout": f"{each.dropout:g}"}
-        | {
-            "Log loss": "diverged" if each.log_loss is None else f"{each.log_loss:.4f}",
-            "Epochs": str(each.epochs),
-        }
-        | {"Chosen": "yes" if each.chosen else ""}
+        | {"Log loss": "diverged" if each.log_loss is None else f"{each.log_loss:.4f}"}
+        | {"Epochs": str(each.epochs), "Chosen": "yes" if each.chosen else ""}
         for each in result.grid
     )
     return Table.of("The five-fold grid search", rows)

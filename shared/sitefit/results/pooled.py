@@ -238,9 +238,8 @@ def _predictive_values(metrics: dict[str, Pooled], rows: Sequence[Performance]) 
         lacking = Pooled(None, reason="it needs both a pooled sensitivity and a pooled specificity")
         return {"ppv": lacking, "npv": lacking}
     counted = [row for row in rows if row.confusion]
-    prevalence = sum((row.prevalence or 0) * (row.n or 0) for row in counted) / sum(
-        row.n or 0 for row in counted
-    )
+    events = sum((row.prevalence or 0) * (row.n or 0) for row in counted)
+    prevalence = events / sum(row.n or 0 for row in counted)
     values = predictive_values(sensitivity.value, specificity.value, prevalence)
     derived = Pooled(
         None,

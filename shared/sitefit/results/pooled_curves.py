@@ -30,15 +30,14 @@ def pooled_benefit(model: str, method: MethodKey, benefits: Sequence[Benefit], s
     }
     beats_none = chance_above("ppv", found["ppv"], threshold)
     beats_all = chance_above("npv", found["npv"], 1 - threshold)
+    chance = None if beats_none is None or beats_all is None else max(beats_none + beats_all - 1, 0)
     return PooledBenefit(
         model=model,
         method=method,
         threshold=threshold,
         net_benefit=found["net_benefit"],
         gain=found["gain"],
-        chance_of_benefit=None
-        if beats_none is None or beats_all is None
-        else max(beats_none + beats_all - 1, 0),
+        chance_of_benefit=chance,
     )
 
 

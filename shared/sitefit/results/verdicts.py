@@ -79,10 +79,8 @@ def _worded(
     as_is = by_method.get("as_is")
     method = next((each for key, each in METHODS.items() if key == verdict.choice), None)
     metrics = as_is.metrics if as_is else {}
-    advice, link = (
-        _ADVICE[verdict.recommendation],
-        ", and " if verdict.recommendation == "misses_target" else ": ",
-    )
+    advice = _ADVICE[verdict.recommendation]
+    link = ", and " if verdict.recommendation == "misses_target" else ": "
     why = _why(verdict, rows, metrics, analysis, trains=bool(method and method.trains))
     more = [*_causes(verdict, rows)]
     if verdict.choice == "as_is" and analysis.keep_threshold and set(verdict.evidence).isdisjoint(_JUDGED):
@@ -200,10 +198,8 @@ def _cost(before: Performance | None, after: Performance) -> str:
             alike = f"are within {old} either way" if "–" in old else f"stay at {old}"
             changes.append(f"{name} {alike}" if old == new else f"{name} go from {old} to {new}")
     said = f"Per 1,000 patients, {listed(changes)}" if changes else ""
-    threshold, has_risks = (
-        before.threshold or 0,
-        before.metrics.get("brier", Estimate(None)).value is not None,
-    )
+    threshold = before.threshold or 0
+    has_risks = before.metrics.get("brier", Estimate(None)).value is not None
     old_net, new_net = (_net_benefit(row, threshold) for row in (before, after))
     if said and has_risks and after.threshold != threshold and old_net is not None and new_net is not None:
         said += (

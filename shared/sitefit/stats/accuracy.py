@@ -72,9 +72,8 @@ def brier_gain(
 ) -> Difference:
     """The Brier score of `baseline` less that of `risk`: positive when `risk` is better."""
     outcome, risk = as_predictions(y, risk, patient)
-    gains = (as_risks(baseline, "baseline", rows=len(risk)) - outcome.event) ** 2 - (
-        risk - outcome.event
-    ) ** 2
+    baseline = as_risks(baseline, "baseline", rows=len(risk))
+    gains = (baseline - outcome.event) ** 2 - (risk - outcome.event) ** 2
     return paired_difference(*mean_and_se(gains, outcome), cross_fitted=cross_fitted)
 
 

@@ -37,9 +37,8 @@ def gaps(group: Mapping[str, Estimate], reference: Mapping[str, Estimate]) -> di
     shared = group.keys() & reference.keys()
     found = {key: gap(key, group[key], reference[key]) for key in metric_keys("compared") if key in shared}
     if "specificity" in shared:
-        found["false_positive_rate"] = gap(
-            "specificity", group["specificity"], reference["specificity"]
-        ).negated()
+        cleared = gap("specificity", group["specificity"], reference["specificity"])
+        found["false_positive_rate"] = cleared.negated()
     decimals = {
         key: coarsest(each[key if key in shared else "specificity"] for each in (group, reference))
         for key in found

@@ -119,12 +119,8 @@ def _inversions(place: Indices, weight: Amounts) -> Amounts:
         later, prefix = (place >> bit) & 1, place >> (bit + 1)
         found += across(later, np.flatnonzero(np.append(True, prefix[1:] != prefix[:-1])))
         order = np.concatenate([np.flatnonzero(later == 0), np.flatnonzero(later == 1)])
-        rows, place, weight, found = (
-            rows.take(order),
-            place.take(order),
-            weight.take(order),
-            found.take(order),
-        )
+        rows, place = rows.take(order), place.take(order)
+        weight, found = weight.take(order), found.take(order)
     partners[rows] = found
     return partners
 

@@ -57,12 +57,9 @@ class MethodRunner:
         return run.predictions if isinstance(run := self._run(method), Run) else None
 
     def _run(self, method: MethodKey) -> Run | Declined:
-        if (
-            METHODS[method].from_scratch
-            and self.twin
-            and self.twin.adaptation.cohort is self.adaptation.cohort
-        ):
-            return self.twin._run(method)
+        twin = self.twin
+        if twin and METHODS[method].from_scratch and twin.adaptation.cohort is self.adaptation.cohort:
+            return twin._run(method)
         if method not in self.runs:
             try:
                 self.runs[method] = self.adaptation.run(method)

@@ -88,9 +88,8 @@ def examine(
     read: Indices = rows
     if episodes:
         with found.noting_faults():
-            source, read = (timeline := Timeline.read(snapshot, outcome, episodes)).moments(
-                snapshot, features
-            )
+            timeline = Timeline.read(snapshot, outcome, episodes)
+            source, read = timeline.moments(snapshot, features)
         if read is rows:  # there are no moments at which to check the features
             return found
     for feature in dict.fromkeys(features):

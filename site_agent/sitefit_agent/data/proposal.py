@@ -155,12 +155,8 @@ def _outcome_draft(snapshot: Snapshot, name: str, given: str | None) -> _Draft:
 
 def _feature_draft(snapshot: Snapshot, feature: Feature, free: Sequence[str]) -> _Draft:
     mapping = snapshot.dataset.column(feature.name)
-    settled = (
-        mapping.column
-        or mapping.impute
-        or snapshot.written.column(feature.name).from_
-        or mapping.constant is not None
-    )
+    is_drawn = snapshot.written.column(feature.name).from_
+    settled = mapping.column or mapping.impute or is_drawn or mapping.constant is not None
     draft = _Draft() if settled else _column_draft(snapshot, feature.name, feature.unit, free)
     if draft.questions:
         for births in synonyms_of("date_of_birth", None, free)[:1] if name_key(feature.name) == "age" else ():
@@ -191,10 +187,8 @@ def _add_numeric(draft: _Draft, reading: ColumnCoder) -> None:
     sample, text = reading.sample, reading.parsed.text
     if codes := [code for code in reading.stand_ins if sample.holds(code)]:
         rows = sample.size - sample.without(codes).size
-        draft.settings["missing"] = (
-            [*mapping.missing, *map(int, codes)],
-            f"{rows:,} rows; looks like a stand-in",
-        )
+        reason = f"{rows:,} rows; looks like a stand-in"
+        draft.settings["missing"] = ([*mapping.missing, *map(int, codes)], reason)
     if text.any() and not mapping.unreadable:
         seen = examples(reading.column, text, reading.counts)
         draft.questions += [

@@ -148,10 +148,8 @@ class Margins:
         found = differences(ours, theirs, self.adaptation.cohort, cross_fitted=self.adaptation.cross_fitted)
         if found["auroc"].value is None:
             return NEVER
-        shown, large = (
-            _above(found["auroc"], 0) - ONE_SIDED_Z,
-            _above(found["auroc"], self._tolerances.auroc_gain),
-        )
+        shown = _above(found["auroc"], 0) - ONE_SIDED_Z
+        large = _above(found["auroc"], self._tolerances.auroc_gain)
         return min(shown, large, -_above(found["brier"], 0))
 
     @cached_property

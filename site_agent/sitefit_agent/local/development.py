@@ -106,6 +106,7 @@ def develop(
     snapshot = Snapshot.of(data, mapping=mapping, patient_id=patient_id, date=date)
     snapshot = snapshot.with_follow_up(outcome, time=time, competing=competing, weight=weight, unit=time_unit)
     card = card or Card()
+    simulated = card.simulated or snapshot.dataset.simulated
     fields = {
         "name": name or _name_for(outcome, kind),
         "outcome": outcome,
@@ -113,12 +114,7 @@ def develop(
         "features": _declared(snapshot, features),
         "scaling": scaling,
         "threshold": 0.5,
-        "card": card.model_copy(
-            update={
-                "simulated": card.simulated or snapshot.dataset.simulated,
-                "target_sensitivity": target_sensitivity,
-            }
-        ),
+        "card": card.model_copy(update={"simulated": simulated, "target_sensitivity": target_sensitivity}),
     }
     draft = validated(Manifest, fields, source="develop")
     cohort = snapshot.cohort(draft.features, outcome, horizon=_horizon(snapshot, outcome, horizon, kind))

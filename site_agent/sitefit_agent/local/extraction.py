@@ -32,11 +32,8 @@ def extracted(snapshot: Snapshot, model: Model | None = None) -> Extracted:
     """The identifier comes first, then the cohort's other columns, then those that are mapped."""
     features = {match_key(each.name): each for each in model.features} if model else {}
     mapped, used = _mapped(snapshot, set(features))
-    tallies = (
-        [each.tally for key, each in snapshot.events.plain.items() if key not in features]
-        if snapshot.events
-        else []
-    )
+    plain = snapshot.events.plain if snapshot.events else {}
+    tallies = [each.tally for key, each in plain.items() if key not in features]
     units = [each.aliases[0] for each in mapped if snapshot.drawn(each.name) and each.aliases]
     if model:
         values, coded = snapshot.with_codings(model.manifest.codings).values(model.features)
@@ -61,9 +58,8 @@ def _mapped(snapshot: Snapshot, left_out: set[str]) -> tuple[list[Column], list[
     """Each mapped column under its name, and as the table has it. All faults are raised as one."""
     dataset, named, found, faults = snapshot.dataset, [], [], []
     for name in dict.fromkeys((*dataset.columns, *dataset.outcomes)):
-        absent = dataset.column(name).impute and not snapshot.table.matching(
-            dataset.column(name).column or name
-        )
+        mapping = dataset.column(name)
+        absent = mapping.impute and not snapshot.table.matching(mapping.column or name)
         if match_key(name) in left_out or absent:
             continue
         try:

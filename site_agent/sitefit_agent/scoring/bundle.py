@@ -73,9 +73,8 @@ def _judged(loaded: Loaded, dataset: Dataset, source: Fhir, date: str) -> Judged
     patient: dict[str, Any] = {PATIENT_ID: name, DATE: date}
     try:
         snapshot = Snapshot.built(dataset, cohort, {_SECTION: source})
-        values = snapshot.values([_with_unit(each, rules[each.feature.name]) for each in drawn])[0][
-            0
-        ].tolist()
+        read, _ = snapshot.values([_with_unit(each, rules[each.feature.name]) for each in drawn])
+        values = read[0].tolist()
     except BadInput as fault:
         return Judged(loaded.fields.asked(patient), None, fault)
     for each, value in zip(drawn, values, strict=True):
@@ -85,9 +84,9 @@ def _judged(loaded: Loaded, dataset: Dataset, source: Fhir, date: str) -> Judged
             patient[each.heading] = each.as_written(value)
     judged = loaded.judge(loaded.fields.asked(patient))
     if judged.prediction:
-        read = dict(zip(loaded.model.features, judged.prediction.values.tolist(), strict=True))
+        scored = dict(zip(loaded.model.features, judged.prediction.values.tolist(), strict=True))
         for each, value in zip(drawn, values, strict=True):
-            if not np.isnan(again := read[each.feature]) and not np.isclose(again, value, 1e-9, 1e-9):
+            if not np.isnan(again := scored[each.feature]) and not np.isclose(again, value, 1e-9, 1e-9):
                 return judged._replace(refusal=_has_no_cell(each, value))
     return judged
 

@@ -71,11 +71,8 @@ class _Memory:
 
     def learn(self, patient: Patient, value: float) -> None:
         number = _number(cell := patient.get(self.heading))
-        if (
-            self.starts
-            and (stretch := self._stretch(number)) is not None
-            and value == self._converted(number)
-        ):
+        stretch = self._stretch(number) if self.starts else None
+        if stretch is not None and value == self._converted(number):
             self.stretches.add(stretch)
         elif (key := self._key(patient)) and not _needs_context(cell):
             if len(self.cells) >= _MOST_CELLS:

@@ -125,8 +125,6 @@ def _spelt(column: Column, value: float) -> tuple[Cell | None, float]:
         cell = next((each for each in spellings if column.words.get(word(each)) == value), None)
         return cell, math.nan if cell is None else value
     number = float(f"{(value - coding.offset) / coding.factor:.6g}")
-    value, (low, high) = (
-        column.converted(column.stand_ins.get(number, number)),
-        feature.possible or (-math.inf, math.inf),
-    )
+    value = column.converted(column.stand_ins.get(number, number))
+    low, high = feature.possible or (-math.inf, math.inf)
     return number, value if low <= value <= high else math.nan

@@ -56,9 +56,10 @@ class Ensemble:
         first_child = (2 * np.cumsum(splits) - 1)[order]
         largest = np.finfo(self._dtype).max
         value = np.where(splits, threshold.clip(-largest, largest), self._sign * np.asarray(leaf, np.float64))
-        self._parts["left"].append(self._nodes + np.where(splits[order], first_child, np.arange(order.size)))
-        self._parts["column"].append(np.where(splits, column, 0)[order])
-        self._parts["value"].append(value[order])
+        children = self._nodes + np.where(splits[order], first_child, np.arange(order.size))
+        self._parts["left"].append(children.astype(np.int32))
+        self._parts["column"].append(np.where(splits, column, 0)[order].astype(np.int32))
+        self._parts["value"].append(value[order].astype(self._dtype))
         self._parts["missing_left"].append(np.asarray(missing_left, dtype=bool)[order])
         self._roots.append(self._nodes)
         self._nodes += order.size
@@ -70,15 +71,7 @@ class Ensemble:
         return range(len(self.levels(column)))
 
     def translation(self, **fields: Any) -> Translation:
-        types: dict[str, type] = {
-            "column": np.int32,
-            "left": np.int32,
-            "value": self._dtype,
-            "missing_left": bool,
-        }
-        weights: dict[str, Any] = {
-            name: np.concatenate(parts).astype(types[name]) for name, parts in self._parts.items()
-        }
+        weights = {name: np.concatenate(parts) for name, parts in self._parts.items()}
         weights["roots"] = np.array(self._roots, dtype=np.int32)
         # A category's codes are no number, so its own column, which no split now reads, marks one level.
         inputs = [

@@ -115,12 +115,8 @@ def _on_plain_columns(
         )
     if translation.fields["kind"] == "trees":
         translation, fills = in_own_units(without_sentinels(translation, rows), rows, fills)
-    fields = {
-        **fields,
-        "features": rows.features,
-        "terms": _terms(translation.inputs, rows.features),
-    } | translation.fields
-    return built(fields, translation.weights, fills, translation.inputs)
+    own = {"features": rows.features, "terms": _terms(translation.inputs, rows.features)}
+    return built({**fields, **own, **translation.fields}, translation.weights, fills, translation.inputs)
 
 
 def _on_terms(rows: AuthorRows, trace: PipelineTrace, fills: Floats, fields: Mapping[str, Any]) -> Model:

@@ -36,10 +36,8 @@ def proved(model: Model, rows: AuthorRows) -> Model:
     else:
         narrow = {feature.name: np.float64 for feature in model.features if rows.is_narrow(feature.name)}
         if getattr(rows.original.estimator, "is_float32", False):
-            limit, cause = (
-                FLOAT32_TOLERANCE,
-                f"{_CHANGED}, or its float32 rounding (try .double()).",
-            )
+            limit = FLOAT32_TOLERANCE
+            cause = f"{_CHANGED}, or its float32 rounding (try .double())."
     for what, table in counted(tables.items()):
         _compare(model, rows, table.astype(narrow), what, limit, cause)
         if narrow:

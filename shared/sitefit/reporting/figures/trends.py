@@ -67,10 +67,8 @@ def trend(view: View, key: str) -> Figure | None:
     x = time_axis(periods)
     baselines = [row.metrics.get(key, NO_ESTIMATE) for row in view.of_method(view.results.validations)]
     if len(by_site) == len(baselines) == 1 and (level := baselines[0].value) is not None:
-        name, line = (
-            f"Validation, {value_of(baselines[0], metric.decimals)}",
-            (Point(x.low, level), Point(x.high, level)),
-        )
+        name = f"Validation, {value_of(baselines[0], metric.decimals)}"
+        line = Point(x.low, level), Point(x.high, level)
         series.append(Series(name, line, LOOKS[1], marked=False, overlay=True))
     return view.figure(
         f"trend-{key}",

@@ -55,6 +55,7 @@ class OriginalPredictions:
             np.abs(risks - own).mean(0),
             changed.mean(0),
         ]
+        curves = [curve for each in movements for curve in each.curves]
         return Instability(
             mape=float(np.concatenate([each.mape for each in movements]).mean()),
             reclassified=float(np.concatenate([each.reclassified for each in movements]).mean()),
@@ -63,9 +64,7 @@ class OriginalPredictions:
                 for risk, low, high, mape, reclassified in np.transpose(columns).tolist()
             ),
             calibration=self._curve(self._risks),
-            bootstrap_calibration=tuple(curve for each in movements for curve in each.curves)[
-                :PLOTTED_CURVES
-            ],
+            bootstrap_calibration=tuple(curves[:PLOTTED_CURVES]),
         )
 
     def _curve(self, risks: Floats) -> Curve:

@@ -147,9 +147,8 @@ class _Calibration:
             turn = (np.vecdot(residuals, logits) - centre * excess) / spread
             intercepts += excess / total - centre * turn
             slopes += turn
-            settled = (np.maximum(np.abs(turn), np.abs(excess / total)) < LAST_STEP) & (
-                spread > second / 1000
-            )
+            step = np.maximum(np.abs(turn), np.abs(excess / total))
+            settled = (step < LAST_STEP) & (spread > second / 1000)
             if settled.all():
                 break
             residuals, variances = self._at(intercepts, slopes[:, None] * logits)[1:]

@@ -108,10 +108,8 @@ class Regression(Pipeline):
         matched = [
             match_controls(self.cohort, row, seed=seed) for row, seed in zip(weights, seeds, strict=True)
         ]
-        training, offset = (
-            np.array([each.weights for each in matched]),
-            np.array([each.offset for each in matched]),
-        )
+        training = np.array([each.weights for each in matched])
+        offset = np.array([each.offset for each in matched])
         return training, offset, [each.counts for each in matched]
 
     def _start_for(self, mixing: Floats) -> Floats:

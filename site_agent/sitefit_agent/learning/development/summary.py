@@ -83,12 +83,9 @@ def _least_observed(cohort: Cohort) -> tuple[int, str]:
 
 
 def fit_notes(cohort: Cohort, fitted: Fitted) -> list[str]:
-    inputs = Design(cohort.features).inputs(cohort.values, fitted.preprocessing)
-    constant = [
-        label
-        for label, span in zip(Design(cohort.features).labels, np.ptp(inputs, axis=0), strict=True)
-        if not span
-    ]
+    design = Design(cohort.features)
+    spans = np.ptp(design.inputs(cohort.values, fitted.preprocessing), axis=0)
+    constant = [label for label, span in zip(design.labels, spans, strict=True) if not span]
     notes = []
     if cohort.horizon and not cohort.horizon.unit:
         notes.append(
