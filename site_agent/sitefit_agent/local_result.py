@@ -42,6 +42,10 @@ class Predictions:
             return None
         return expit(self.logit) if self.recalibrated else self.score
 
+    @property
+    def risk_or_score(self) -> NDArray[np.float64]:
+        return self.score if self.risk is None else self.risk
+
     def take(self, positions: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
         return replace(
             self,

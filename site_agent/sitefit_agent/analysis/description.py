@@ -30,9 +30,7 @@ def curves_of(performance: ExactPerformance, predictions: Predictions, cohort: C
         calibration=tuple(
             schema.ReportedCalibrationPoint(risk=each.risk, observed=each.observed) for each in groups
         ),
-        operating=_operating(
-            outcome, predictions.score if risk is None else risk, are_risks=risk is not None
-        ),
+        operating=_operating(outcome, predictions.risk_or_score, are_risks=risk is not None),
         smooth=tuple((point.risk, point.observed) for point in smooth),
     )
 

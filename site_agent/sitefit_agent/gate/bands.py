@@ -11,30 +11,33 @@ from sitefit.protocol.rounding import LARGEST_HIDDEN, to_figures
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.gate.cut_points import CutPoints
 from sitefit_agent.gate.weighted import is_enough, weighted_count
+from sitefit_agent.local_result import Predictions
 
 FEWEST_IN_BAND = LARGEST_HIDDEN + 1
 
 
-def spaced(
-    sample: Outcome, risk: Floats, thresholds: Sequence[float], flagged: Flags | None
-) -> dict[float, Flags]:
-    """The rows above each threshold, unless it is within 1 to 7 patients of `flagged` or an earlier one."""
-    own = [] if flagged is None else [flagged]
+def spaced(sample: Outcome, predictions: Predictions, thresholds: Sequence[float]) -> dict[float, Flags]:
+    """The rows above each threshold, unless it is within 1 to 7 patients of the model's or an earlier one."""
+    if (risk := predictions.risk) is None:
+        return {}
     kept: dict[float, Flags] = {}
     for threshold in thresholds:
-        if not _isolates(sample, above := risk >= threshold, [*own, *kept.values()]):
+        if not _isolates(sample, above := risk >= threshold, _cuts(predictions, kept)):
             kept[threshold] = above
     return kept
 
 
 def risk_bands(
-    sample: Outcome, risk: Floats, thresholds: Sequence[Flags], cut_points: CutPoints
+    sample: Outcome, predictions: Predictions, thresholds: Sequence[float], cut_points: CutPoints
 ) -> tuple[Band, ...]:
-    """No band starts within 1 to 7 patients of one of the `thresholds`, or of an earlier cut point."""
+    """No band starts within 1 to 7 patients of a threshold, or of an earlier cut point."""
+    if (risk := predictions.risk) is None:
+        return ()
+    cuts = _cuts(predictions, spaced(sample, predictions, thresholds))
     edges = [
         edge
         for edge in BAND_EDGES
-        if not _isolates(sample, above := risk >= edge, thresholds) and cut_points.allows_edge(edge, above)
+        if not _isolates(sample, above := risk >= edge, cuts) and cut_points.allows_edge(edge, above)
     ]
     step = np.searchsorted(edges, risk, side="right")
     firsts = merged(sample, step, FEWEST_IN_BAND)
@@ -80,6 +83,10 @@ def _band(start: float, sample: Outcome, risk: Floats) -> Band:
         mean_risk=to_figures(sample.mean(risk)),
         design_effect=None if sample.weight is None else to_figures(sample.design_effect(sample.event)),
     )
+
+
+def _cuts(predictions: Predictions, clinical: dict[float, Flags]) -> list[Flags]:
+    return [each for each in (predictions.flagged, *clinical.values()) if each is not None]
 
 
 def _isolates(sample: Outcome, above: Flags, others: Sequence[Flags]) -> bool:

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Mapping
 
-import numpy as np
-
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import MethodKey
 from sitefit.domain.outcome import Outcome
@@ -14,7 +12,7 @@ from sitefit.protocol.rounding import LARGEST_HIDDEN
 from sitefit_agent.data.arrays import Floats
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.gate.scores import Metrics, rounded_difference, rounded_gain
-from sitefit_agent.local_result import ExactComparison, Predictions
+from sitefit_agent.local_result import ExactComparison
 
 
 def released_comparison(
@@ -29,8 +27,9 @@ def released_comparison(
     ours, theirs = (measured.get((side.model, side.method)) for side in (first, second))
     if not (ours and theirs and first.predictions and second.predictions):
         return None
-    sample, predictions = cohort.take(first.predictions.rows), (first.predictions, second.predictions)
-    if 0 < sample.known_patients(np.not_equal(*map(_output, predictions))) < policy.min_population_difference:
+    sample = cohort.take(first.predictions.rows)
+    one, other = first.predictions.risk_or_score, second.predictions.risk_or_score
+    if 0 < sample.known_patients(one != other) < policy.min_population_difference:
         # The sign of the difference would be the outcome of those few.
         return None
     differences = dict(comparison.differences)
@@ -38,7 +37,7 @@ def released_comparison(
         differences = _between_tables(ours, theirs, differences)
     elif "net_benefit" in differences and (
         any(cut.withheld for side in (ours, theirs) for cut in side.clinical[:1])
-        or _reclassifies_a_few(sample, *predictions, plan.clinical_thresholds[0])
+        or _reclassifies_a_few(sample, one, other, plan.clinical_thresholds[0])
     ):
         del differences["net_benefit"]
     return ReleasedComparison(
@@ -64,11 +63,7 @@ def _between_tables(ours: Measures, theirs: Measures, exact: Metrics) -> dict[st
     return differences
 
 
-def _reclassifies_a_few(sample: Outcome, first: Predictions, second: Predictions, threshold: float) -> bool:
+def _reclassifies_a_few(sample: Outcome, first: Floats, second: Floats, threshold: float) -> bool:
     """A gain in net benefit and its error together give the events and the non-events who changed sides."""
-    moved = (_output(first) >= threshold) != (_output(second) >= threshold)
+    moved = (first >= threshold) != (second >= threshold)
     return not sample.take(moved).has_each_class(LARGEST_HIDDEN + 1)
-
-
-def _output(predictions: Predictions) -> Floats:
-    return predictions.score if predictions.risk is None else predictions.risk

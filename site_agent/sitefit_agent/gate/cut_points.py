@@ -152,7 +152,7 @@ class CutPoints:
 
     @cached_property
     def _order(self) -> Indices:
-        score = self.predictions.score if self.predictions.risk is None else self.predictions.risk
+        score = self.predictions.risk_or_score
         order = np.argsort(score)
         if not np.diff(score[order]).all():
             order = np.lexsort((self.sample.event, score))

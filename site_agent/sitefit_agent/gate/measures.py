@@ -8,9 +8,9 @@ import numpy as np
 
 from sitefit.domain.outcome import Outcome
 from sitefit.protocol.figures import Cells
-from sitefit.protocol.release import Band, ClinicalCut, Measures
+from sitefit.protocol.release import ClinicalCut, Measures
 from sitefit_agent.data.arrays import Flags, Floats, Indices
-from sitefit_agent.gate.bands import risk_bands, spaced
+from sitefit_agent.gate.bands import spaced
 from sitefit_agent.gate.counts import cells
 from sitefit_agent.gate.cut_points import CutPoints
 from sitefit_agent.gate.scores import (
@@ -38,10 +38,6 @@ class Scored:
         rows = np.flatnonzero(among)  # several times quicker to take by, for each array
         unadapted = None if self.unadapted is None else self.unadapted[rows]
         return type(self)(self.sample.take(rows).reweighed(), self.predictions.take(rows), unadapted)
-
-    def spaced(self, thresholds: Sequence[float]) -> dict[float, Flags]:
-        risk = self.predictions.risk
-        return {} if risk is None else spaced(self.sample, risk, thresholds, self.predictions.flagged)
 
     def few_kinds(self) -> Indices | None:
         """Which of a few kinds of patient each row is, if the model tells only a few apart.
@@ -81,7 +77,7 @@ def measures(
     barred = {cut.threshold for cut in whole.clinical if cut.withheld} if whole else set()
     sent = {
         threshold: cells(sample, above)
-        for threshold, above in scored.spaced(thresholds).items()
+        for threshold, above in spaced(sample, predictions, thresholds).items()
         if threshold not in barred and cut_points.admit_clinical(threshold, above)
     }
     return Measures(
@@ -95,11 +91,3 @@ def measures(
             for each in (() if predictions.risk is None else thresholds)
         ),
     )
-
-
-def bands(scored: Scored, thresholds: Sequence[float], cut_points: CutPoints) -> tuple[Band, ...]:
-    risk, flagged = scored.predictions.risk, scored.predictions.flagged
-    if risk is None:
-        return ()
-    cuts = [*scored.spaced(thresholds).values(), *([] if flagged is None else [flagged])]
-    return risk_bands(scored.sample, risk, cuts, cut_points)

@@ -24,12 +24,13 @@ from sitefit_agent.data.arrays import Floats, Indices
 from sitefit_agent.gate.additions import VERDICT_BY_SIZE
 from sitefit_agent.gate.alerts import released_alerts
 from sitefit_agent.gate.answers import ApprovedTask
+from sitefit_agent.gate.bands import risk_bands, spaced
 from sitefit_agent.gate.clashes import Clash, Source, analysis_name, grouping_name
 from sitefit_agent.gate.comparisons import released_comparison
 from sitefit_agent.gate.counts import population
 from sitefit_agent.gate.cut_points import CutPoints, SentCuts
 from sitefit_agent.gate.earlier_releases import sent_by_value
-from sitefit_agent.gate.measures import Scored, bands, measures
+from sitefit_agent.gate.measures import Scored, measures
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.gate.populations import Populations
 from sitefit_agent.gate.scores import imputed_population
@@ -216,7 +217,7 @@ class SectionBuilder:
             scaled_locally=evaluation.scaled_locally,
             threshold=None if evaluation.threshold is None else to_figures(evaluation.threshold),
             recalibration=self._coefficients(evaluation, whole),
-            bands=bands(scored, thresholds, cut_points) if self._is_main else (),
+            bands=risk_bands(sample, scored.predictions, thresholds, cut_points) if self._is_main else (),
             breakdowns=tuple(self._breakdown(name, evaluation, scored, whole) for name in groupings),
         )
 
@@ -247,7 +248,7 @@ class SectionBuilder:
         part, row_sets = grouping_name(name), [rows[in_levels(level, each)] for each in merging]
         if not self.populations.admit(self.examination, row_sets, self._source(part)):
             return Breakdown(grouping=name, withheld="similar_population")
-        thresholds = list(scored.spaced(self.plan.clinical_thresholds))
+        thresholds = list(spaced(scored.sample, scored.predictions, self.plan.clinical_thresholds))
 
         def measure(group: Scored) -> Measures:
             return measures(group, thresholds, self._cut_points(evaluation, group, part), whole=whole)
