@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sitefit.domain.feature import Feature
 from sitefit.domain.outcome import Outcome
 from sitefit.models.design import Design
 from sitefit.stats.logistic import expit
-from sitefit_agent.data.arrays import Flags, Floats, unique
+from sitefit_agent.data.arrays import Floats, unique
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.logistic import fit_logistic, information
 from sitefit_agent.learning.preprocess import fresh_preprocessing
@@ -44,16 +43,10 @@ def completed(cohort: Cohort, copies: int, *, seed: int) -> Iterator[Floats]:
         for index in np.tile(targets, SWEEPS if len(targets) > 1 else 1):
             feature, gaps = cohort.features[index], missing[:, index]
             own = np.append([False, False], owner == feature.name)
-            values[gaps, index] = _draw(feature, columns[:, ~own], values[:, index], gaps, generator)
+            others, draw = columns[:, ~own], _matched if feature.kind == "numeric" else _levels
+            values[gaps, index] = draw(others[~gaps], values[~gaps, index], others[gaps], generator)
             columns[gaps, 2:] = design.inputs(values[gaps], scaler)
         yield values
-
-
-def _draw(
-    feature: Feature, others: Floats, column: Floats, gaps: Flags, generator: np.random.Generator
-) -> Floats:
-    method = _matched if feature.kind == "numeric" else _levels
-    return method(others[~gaps], column[~gaps], others[gaps], generator)
 
 
 def _matched(known: Floats, seen: Floats, unknown: Floats, generator: np.random.Generator) -> Floats:

@@ -6,6 +6,7 @@ These are boxes 3 and 4 of Collins et al. 2024.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,12 +48,6 @@ class Clusters:
     index: NDArray[np.intp]
 
 
-@dataclass(frozen=True)
-class _HeldOut:
-    fate: RefitStatus
-    metrics: dict[str, Estimate]
-
-
 def validated_keys(cohort: Cohort) -> list[str]:
     return [*metric_keys("core"), *(TIMED if cohort.outcome.follow_up else ())]
 
@@ -74,7 +69,7 @@ def split(repeater: Repeater) -> Validated:
     part = shares(cohort.patient_key, cohort.outcome.event, SPLIT, seed=derive(repeater.seed, "split"))
     [held_out], refits = _hold_out(repeater, partial(np.not_equal, part), 1)
     summary = f"Developed again on {SPLIT[0]}% of the patients, and tested on the other {part.sum():,} rows."
-    return Validated(metrics=held_out.metrics, summary=summary, refits=refits, notes=(SPLIT_WEAKNESS,))
+    return Validated(metrics=held_out, summary=summary, refits=refits, notes=(SPLIT_WEAKNESS,))
 
 
 def kfold(repeater: Repeater, apparent: Mapping[str, Estimate], *, k: int, repeats: int) -> Validated:
@@ -83,7 +78,7 @@ def kfold(repeater: Repeater, apparent: Mapping[str, Estimate], *, k: int, repea
     _need_patients(cohort, k, f"{k}-fold validation")
     held_out, refits = _hold_out(repeater, partial(_fold_rows, cohort, k, repeater.seed), k * repeats)
     optimisms = {
-        key: (estimate.value or 0) - np.array([each.metrics[key].value for each in held_out], dtype=float)
+        key: (estimate.value or 0) - np.array([each[key].value for each in held_out], dtype=float)
         for key, estimate in apparent.items()
     }
     estimates, optimism, notes = corrected(apparent, optimisms, refits)
@@ -101,7 +96,7 @@ def internal_external(repeater: Repeater, clusters: Clusters) -> Validated:
             cluster=label,
             n=int(np.count_nonzero(clusters.index == place)),
             events=outcome.take(clusters.index == place).event_rows,
-            metrics=each.metrics,
+            metrics=each,
         )
         for place, (label, each) in enumerate(zip(clusters.labels, held_out, strict=True))
     )
@@ -140,28 +135,23 @@ def _fold_rows(cohort: Cohort, k: int, seed: int, number: int) -> Flags:
 
 def _hold_out(
     repeater: Repeater, test_rows: Callable[[int], Flags], count: int
-) -> tuple[list[_HeldOut], Refits]:
+) -> tuple[Sequence[dict[str, Estimate]], Refits]:
     batches = repeater.run(partial(_refit_and_test, repeater.pipeline, test_rows, repeater.seed), count)
-    held_out = [each for batch in batches for each in batch]
-    return held_out, count_refits([each.fate for each in held_out])
+    fates, held_out = zip(*chain.from_iterable(batches), strict=True)
+    return held_out, count_refits(fates)
 
 
 def _refit_and_test(
     pipeline: Pipeline, test_rows: Callable[[int], Flags], seed: int, numbers: range
-) -> list[_HeldOut]:
+) -> list[tuple[RefitStatus, dict[str, Estimate]]]:
     cohort, tests = pipeline.cohort, [test_rows(number) for number in numbers]
     weights = np.array([~np.isin(cohort.patient, cohort.patient[rows]) for rows in tests], dtype=float)
     fits = pipeline.fit(weights, [derive(seed, "held out", number) for number in numbers])
-    return [
-        _HeldOut(
-            fate_of(fit), _no_model(cohort, fit) if isinstance(fit, Failure) else measure(cohort, fit, rows)
-        )
-        for fit, rows in zip(fits, tests, strict=True)
-    ]
+    return [(fate_of(fit), _tested(cohort, fit, rows)) for fit, rows in zip(fits, tests, strict=True)]
 
 
-def _no_model(cohort: Cohort, failure: Failure) -> dict[str, Estimate]:
-    return dict.fromkeys(
-        validated_keys(cohort),
-        Estimate(None, reason=f"no model could be fitted to the other rows: {failure.value}"),
-    )
+def _tested(cohort: Cohort, fit: Fitted | Failure, rows: Flags) -> dict[str, Estimate]:
+    if isinstance(fit, Fitted):
+        return measure(cohort, fit, rows)
+    reason = f"no model could be fitted to the other rows: {fit.value}"
+    return dict.fromkeys(validated_keys(cohort), Estimate(None, reason=reason))
