@@ -235,7 +235,7 @@ def test_an_unknown_code_stops_only_its_own_column(tmp_path):
     report = examine(snapshot, [Feature(name="pulse", take="max", window=("0h", "24h"))], "y", floor=1)
     warnings = "\n".join(finding.message for finding in report.findings if finding.level == "warning")
     assert (
-        report.ok
+        all(finding.level != "problem" for finding in report.findings)
         and 'no event with the code "Pulse"' in warnings
         and "not drawn as the model defines" in warnings
     )

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from sitefit.domain.feature import MAX_FEATURES, MAX_LEVELS
 from sitefit.domain.method import METHODS, MethodKey
-from sitefit.domain.schema import Closed, Digest, Identifier, Label, ModelReference, Probability, digest_of
+from sitefit.domain.schema import Closed, Digest, Identifier, Label, ModelReference, Probability
 from sitefit.protocol.figures import (
     Amount,
     Cells,
@@ -354,7 +354,3 @@ class Release(Closed):
         (), max_length=MAX_MODELS * MAX_FEATURES, description="A description of each feature."
     )
     developed: Developed | None = Field(None, description="A model developed at the site.")
-
-    @property
-    def digest(self) -> str:
-        return digest_of(self.canonical())

@@ -52,10 +52,6 @@ class DataReport:
     findings: list[DataFinding] = field(default_factory=list)
     columns: list[ColumnSummary] = field(default_factory=list)
 
-    @property
-    def ok(self) -> bool:
-        return all(finding.level != "problem" for finding in self.findings)
-
     def rows(self) -> list[tuple[str, ...]]:
         return [(c.feature, c.column, f"{c.missing:.1%}", c.values, c.expected) for c in self.columns]
 

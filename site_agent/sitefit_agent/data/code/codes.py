@@ -54,9 +54,9 @@ def distinct(column: Column, entries: Flags, counts: Indices, most: int = MOST_L
     return list(texts.values())
 
 
-def examples(column: Column, entries: Flags, counts: Indices, most: int = 4) -> str:
+def examples(column: Column, entries: Flags, counts: Indices) -> str:
     """The commonest of some entries, as a sentence shows them."""
-    return ", ".join(map(quoted, distinct(column, entries, counts, most)))
+    return ", ".join(map(quoted, distinct(column, entries, counts, most=4)))
 
 
 def discarding(advice: Suggestions, condition: str, already: Sequence[Cell], cells: Sequence[str]) -> str:

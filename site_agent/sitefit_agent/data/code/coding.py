@@ -1,6 +1,6 @@
 """Turns one column into a feature's coded values, or says what the site must settle first.
 
-`Reading.settle` judges a whole column and yields a `Coding`. `Reading.apply` reads cells under one and judges
+`ColumnCoder.code` judges a whole column and settles a `Coding`. `apply` reads cells under one and judges
 nothing, so a patient is read alone as in the cohort.
 """
 
@@ -38,9 +38,6 @@ class ColumnCoder(FeatureColumn):
         coded = self._numeric(self.parsed, coding := self._settled_numbers())
         self.check_share(coded, coding, self.parsed, self.codebook())
         return coded
-
-    def settle(self) -> Coding:
-        return self.code().coding or self.stated
 
     def apply(self, coding: Coding) -> Coded:
         """Read the cells as `coding` says, whatever the mapping and the other cells are."""
