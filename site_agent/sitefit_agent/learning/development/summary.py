@@ -130,21 +130,11 @@ def separator(cohort: Cohort) -> str:
 
 
 def refit_notes(refits: Refits) -> list[str]:
-    notes = [
-        f"{count:,} of {refits.attempted:,} refits failed ({cause}), and are left out."
-        for cause, count in refits.failed.items()
-    ]
-    if refits.stabilised:
-        notes.append(
-            f"{refits.stabilised:,} of {refits.attempted:,} refits met partial separation, "
-            "and were fitted with a weak prior."
-        )
-    if refits.reduced:
-        notes.append(
-            f"{refits.reduced:,} of {refits.attempted:,} refits met a constant or collinear column "
-            "or an absent category, and went without it."
-        )
-    return notes
+    fates = {f"failed ({cause}), and are left out": count for cause, count in refits.failed.items()} | {
+        "met partial separation, and were fitted with a weak prior": refits.stabilised,
+        "met a constant or collinear column or an absent category, and went without it": refits.reduced,
+    }
+    return [f"{count:,} of {refits.attempted:,} refits {fate}." for fate, count in fates.items() if count]
 
 
 def shrinkage_notes(factor: float | None, *, applied: bool) -> list[str]:
