@@ -12,7 +12,6 @@ from sitefit.reporting.document import Badge, Naming, Table, Withheld
 from sitefit.results.schema import (
     Comparison,
     Patients,
-    Performance,
     PooledComparison,
     Recommendation,
     Verdict,
@@ -106,17 +105,6 @@ def contrast(pair: Comparison | PooledComparison) -> str:
     if pair.model == pair.against_model:
         return f"{first} minus {second}"
     return f"{pair.model} minus {pair.against_model} ({', '.join(dict.fromkeys([first.lower(), second]))})"
-
-
-def sizes(row: Performance, *, as_visits: bool = False) -> dict[str, str]:
-    """With repeat visits, rows are visits, and the patients behind them are given too.
-
-    A site with none is counted `as_visits` in a table that it shares with one that has some.
-    """
-    if not (row.patients or as_visits):
-        return {"Patients": counted(row.n), "Events": counted(row.events)}
-    people = row.patients or (Patients(*row.classes) if row.classes else None)
-    return {"Visits": counted(row.n), "Events": counted(row.events)} | patients_behind(people)
 
 
 def patients_behind(patients: Patients | None) -> dict[str, str]:

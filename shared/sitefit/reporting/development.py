@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sitefit.domain.estimate import Pooled
 from sitefit.domain.grouping import collected
 from sitefit.domain.metric import METRICS, metric_keys
-from sitefit.reporting.cells import figure_of, prediction, table
+from sitefit.reporting.cells import cells, counted, figure_of, prediction, table
 from sitefit.reporting.document import (
     Block,
     Bullets,
@@ -18,7 +18,7 @@ from sitefit.reporting.document import (
     Table,
 )
 from sitefit.reporting.evaluation import EXACT
-from sitefit.reporting.figures.development import cluster_forest, cluster_rows, instability_plots
+from sitefit.reporting.figures.development import cluster_forest, instability_plots
 from sitefit.results.development import KIND_NAMES, DevelopmentResult
 from sitefit.version import __version__
 
@@ -123,7 +123,12 @@ def _performance(result: DevelopmentResult) -> Table:
 def _clusters(result: DevelopmentResult) -> Iterator[Block]:
     if result.clusters:
         yield from (cluster_forest(result, key) for key in _POOLED)
-        yield table("Each cluster, scored by a model developed without it", cluster_rows(result, _POOLED))
+        rows = (
+            {"Cluster": each.cluster, "Rows": counted(each.n), "Events": counted(each.events)}
+            | cells(each.metrics, _POOLED)
+            for each in result.clusters
+        )
+        yield table("Each cluster, scored by a model developed without it", rows)
 
 
 def _instability(result: DevelopmentResult) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """What `sitefit monitor` prints, and its page of trends."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sitefit.domain.metric import metric_keys
@@ -12,7 +12,7 @@ from sitefit.reporting.document import Bullets, Document, Facts, Figure, Gallery
 from sitefit.reporting.evaluation import EXACT
 from sitefit.reporting.figures.trends import middle, span, time_axis, trend
 from sitefit.reporting.view import View
-from sitefit.results.monitored import Monitored, MonitoredPeriod
+from sitefit.results.monitored import Monitored
 from sitefit.results.schema import Results
 
 # Beyond this many inputs, only those with an alert are drawn.
@@ -69,44 +69,37 @@ def _periods(found: Monitored) -> Table:
     return table("Each period, with 95% intervals", rows, "An open period still lacks outcomes." * is_open)
 
 
-def _input_trends(found: Monitored, view: View) -> Iterator[Figure | None]:
-    def chart(
-        key: str, title: str, metric: str, name: str | None, value: Callable[[MonitoredPeriod], float | None]
-    ) -> Figure | None:
+def _input_trends(found: Monitored, view: View) -> Iterator[Figure]:
+    periods = found.periods
+
+    def chart(key: str, title: str, metric: str, name: str | None, values: Sequence[float | None]) -> Figure:
         points = {
-            each.end: Point(middle(each), value(each), about=(("Period", span(each)),))
-            for each in found.periods
+            each.end: Point(middle(each), value, about=(("Period", span(each)),))
+            for each, value in zip(periods, values, strict=True)
         }
         raised = [each.end for each in found.alerts if (each.metric, each.input) == (metric, name)]
-        marks = tuple(
-            points[each.end] for each in found.periods if any(each.start < x <= each.end for x in raised)
-        )
+        marks = tuple(points[each.end] for each in periods if any(each.start < x <= each.end for x in raised))
         lines = (
             Series("", tuple(points.values()), LOOKS[0]),
             Series("Alert", marks, ALERT, joined=False, overlay=True),
         )
-        y = Axis.fitting(title, (each.y for each in points.values()))
+        y = Axis.fitting(title, values)
         return view.figure(
             key,
             title,
-            Plot(lines if marks else lines[:1], time_axis(found.periods), y),
+            Plot(lines if marks else lines[:1], time_axis(periods), y),
             reading="Each point is a period. A cross marks the one in which an alert began.",
             shows=f"{title} over {len(points)} periods. Alerts raised: {len(raised)}.",
         )
 
-    yield chart("flag-rate", "Rows flagged (%)", "flag_rate", None, lambda each: 100 * each.flag_rate)
-    names, alerted = list(found.periods[0].missing), {each.input for each in found.alerts}
-
-    def of_input(place: int, name: str) -> Iterator[Figure | None]:
-        if any(name in each.medians for each in found.periods):
-            yield chart(
-                f"median-{place}", f"Median {name}", "distribution", name, lambda p: p.medians.get(name)
-            )
-        if any(each.missing[name] for each in found.periods):
-            yield chart(
-                f"missing-{place}", f"Missing {name} (%)", "missing", name, lambda p: 100 * p.missing[name]
-            )
-
+    flagged = [100 * each.flag_rate for each in periods]
+    yield chart("flag-rate", "Rows flagged (%)", "flag_rate", None, flagged)
+    names, alerted = list(periods[0].missing), {each.input for each in found.alerts}
     for place, name in enumerate(names):
-        if len(names) <= MOST_DRAWN or name in alerted:
-            yield from of_input(place, name)
+        if len(names) > MOST_DRAWN and name not in alerted:
+            continue
+        if any(name in each.medians for each in periods):
+            medians = [each.medians.get(name) for each in periods]
+            yield chart(f"median-{place}", f"Median {name}", "distribution", name, medians)
+        if any(missing := [100 * each.missing[name] for each in periods]):
+            yield chart(f"missing-{place}", f"Missing {name} (%)", "missing", name, missing)

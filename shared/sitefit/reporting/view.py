@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 from sitefit.domain.estimate import Pooled
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS, metric_keys
-from sitefit.reporting.cells import site_cell, sizes
+from sitefit.reporting.cells import counted, patients_behind, site_cell
 from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
 from sitefit.results.rows import lone_small_sites
-from sitefit.results.schema import Performance, PooledSubject, Results, Subject, Verdict
+from sitefit.results.schema import Patients, Performance, PooledSubject, Results, Subject, Verdict
 from sitefit.results.sentences import NO_FIGURES
 from sitefit.wording import listed
 
@@ -142,7 +142,11 @@ class View:
         return any(row.patients for row in (*self.results.results, *self.results.periods))
 
     def sizes(self, row: Performance) -> dict[str, str]:
-        return sizes(row, as_visits=self.has_visits)
+        """If any site has repeat visits, all count visits, and give the patients behind them too."""
+        if not (row.patients or self.has_visits):
+            return {"Patients": counted(row.n), "Events": counted(row.events)}
+        people = row.patients or (Patients(*row.classes) if row.classes else None)
+        return {"Visits": counted(row.n), "Events": counted(row.events)} | patients_behind(people)
 
     @property
     def unchanged(self) -> str:

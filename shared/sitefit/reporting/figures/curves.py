@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from sitefit.domain.estimate import Estimate
-from sitefit.domain.method import METHODS, MethodKey
+from sitefit.domain.method import METHODS
 from sitefit.reporting.cells import (
     figure_of,
     site_cell,
@@ -18,7 +18,7 @@ from sitefit.reporting.charts.legend import GUIDE, METHOD_LOOKS, Look, site_look
 from sitefit.reporting.charts.plot import Plot, Point, Series
 from sitefit.reporting.document import Figure, Table
 from sitefit.reporting.svg import INK
-from sitefit.reporting.view import Row, View
+from sitefit.reporting.view import View
 from sitefit.results.schema import Curves, OperatingPoint
 
 DIAGONAL = (Point(0, 0), Point(1, 1))
@@ -48,7 +48,7 @@ class _Curve:
 def calibration(view: View) -> Figure | None:
     chosen = [each for each in _chosen(view) if each.curves.calibration]
     series = [Series("Perfect calibration", DIAGONAL, GUIDE)]
-    pooled = [at for each in _pooled(view, view.results.pooled_curves) for at in each.calibration]
+    pooled = [at for each in _drawn(view).of_method(view.results.pooled_curves) for at in each.calibration]
     for each in chosen:
         groups = (Point.of(at.risk, at.observed) for at in each.curves.calibration)
         own = each.series(groups, joined=not each.curves.smooth)
@@ -110,7 +110,7 @@ def decision(view: View) -> Figure | None:
         return Point.of(threshold, Estimate(benefit - gains * max(everyone, 0)), about)
 
     series = [each.series(point(*at) for at in _benefits(each)) for each in chosen]
-    pooled = [each for each in _pooled(view, view.results.pooled_benefits) if each.gain.is_headline]
+    pooled = [each for each in _drawn(view).of_method(view.results.pooled_benefits) if each.gain.is_headline]
     if gains and pooled:
         clinical = _pooled_series(view, (Point.of(each.threshold, each.gain) for each in pooled))
         series = [*map(_behind, series), replace(clinical, joined=False)]
@@ -157,7 +157,7 @@ def _figure(
     view: View, key: str, name: str, chosen: Sequence[_Curve], plot: Plot, *, reading: str, shows: str
 ) -> Figure | None:
     """It says whose curves are lacking, and when they are of another method than the one asked for."""
-    drawn = replace(view, method=_method(view))
+    drawn = _drawn(view)
     # A site's own exact results can be kept with no curves at all.
     if not view.of_model(view.results.results) or (view.is_local and not view.results.curves):
         return None
@@ -171,7 +171,7 @@ def _figure(
 
 
 def thresholds(view: View) -> Table:
-    drawn = replace(view, method=_method(view), tabular=False)
+    drawn = _drawn(view)
     rows = (
         site_cell(each.site)
         | {"Threshold": _threshold(at), "Sensitivity": f"{at.sensitivity:.2f}"}
@@ -192,15 +192,9 @@ def thresholds(view: View) -> Table:
     )
 
 
-def _pooled(view: View, rows: Iterable[Row]) -> list[Row]:
-    """Those that belong beside the curves that are drawn."""
-    return [each for each in view.of_model(rows) if each.method == _method(view)]
-
-
 def _pooled_series(view: View, points: Iterable[Point]) -> Series:
-    return Series(
-        "Pooled", tuple(points), _POOLED, about=(("Site", "Pooled"), ("Method", METHODS[_method(view)].label))
-    )
+    about = ("Site", "Pooled"), ("Method", METHODS[_drawn(view).method].label)
+    return Series("Pooled", tuple(points), _POOLED, about=about)
 
 
 def _behind(site: Series) -> Series:
@@ -208,14 +202,15 @@ def _behind(site: Series) -> Series:
     return replace(site, look=site.look._replace(shape=None, width=1.4), marked=False)
 
 
-def _method(view: View) -> MethodKey:
-    """A local threshold changes no risk, and sites release curves only for some methods."""
+def _drawn(view: View) -> View:
+    """Of a method with curves. A local threshold changes no risk, and sites release curves only for some."""
     drawn = [each.method for each in view.of_model(view.results.curves)]
-    return view.method if view.method in drawn else next(iter(drawn), view.method)
+    method = view.method if view.method in drawn else next(iter(drawn), view.method)
+    return replace(view, method=method, tabular=False)
 
 
 def _other_method(view: View) -> str:
-    drawn, asked = (METHODS[each].label for each in (_method(view), view.method))
+    drawn, asked = (METHODS[each].label for each in (_drawn(view).method, view.method))
     return "" if drawn == asked else f" “{asked}” has no curves of its own, so this is “{drawn}”."
 
 
@@ -228,8 +223,7 @@ def _chosen(view: View) -> list[_Curve]:
             for each in curves
             if each in distinct.values()
         ]
-    method = _method(view)
-    curves = [each for each in curves if each.method == method]
+    curves = _drawn(view).of_method(curves)
     looks = site_looks([str(each.site) for each in curves])
     return [_Curve(*look, each) for look, each in zip(looks, curves, strict=True)]
 

@@ -1,13 +1,11 @@
 """The figures of a model's development: its held-out clusters, and how unstable its predictions are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sitefit.domain.metric import METRICS
 from sitefit.reporting.cells import (
     NO_ESTIMATE,
-    cells,
-    counted,
 )
 from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.charts.figure import charted
@@ -37,14 +35,6 @@ def cluster_forest(result: DevelopmentResult, key: str) -> Figure:
 def instability_plots(result: DevelopmentResult, found: Instability) -> tuple[Figure, ...]:
     """The four plots of Riley and Collins (Biom J 2023)."""
     return tuple(plot(result, found) for plot in (_predictions, _changes, _classes, _calibration))
-
-
-def cluster_rows(result: DevelopmentResult, keys: Sequence[str]) -> list[dict[str, str]]:
-    return [
-        {"Cluster": each.cluster, "Rows": counted(each.n), "Events": counted(each.events)}
-        | cells(each.metrics, keys)
-        for each in result.clusters
-    ]
 
 
 def _share(title: str, values: Iterable[float]) -> Axis:

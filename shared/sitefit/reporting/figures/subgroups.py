@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sitefit.domain.grouping import grouped_by
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.reporting.cells import NO_ESTIMATE, cells, changes, table
 from sitefit.reporting.charts.forest import MOST_LABELLED, Row
@@ -15,11 +16,10 @@ _GAPS = metric_keys("fairness")
 
 
 def by_group(view: View) -> Iterator[Figure | Table | str]:
-    groups, metric = _chosen(view), METRICS[view.metric]
+    groups, metric = view.of_method(view.results.subgroups), METRICS[view.metric]
     if not groups and any(each.model == view.model for each in view.results.subgroups):
         yield f"No subgroups were released for {view.subject}."
-    for number, grouping in enumerate(dict.fromkeys(each.grouping for each in groups), 1):
-        within = [each for each in groups if each.grouping == grouping]
+    for number, (grouping, within) in enumerate(grouped_by(groups, lambda each: each.grouping).items(), 1):
         if view.tabular:
             listed = (_listed(view, each) for each in within)
             yield table(f"Subgroups by {grouping}: {view.subject}", listed, _remarks(view, within))
@@ -49,7 +49,8 @@ def gaps(view: View) -> Iterator[Table]:
         ),
     )
     if view.tabular or not pooled:
-        rows = (_named(view, each) | changes(each.gaps, _GAPS, 2) for each in _chosen(view) if each.gaps)
+        groups = view.of_method(view.results.subgroups)
+        rows = (_named(view, each) | changes(each.gaps, _GAPS, 2) for each in groups if each.gaps)
         yield table(f"Gaps from the reference group: {view.subject}", rows)
     yield pooled
 
@@ -73,10 +74,6 @@ def _remarks(view: View, groups: Sequence[Subgroup]) -> str:
         view.coverage(sites, "groups"): True,
     }
     return "".join(words for words, applies in remarks.items() if applies)
-
-
-def _chosen(view: View) -> list[Subgroup]:
-    return view.of_method(view.results.subgroups)
 
 
 def _rows(view: View, groups: Sequence[Subgroup]) -> Iterator[Row]:
