@@ -179,10 +179,8 @@ class CutPoints:
 def stored_clashes(new: Ledger, ledger: Ledger) -> Iterator[Clash]:
     """For a release that waits, whose patients are no longer at hand: rows are counted in their place."""
     for key in new.under("cut/"):
-        cut, earlier = (
-            Cut.model_validate_json(new.entries[key]),
-            _stored(ledger, key.rpartition("/")[0] + "/"),
-        )
+        cut = Cut.model_validate_json(new.entries[key])
+        earlier = _stored(ledger, key.rpartition("/")[0] + "/")
         if all(cut.digest != each.digest for each in earlier):
             for other in earlier:
                 rows = int(np.unpackbits(cut.bits ^ other.bits).sum())

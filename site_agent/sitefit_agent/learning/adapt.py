@@ -183,11 +183,8 @@ class Adaptation(Fitting):
     @cached_property
     def _own_scalers(self) -> list[Preprocessing | None]:
         """Under holdout and local scaling, test rows are imputed and scaled on themselves (Yang et al.)."""
-        if (
-            self.analysis.protocol != "holdout"
-            or self.model.manifest.scaling != "local"
-            or self.cohort.series
-        ):
+        is_papers = self.analysis.protocol == "holdout" and self.model.manifest.scaling == "local"
+        if not is_papers or self.cohort.series:
             return [None] * len(self.splits)
         return [fit_preprocessing(self.model, self.cohort.values, split.scored) for split in self.splits]
 

@@ -130,12 +130,10 @@ class Margins:
         if self._test[1]:
             simpler: tuple[Update, ...] = ("original", "intercept", "recalibration")
             return {"coefficients_differ": min(map(self._rejects, simpler))}
+        trained = (method for method in self.adaptation.analysis.methods if METHODS[method].trains)
         return {
-            "fine_tuning_gains" if METHODS[method].tunes else "coefficients_differ": self._predicts_better(
-                method
-            )
-            for method in self.adaptation.analysis.methods
-            if METHODS[method].trains
+            "fine_tuning_gains" if METHODS[each].tunes else "coefficients_differ": self._predicts_better(each)
+            for each in trained
         }
 
     def gains(self, method: MethodKey, over: MethodKey) -> float:

@@ -32,10 +32,8 @@ def of_rows(predictions: Predictions, outcome: Outcome) -> dict[str, Estimate]:
 def of_table(bands: Sequence[Band], design_effect: float, *, has_risks: bool) -> dict[str, Estimate]:
     """The metrics of patients who are just as the `bands` say."""
     counts = [count for band in bands for count in (band.events, band.non_events)]
-    y, rank = (
-        np.repeat([True, False] * len(bands), counts),
-        np.repeat(np.arange(len(counts)) // 2, counts),
-    )
+    y = np.repeat([True, False] * len(bands), counts)
+    rank = np.repeat(np.arange(len(counts)) // 2, counts)
     found = metrics(y, np.array([band.mean_risk for band in bands])[rank]) if has_risks else {}
     found["auroc"] = auroc(y, rank)
     if len(bands) == 1:

@@ -103,14 +103,13 @@ class Forest:
         crowd = sum(row.role == "crowd" for row in self.rows)
         thin = min(4, _CROWD / max(sum(row.role == "crowd" and row.is_drawn for row in self.rows), 1))
         plain = max(_TIGHT_ROW, min(_ROW, _TALL // max(len(self.rows) - crowd, 1)))
-        return [
-            thin * row.is_drawn
-            if row.role == "crowd"
-            else _LANE * len(row.estimates) + 12
-            if len(row.estimates) > 1
-            else plain
-            for row in self.rows
-        ]
+
+        def height(row: Row) -> float:
+            if row.role == "crowd":
+                return thin * row.is_drawn
+            return _LANE * len(row.estimates) + 12 if len(row.estimates) > 1 else plain
+
+        return list(map(height, self.rows))
 
     def _guide(self, x: Place, height: float) -> str:
         at = [{"x": x(self.guide)}] if self.guide is not None and self.axis.holds(self.guide) else []

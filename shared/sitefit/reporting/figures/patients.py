@@ -97,9 +97,8 @@ def cohort_tables(view: View) -> Iterator[Table | str]:
         lines: dict[str | None, dict[str, str]] = {}
         for each in rows:
             if _label(each) in some:
-                lines.setdefault(each.site, {"At site": Naming.of(str(each.site), each.site)}).update(
-                    _summary(each)
-                )
+                line = lines.setdefault(each.site, {"At site": Naming.of(str(each.site), each.site)})
+                line |= _summary(each)
         yield table(f"The patients: {', '.join(some)}", lines.values(), _QUARTILES)
 
 
@@ -112,9 +111,8 @@ def _cohort_table(
     lines: dict[str, dict[str, str]] = {}
     for heading, sites in columns.items():
         own = [each for each in rows if each.site in sites]
-        for name, cell in _column(
-            own, [each for each in flows if each.site in sites], lacked, view.has_visits
-        ):
+        own_flows = [each for each in flows if each.site in sites]
+        for name, cell in _column(own, own_flows, lacked, view.has_visits):
             lines.setdefault(name, {"Characteristic": name})[heading] = cell
     overall = (
         " Overall, a number is the lowest to the highest of the sites' medians, and levels are counted at "

@@ -89,15 +89,10 @@ def learning_curve(view: View, key: str) -> Figure | None:
     if not points:
         return None
     metric = METRICS[key]
-    series = [
-        Series(METHODS[method].label, drawn, METHOD_LOOKS[method], about=(("Method", METHODS[method].label),))
-        for method in METHODS
-        if (
-            drawn := tuple(
-                Point.of(each.events, each.metrics[key]) for each in points if each.method == method
-            )
-        )
-    ]
+    series = []
+    for method, each in METHODS.items():
+        if drawn := tuple(Point.of(at.events, at.metrics[key]) for at in points if at.method == method):
+            series.append(Series(each.label, drawn, METHOD_LOOKS[method], about=(("Method", each.label),)))
     events = [each.events for each in points]
     x = Axis.fitting("Local events used for fitting", events, scale="log", format=",d")
     return view.figure(

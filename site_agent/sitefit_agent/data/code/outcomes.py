@@ -58,20 +58,12 @@ def code_outcome(table: SourceTable, dataset: Dataset, column: Column, name: str
         raise _unknown_status(codebook, mapping, where, held)
     fault = f"has codes that values leaves out: {held}" if codebook.table else f"is not binary: {held}"
     cells = distinct(column, unknown, column.counts)
-    both_classes = {0, 1} <= set(codebook.values.tolist())
+    options = codebook.options("is the event", "is no event")
+    if {0, 1} <= set(codebook.values.tolist()):
+        unknowable = "If the outcome is not known in those rows"
+        options += discarding(codebook.advice, unknowable, mapping.missing, cells)
     raise BadInput(
         f"{where} {fault}. Check that it is the right column. "
-        "Then say which values are events (1) and which are not (0), naming every one."
-        + codebook.options("is the event", "is no event")
-        + (
-            discarding(
-                codebook.advice,
-                "If the outcome is not known in those rows",
-                dataset.outcome(name).missing,
-                cells,
-            )
-            if both_classes
-            else ""
-        ),
+        f"Then say which values are events (1) and which are not (0), naming every one.{options}",
         code=Code.OUTCOME_NOT_BINARY,
     )

@@ -174,12 +174,9 @@ def _is_livable(reading: ColumnCoder, coded: Coded, coding: Coding) -> bool:
     """Whether at least half of the measurements are ones that a patient can have."""
     impossible = _impossible(reading, coded, coding)
     measured = impossible | ~np.isnan(coded.values)
-    analyte, unit = reading.unit_check.analyte, reading.unit_check.model_unit
-    if (
-        analyte
-        and (unit := unit or (None if coding.converts else coding.unit))
-        and (way := analyte.to_base(unit))
-    ):
+    analyte = reading.unit_check.analyte
+    unit = reading.unit_check.model_unit or (None if coding.converts else coding.unit)
+    if analyte and unit and (way := analyte.to_base(unit)):
         impossible = measured & ~within(coded.values, analyte.limits, way)
     return bool(2 * reading.counts[impossible].sum() <= reading.counts[measured].sum())
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import Flags, Indices, pick, release_memory, to_arrow
 from sitefit_agent.data.code.identity import loosen, two_spellings
@@ -20,7 +19,7 @@ from sitefit_agent.data.events.stream import Keys, Stream, keys_of
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.column import SPACES, Column
 from sitefit_agent.data.read.limits import MAX_EVENTS, too_large
-from sitefit_agent.data.read.table import SourceTable
+from sitefit_agent.data.read.table import SourceTable, unreadable
 
 Codes = frozenset[str]
 # A laboratory's mark of an abnormal result, as in "172 H". Beside a unit of its own, an L is not litres.
@@ -197,10 +196,9 @@ def _cells(batch: Batch, rows: pa.Array) -> Column:
 
 
 def no_one_matches(source: Source, example: str, patients: Patients, clock: Clock) -> BadInput:
-    return BadInput(
+    return unreadable(
         f"{source.source}: no identifier in it, such as {quoted(example)}, matches one in the cohort's "
         f"column {quoted(patients.column.name)}, such as {quoted(patients.column.text(0))}. Check patient_id "
         f"{Suggestions(clock.dataset).place} and in its section of events. If another of the cohort's "
-        'columns holds these identifiers, add joins = "COLUMN" to that section.',
-        code=Code.DATA_UNREADABLE,
+        'columns holds these identifiers, add joins = "COLUMN" to that section.'
     )

@@ -78,11 +78,8 @@ def _continues(upper: Sequence[str], row: Sequence[str], *data: Sequence[str]) -
     """Whether `row` is more of the heading. It has no figures, and nothing that the rows below it have."""
     filled = [at for at, cell in enumerate(row) if fold(cell) not in MISSING]
     below = [{fold(other[at]) for other in data} - MISSING for at in range(len(row))]
-    if (
-        not filled
-        or row == upper
-        or any(not _is_word(row[at]) or fold(row[at]) in below[at] for at in filled)
-    ):
+    is_data = any(not _is_word(row[at]) or fold(row[at]) in below[at] for at in filled)
+    if not filled or row == upper or is_data:
         return False
     figures = [at for at, cells in enumerate(below) if cells and not any(map(_is_word, cells))]
     over_figures = [at for at in figures if at in filled]

@@ -89,9 +89,8 @@ def _escape(opening: str, delimiter: str) -> str | None:
 
 def _spaced(lines: list[str]) -> bool:
     """Whether single spaces part the cells, as write.table has them unless it is told otherwise."""
-    if _QUOTED_WITH_SPACES.fullmatch(lines[0]) and not set(_DELIMITERS) & set(
-        re.sub('"[^"]*"', "", lines[0])
-    ):
+    unquoted = re.sub('"[^"]*"', "", lines[0])
+    if _QUOTED_WITH_SPACES.fullmatch(lines[0]) and not set(_DELIMITERS) & set(unquoted):
         return True
     if set(_DELIMITERS) & set(lines[0]):
         return False

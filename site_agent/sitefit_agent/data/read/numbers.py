@@ -129,9 +129,8 @@ def hash_entries(column: Column) -> Hashes:
     hashes = hash_texts(column.texts)
     plain = to_numpy(pc.match_substring_regex(column.texts, _CASTABLE))
     hashes[plain] = hash_numbers(to_numpy(pick(column.texts, plain).cast(pa.float64())))
-    hashes[to_numpy(pc.is_in(column.texts, value_set=strings(_USUAL_MISSING)))] = hash_numbers(
-        np.full(1, np.nan)
-    )
+    absent = to_numpy(pc.is_in(column.texts, value_set=strings(_USUAL_MISSING)))
+    hashes[absent] = hash_numbers(np.full(1, np.nan))
     return hashes
 
 

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
-from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import Indices, unique
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.advice import Suggestions, quoted
 from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.limits import check_dense, check_shape
-from sitefit_agent.data.read.table import SourceTable
+from sitefit_agent.data.read.table import SourceTable, unreadable
 
 # As the raw export names them, and as the labelled one does.
 _EVENT = ("redcap_event_name", "Event Name")
@@ -70,12 +68,11 @@ def _check_together(
             for where in pair
         )
         advice = Suggestions(dataset)
-        raise BadInput(
+        raise unreadable(
             f"{table.source} is a REDCap export that has a record's fields on different rows: {one}, and "
             f"{other}. Predictors and outcome must be on the same row."
             + advice.option("To join each record's rows into one", redcap_rows="join")
-            + advice.option("If the rows with an outcome already hold their predictors", redcap_rows="keep"),
-            code=Code.DATA_UNREADABLE,
+            + advice.option("If the rows with an outcome already hold their predictors", redcap_rows="keep")
         )
 
 
@@ -85,10 +82,9 @@ def _joined(table: SourceTable, record: Column, markers: list[Column], fields: l
     patient = record.at(Column.encode(record.name, record.texts).codes)
     first_rows = np.unique(patient, return_index=True)[1]
     if _has_repeats(patient.astype(np.int64) * len(names) + of_row):
-        raise BadInput(
+        raise unreadable(
             f"{table.source} has two rows for the same {quoted(record.name)}, event and instance, so they "
-            "cannot be joined. Export it again from REDCap, with the record's identifier first.",
-            code=Code.DATA_UNREADABLE,
+            "cannot be joined. Export it again from REDCap, with the record's identifier first."
         )
     columns, spread = [record.take(first_rows)], 0
     for column in fields:

@@ -54,11 +54,8 @@ def from_objects(name: str, cells: Sequence[Any], exact_below: float = _EXACT_BE
 def _beside_text(cell: object) -> str:
     """A fourth decimal keeps the number 1.234 from being read as a thousand where typed text has commas."""
     text = as_text(cell)
-    return (
-        f"{text}0"
-        if text[-4:-3] == "." and text[-3:].isdigit() and isinstance(cell, float | Decimal)
-        else text
-    )
+    has_three_decimals = text[-4:-3] == "." and text[-3:].isdigit()
+    return f"{text}0" if has_three_decimals and isinstance(cell, float | Decimal) else text
 
 
 def _reaches(numbers: Floats, size: float) -> bool:
