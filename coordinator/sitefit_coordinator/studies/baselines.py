@@ -22,8 +22,7 @@ def fix(tx: Transaction, task: TaskRow) -> None:
     if not (answers := [each for each in earlier.revisions if each.site == site and each.stands]):
         return
     plan = answers[-1].plan
-    theirs = earlier.model_copy(update={"revisions": answers[-1:]})
-    releases = theirs.releases(plan, record.release_bytes(tx, theirs.revisions))
+    releases = record.standing_releases(tx, earlier.model_copy(update={"revisions": answers[-1:]}), plan)
     results = study_results(earlier.plans[plan - 1].pinned, releases, [site])
     task.baseline = to_json(Results(validations=tuple(validations_in(results, task.plan.pinned))))
 

@@ -51,7 +51,7 @@ def start_sequel_if_ready(tx: Transaction, development: StudyRow) -> None:
 def start(
     tx: Transaction, actor: str, study: StudyRow, development: StudyRow, *, needs_a_release: bool
 ) -> None:
-    standing = record.standing_releases(tx, record.describe(tx, development))
+    standing = record.standing_releases(tx, record.describe(tx, development), development.plan.number)
     releases = {site: released[-1] for site, released in standing.items() if released[-1].developed}
     if needs_a_release and not releases:
         raise Conflict(f"No site has released a model. See `sitefit study status {development.name}`.")

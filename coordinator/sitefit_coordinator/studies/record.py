@@ -58,8 +58,7 @@ def release_bytes(tx: Transaction, revisions: Iterable[Revision]) -> dict[str, b
     return {row.digest: row.content for row in rows}
 
 
-def standing_releases(tx: Transaction, study: Study) -> Mapping[str, list[Release]]:
-    plan = len(study.plans)
+def standing_releases(tx: Transaction, study: Study, plan: int) -> Mapping[str, list[Release]]:
     return study.releases(plan, release_bytes(tx, study.standing(plan).values()))
 
 

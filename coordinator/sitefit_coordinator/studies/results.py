@@ -63,7 +63,7 @@ def _derive(tx: Transaction, row: StudyRow, plan: int | None) -> Results:
     if plan > len(study.plans):
         raise NotFound(f'The study "{study.name}" has no plan {plan}. Its latest is {len(study.plans)}.')
     pinned = study.plans[plan - 1].pinned
-    releases = study.releases(plan, record.release_bytes(tx, study.standing(plan).values()))
+    releases = record.standing_releases(tx, study, plan)
     features = {model.reference: registry.find(tx, model.reference).features for model in pinned.models}
     validations = baselines.standing(tx, row, study.standing(plan))
     return study_results(pinned, releases, study.sites_under(plan), features, validations)
