@@ -132,11 +132,8 @@ class SectionBuilder:
     def _imputation_clashes(self, model: str) -> list[Clash]:
         """Multiple imputation differs from the main analysis only for the patients who lack a value."""
         incomplete = np.count_nonzero(np.isnan(self.examination.cohorts[model].values), axis=1) > 0
-        if (
-            not 0
-            < (patients := self._sample.known_patients(incomplete))
-            < self.policy.min_population_difference
-        ):
+        patients = self._sample.known_patients(incomplete)
+        if not 0 < patients < self.policy.min_population_difference:
             return []
         source = self._source(f"the multiple imputation for {model}")
         main = self._source(analysis_name("primary", self.examination.outcome))
@@ -156,16 +153,14 @@ class SectionBuilder:
 
     def _uniform(self, evaluation: ExactPerformance) -> ExactPerformance:
         """Under the floor a declined method sends what `as_is` does, since even its reason is a finding."""
-        as_is = self._predictions(evaluation.model, "as_is")
+        as_is = self._predictions.get((evaluation.model, "as_is"))
         if evaluation.declined and as_is and not self._meets_floor(as_is):
             return replace(evaluation, predictions=as_is)
         return evaluation
 
-    def _predictions(self, model: str, method: str) -> Predictions | None:
-        found = (
-            each for each in self.examination.performances if (each.model, each.method) == (model, method)
-        )
-        return next((each.predictions for each in found), None)
+    @cached_property
+    def _predictions(self) -> dict[tuple[str, str], Predictions | None]:
+        return {(each.model, each.method): each.predictions for each in self.examination.performances}
 
     def _meets_floor(self, predictions: Predictions) -> bool:
         return is_enough(self._scored_sample(predictions), self.policy.floor)
@@ -225,7 +220,7 @@ class SectionBuilder:
         """The model's own scores for the same rows, if some method ranks by them."""
         scores = np.full(len(self.examination.cohort), np.nan)
         for method in METHODS.values():
-            if not method.trains and (other := self._predictions(model, method.key)):
+            if not method.trains and (other := self._predictions.get((model, method.key))):
                 scores[other.rows] = other.score
         scores = scores[predictions.rows]
         return None if np.isnan(scores).any() else scores
