@@ -1,5 +1,6 @@
 """Views between Arrow and NumPy. Arrow's own converters import pandas, which costs more than most reads."""
 
+import mmap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -66,6 +67,14 @@ def compact(flags: Flags) -> Flags:
 def blocks(rows: int, size: int = 1 << 15) -> Iterator[slice]:
     """Rows a cache's worth at a time, so that the steps of a calculation need no arrays of full length."""
     return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def mapped(size: int) -> Floats:
+    """`np.empty` outside the heap: it takes no memory until it is written to, and none once it is freed."""
+    try:
+        return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
+    except OSError:
+        raise MemoryError from None
 
 
 def release_memory() -> None:

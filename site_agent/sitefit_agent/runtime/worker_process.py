@@ -15,6 +15,8 @@ from sitefit_agent.store.home import FileFingerprint
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Left alone, glibc keeps freed arrays of up to 32 MiB in its heap, where larger ones cannot use the room.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
+# Nor can it be made to return the end of a thread's own heap.
+_ALLOCATOR |= {"MALLOC_ARENA_MAX": "1"}
 # A worker has no use for plugins, and each library would search every installed package for them.
 _NO_PLUGINS = {"PYDANTIC_DISABLE_PLUGINS": "__all__", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 

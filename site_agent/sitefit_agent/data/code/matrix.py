@@ -39,6 +39,7 @@ def shared_matrix(coded: list[Coded], rows: Indices, table: SourceTable) -> Floa
             table.exchange(each.column, replace(each.column, entries=to_arrow(cells), codes=places))
         else:
             each.column.at(each.values, rows, out=cells[: len(rows)])
+    release_memory()
     values.flags.writeable = False
     return values[: len(rows)]
 

@@ -20,6 +20,7 @@ from sitefit_agent.data.arrays import (
     Hashes,
     Indices,
     blocks,
+    mapped,
     pick,
     strings,
     to_arrow,
@@ -84,9 +85,8 @@ class Column:
     def _stack(cls, parts: Sequence["Column"]) -> "Column":
         name = parts[0].name
         if all(part.numeric for part in parts):
-            numbers = np.concatenate([part.numbers for part in parts])  # a copy, even of a DataFrame's own
-            repeat = any(_repeat(numbers[:rows]) for rows in _PROBE_ROWS)
-            return cls.encode(name, to_arrow(numbers)) if repeat else cls.of_numbers(name, numbers)
+            # A copy, even of a DataFrame's own.
+            return _compacted(name, np.concatenate([part.numbers for part in parts]))
         if len(parts) == 1:
             return parts[0]
         merged = cls.encode(name, pa.concat_arrays([p.texts if p.numeric else p.entries for p in parts]))
@@ -198,22 +198,26 @@ class GrowingColumn:
     def _append(self, numbers: Floats) -> None:
         start, self._filled = self._filled, self._filled + len(numbers)
         if self._filled > len(self._numbers):
-            # The spare room takes no memory until it is written to.
-            earlier, self._numbers = self._numbers, np.empty(2 * self._filled)
+            earlier, self._numbers = self._numbers, mapped(2 * self._filled)
             self._numbers[:start] = earlier[:start]
         self._numbers[start : self._filled] = numbers
 
     def finished(self) -> Column:
-        first = self._first
-        if self._filled:
-            whole = Column.of_numbers(first.name, self._numbers[: self._filled])
-            first = replace(first, entries=whole.entries, codes=whole.codes)
-        return Column.join([first, *self._later])
+        if not self._filled:
+            return Column.join([self._first, *self._later])
+        whole = _compacted(self._first.name, self._numbers[: self._filled])
+        first = replace(self._first, entries=whole.entries, codes=whole.codes)
+        return Column.join([first, *self._later]) if self._later else first
 
 
 def spell(number: float) -> str:
     """The shortest text that reads back as `number`."""
     return "" if number != number else repr(number).removesuffix(".0")
+
+
+def _compacted(name: str, numbers: Floats) -> Column:
+    repeat = any(_repeat(numbers[:rows]) for rows in _PROBE_ROWS)
+    return Column.encode(name, to_arrow(numbers)) if repeat else Column.of_numbers(name, numbers)
 
 
 def _repeat(numbers: Floats) -> bool:
