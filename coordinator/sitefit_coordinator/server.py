@@ -58,6 +58,8 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         # What has been imported lives for good, and need not lengthen every later collection.
         gc.freeze()
+        # A command collects seldom and at length, which here would stall an unlucky request.
+        gc.set_threshold(1000)
         tell(self._greeting)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
