@@ -241,9 +241,10 @@ def test_a_site_is_invited_and_revoked(admin, visitor):
     assert text.index("site.revoke") < text.index("site.invite")
 
 
-def test_a_site_with_no_network_is_invited_again_in_the_same_way(visitor):
+def test_a_site_with_no_network_is_invited_again_in_the_same_way(admin, visitor):
     first = visitor.post("/sites/invite", site="island", offline="on")
-    sites = visitor.get("/sites")
+    # Other tests' sites can fill the first page.
+    sites = visitor.get("/sites", offset=[site.name for site in admin.sites()].index("island"))
     assert re.search("island Invited It is open until .{20} Works by file", words(sites))
     for reply in (
         first,
