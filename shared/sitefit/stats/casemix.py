@@ -10,7 +10,6 @@ from sitefit.domain.estimate import Estimate, undefined
 from sitefit.domain.outcome import Outcome
 from sitefit.stats.inputs import Floats, as_risks
 from sitefit.stats.logistic import as_logits
-from sitefit.stats.ranking import tie_starts
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +41,16 @@ def case_mix(risk: ArrayLike, *, logit: ArrayLike | None = None, outcome: Outcom
 def _model_based_auroc(ascending: Floats, running: Floats) -> float | None:
     """The AUROC to expect if the risks are right (van Klaveren et al., Stat Med 2016).
 
-    A pair of different rows is weighted by pᵢ(1 − pⱼ), its chance of being an event and a non-event.
+    A pair of different rows is weighted by pᵢ(1 − pⱼ), its chance of being an event and a non-event. Two
+    tied rows weigh the same either way round, so counting one way in full equals counting both by half.
     """
-    starts, weights = tie_starts(ascending), np.diff(running)
-    expected = weights * ascending
-    events, non_events = np.add.reduceat(expected, starts), np.add.reduceat(weights - expected, starts)
-    del starts, weights  # at millions of rows, these would set the peak of a whole study
-    with_itself = expected @ (1 - ascending)
-    del expected
+    non_events = np.diff(running)
+    events = non_events * ascending
+    non_events -= events
+    with_itself = events @ (1 - ascending)
     pairs = events.sum() * non_events.sum() - with_itself
     if running[-1] < 2 or pairs <= 0:
         return None
-    won = events @ (np.cumsum(non_events) - non_events / 2) - with_itself / 2
+    halves = events @ non_events / 2
+    won = events @ np.cumsum(non_events, out=non_events) - halves - with_itself / 2
     return float(np.clip(won / pairs, 0.5, 1))

@@ -52,14 +52,14 @@ class DecisionPoint:
 
 def roc_curve(y: Observed, score: ArrayLike, *, points: int = 200) -> list[RocPoint]:
     """Up to `points` exact points, evenly spaced along the curve, from flagging all to flagging none."""
-    ranking = Ranking.of(*as_scores(y, score)).known()
+    outcome, thresholds = _ascending(*as_scores(y, score))
     _check_count(points, "points")
-    if ranking.outcome.one_class:
+    if outcome.one_class:
         return []
-    thresholds = np.append(ranking.score[ranking.starts], np.nextafter(ranking.score[-1], np.inf))
-    classes = [ranking.events, ranking.non_events]
-    del ranking  # at millions of rows, its other arrays would set the peak of a whole study
-    specificity, missed = _shares_below(classes.pop()), _shares_below(classes.pop())
+    thresholds = np.append(thresholds, np.nextafter(thresholds[-1], np.inf))
+    is_new = np.append(True, thresholds[1:] != thresholds[:-1])
+    thresholds = thresholds[is_new]
+    missed, specificity = (_shares_below(outcome.weighted(each))[is_new] for each in outcome.classes)
     if len(thresholds) > points:
         travelled = missed + specificity  # to 2, but for the rounding of weights
         kept = np.unique(np.searchsorted(travelled, np.linspace(0, travelled[-1], points)))
@@ -68,19 +68,24 @@ def roc_curve(y: Observed, score: ArrayLike, *, points: int = 200) -> list[RocPo
     return [RocPoint(float(thresholds[i]), float(1 - missed[i]), float(specificity[i])) for i in kept]
 
 
+def _ascending(outcome: Outcome, score: Floats) -> tuple[Outcome, Floats]:
+    ranking = Ranking.of(outcome, score).known()
+    return ranking.outcome, ranking.score
+
+
 def _shares_below(weights: Floats) -> Floats:
-    shares = np.zeros(len(weights) + 1)
-    np.cumsum(weights, out=shares[1:])
-    shares /= weights.sum()
+    shares = np.append(0.0, weights)
+    np.cumsum(shares, out=shares)
+    shares /= shares[-1]
     return shares
 
 
 def calibration_curve(y: Observed, risk: ArrayLike) -> list[CalibrationPoint]:
     """The corners of the lowess curve behind ICI, kept within 0 to 1 for drawing. There are at most 201."""
-    ranking = Ranking.of(*as_predictions(y, risk)).known()
-    if len(ranking.score) < FEWEST_ROWS:
+    outcome, risk = _ascending(*as_predictions(y, risk))
+    if len(risk) < FEWEST_ROWS:
         return []
-    risks, observed = lowess(ranking.outcome, ranking.score)
+    risks, observed = lowess(outcome, risk)
     return list(map(CalibrationPoint, risks.tolist(), observed.clip(0, 1).tolist()))
 
 
@@ -90,12 +95,12 @@ def calibration_groups(y: Observed, risk: ArrayLike, *, groups: int = 10) -> lis
     `n` counts real rows, and the intervals take them as different patients.
     """
     outcome, risk = as_predictions(y, risk)
-    ranking = Ranking.of(replace(outcome, patient=None), risk).known()
+    outcome, risk = _ascending(replace(outcome, patient=None), risk)
     _check_count(groups, "groups")
-    bounds = np.append(tie_starts(ranking.score), len(ranking.score))
-    before = ranking.outcome.running_total()[bounds]
+    bounds = np.append(tie_starts(risk), len(risk))
+    before = outcome.running_total()[bounds]
     edges = np.unique(bounds[np.searchsorted(before, np.linspace(0, before[-1], groups + 1))])
-    parts = ((ranking.outcome.take(slice(*ends)), ranking.score[slice(*ends)]) for ends in pairwise(edges))
+    parts = ((outcome.take(slice(*ends)), risk[slice(*ends)]) for ends in pairwise(edges))
     return [CalibrationGroup(part.mean(risks), len(part), observed_rate(part)) for part, risks in parts]
 
 

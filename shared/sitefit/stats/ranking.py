@@ -15,7 +15,8 @@ from sitefit.stats.inputs import Flags, Floats, Indices
 class Ranking:
     """`outcome` and `score` are the rows at `order`, ascending.
 
-    `starts` has one entry for each distinct score, and `events` and `non_events` are the weights there.
+    `starts` has one entry for each score of an event, and for each stretch of other scores, whose rows all
+    compare alike with any event. `events` and `non_events` are the weights there.
     """
 
     order: Indices
@@ -29,7 +30,11 @@ class Ranking:
 
     @cached_property
     def starts(self) -> Indices:
-        return tie_starts(self.score)
+        tied, rows = tie_starts(self.score), np.flatnonzero(self.outcome.event)
+        places = tied.searchsorted(rows, side="right")
+        kept = np.zeros(len(tied) + 1, np.bool_)
+        kept[0] = kept[places - 1] = kept[places] = True
+        return tied[kept[:-1]]
 
     @cached_property
     def events(self) -> Floats:
