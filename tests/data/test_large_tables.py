@@ -52,6 +52,15 @@ def test_every_later_reading_is_the_same(snapshots):
     np.testing.assert_array_equal(large.row_hashes, small.row_hashes)
 
 
+def test_a_million_rows_keep_their_places_in_narrow_numbers():
+    places = np.arange(1_100_000)
+    frame = pd.DataFrame({"a": places / 7, "y": places % 2})
+    cohort = Snapshot.of(frame).cohort(FEATURES[:1], "y")
+    assert cohort.rows.itemsize == 4
+    np.testing.assert_array_equal(np.sort(cohort.rows), places)
+    np.testing.assert_array_equal(cohort.values[:, 0], cohort.rows / 7)
+
+
 @pytest.mark.parametrize(
     ("values", "rows", "distinct", "counts"),
     [

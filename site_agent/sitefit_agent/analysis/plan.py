@@ -27,14 +27,17 @@ def run_plan(
     """`models` has the model to run for each pinned reference: under `adapted_in`, the site's own."""
     plan, outcome = pinned.plan, pinned.outcome
     exclusions = snapshot.dataset.outcome(outcome).exclusions
-    result = LocalResult(
-        snapshot=snapshot.digest,
-        row_hashes=snapshot.row_hashes,
-        sections=(),
-        period=period,
-        simulated=snapshot.dataset.simulated,
-        ineligible=sum(exclusions.values()) if exclusions else None,
-    )
+
+    def result(sections: tuple[ExactSection, ...]) -> LocalResult:
+        """Made last, so that the rows' hashes are not held while the analysis is at its peak."""
+        return LocalResult(
+            snapshot=snapshot.digest,
+            row_hashes=snapshot.row_hashes,
+            sections=sections,
+            period=period,
+            simulated=snapshot.dataset.simulated,
+            ineligible=sum(exclusions.values()) if exclusions else None,
+        )
 
     def unexamined(cohorts: dict[str, Cohort]) -> tuple[ExactSection]:
         return (ExactSection(variant="primary", outcome=outcome, cohorts=cohorts),)
@@ -44,13 +47,13 @@ def run_plan(
 
         cohort = snapshot.cohort(plan.develop.features, outcome, horizon=pinned.horizon)
         developed = develop_at_site(cohort, pinned, seed=seed)
-        return replace(result, sections=unexamined({"": cohort}), developed=developed)
+        return replace(result(unexamined({"": cohort})), developed=developed)
     analysis = as_run(pinned)
     in_order = {model.reference: models[model.reference] for model in pinned.models}
     in_order = at_one_horizon(in_order, pinned.horizon)
     if pinned.stage == "feasibility":
         cohorts = Cohorts.of(snapshot, in_order, outcome, protocol=analysis.protocol, period=period)
-        return replace(result, sections=unexamined(cohorts.shared))
+        return result(unexamined(cohorts.shared))
     examiner = Examiner(
         analysis=analysis,
         models=in_order,
@@ -59,4 +62,4 @@ def run_plan(
         keep=not (plan.adapted_in or plan.monitoring),
     )
     cohorts = Cohorts.for_analysis(snapshot, in_order, outcome, analysis, period)
-    return replace(result, sections=examiner.examine(cohorts))
+    return result(examiner.examine(cohorts))

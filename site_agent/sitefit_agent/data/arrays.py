@@ -64,6 +64,11 @@ def compact(flags: Flags) -> Flags:
     return flags if flags.any() else np.broadcast_to(False, len(flags))
 
 
+def narrowed(places: Indices) -> NDArray[Any]:
+    """Rows' numbers in half the memory, if they are many. NumPy is slower to index by those."""
+    return places.astype(np.int32) if len(places) > 1 << 20 else places
+
+
 def blocks(rows: int, size: int = 1 << 15) -> Iterator[slice]:
     """Rows a cache's worth at a time, so that the steps of a calculation need no arrays of full length."""
     return (slice(start, start + size) for start in range(0, rows, size))

@@ -20,7 +20,7 @@ from sitefit.domain.horizon import Horizon, TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, strings
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, narrowed, strings
 from sitefit_agent.data.code.ages import ages
 from sitefit_agent.data.code.codes import outcome_vocabulary, vocabulary
 from sitefit_agent.data.code.coding import ColumnCoder
@@ -260,7 +260,7 @@ class Snapshot:
 
         keys = content(slice(None))[rows] if patients is None else patients
         order = canonical_order(keys, tie_breakers)
-        return rows[order], numbered(keys[order]) if patients is None else keys[order]
+        return narrowed(rows[order]), numbered(keys[order]) if patients is None else keys[order]
 
     def recode(self, cohort: Cohort, features: Sequence[Feature]) -> Cohort:
         """The same rows, order and patients, with another model's features."""

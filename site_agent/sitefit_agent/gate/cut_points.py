@@ -16,7 +16,7 @@ from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.outcome import Outcome
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.protocol.rounding import LARGEST_HIDDEN
-from sitefit_agent.data.arrays import Flags, Indices
+from sitefit_agent.data.arrays import Flags, Indices, narrowed
 from sitefit_agent.gate.clash_log import ClashLog
 from sitefit_agent.gate.clashes import Clash, Source
 from sitefit_agent.gate.ledger import Ledger, LedgerDraft
@@ -153,9 +153,8 @@ class CutPoints:
     @cached_property
     def _order(self) -> Indices:
         score = self.predictions.risk_or_score
-        order = np.argsort(score)
-        if not np.diff(score[order]).all():
-            order = np.lexsort((self.sample.event, score))
+        has_ties = not np.diff(np.sort(score)).all()
+        order = narrowed(np.lexsort((self.sample.event, score)) if has_ties else np.argsort(score))
         # A lost patient between two cut points hides no one.
         return order if self.sample.weight is None else order[self.sample.weight[order] > 0]
 

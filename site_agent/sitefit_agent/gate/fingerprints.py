@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.domain.schema import digest_of
-from sitefit_agent.data.arrays import Hashes, Indices
+from sitefit_agent.data.arrays import Hashes, Indices, narrowed
 from sitefit_agent.data.cohort import Cohort, column_key, hash_values
 from sitefit_agent.data.hashing import in_blocks, mix
 from sitefit_agent.gate.clashes import Source
@@ -62,7 +62,7 @@ class CohortFingerprint:
             self.extract = self._keep(
                 columns, weights, positions, parent, snapshot=local.snapshot, content=content
             )
-        self._positions = np.zeros(self._cohort.rows.max() + 1, np.intp)
+        self._positions = narrowed(np.zeros(self._cohort.rows.max() + 1, np.intp))
         self._positions[self._cohort.rows[order]] = positions
 
     def population(
@@ -70,10 +70,11 @@ class CohortFingerprint:
     ) -> LedgerPopulation:
         """These rows of one of the outcome's cohorts. Nothing is stored until it is given to `keep`."""
         members = np.zeros(len(self.extract.events), np.bool_)
-        members[self._positions[cohort.rows[rows]]] = True
+        chosen = np.zeros(len(cohort), np.bool_)
+        members[self._positions[cohort.rows[rows]]] = chosen[rows] = True
         packed = np.packbits(members).tobytes()
         record = self.extract.record.model_copy(update={"members": array_key(packed)}).canonical()
-        size, digest = np.count_nonzero(np.bincount(cohort.patient[rows])), digest_of(record)
+        size, digest = cohort.outcome.patients(chosen), digest_of(record)
         key = f"population/{self._outcome}/{size}/{digest}/{self.extract.id}"
         entries = {array_key(packed): packed, key: record, f"source/{digest}": source.canonical()}
         entries |= {f"use/{digest}/{use}": b"" for use in sorted(uses)}
@@ -98,7 +99,7 @@ class CohortFingerprint:
                 positions, new = matching.partner, matching.partner == UNMATCHED
                 positions[new] = other.length + np.arange(np.count_nonzero(new))
                 return extract, positions
-        return None, np.arange(table.length)
+        return None, narrowed(np.arange(table.length))
 
     def _keep(
         self,
@@ -171,11 +172,11 @@ def _hashed(
 
     patients = [ledger.keyed(PATIENT, cohort.patient_key)] if cohort.identified else []
     if patients and not cohort.outcome.repeat_visits:
-        order = np.argsort(patients[0])
+        order = narrowed(np.argsort(patients[0]))
     elif local.row_hashes is None:
         raise ValueError("the gate needs the snapshot's row hashes")
     else:
-        order = np.lexsort((local.row_hashes[cohort.rows], *patients))
+        order = narrowed(np.lexsort((local.row_hashes[cohort.rows], *patients)))
         add(ROW, cohort.rows, local.row_hashes.take)
     if cohort.identified:
         add(PATIENT, cohort.patient_key)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sitefit_agent.data.arrays import Flags, Hashes, Indices, unique
+from sitefit_agent.data.arrays import Flags, Hashes, Indices, narrowed, unique
 from sitefit_agent.data.hashing import mix
 from sitefit_agent.gate.ledger import DATE, PATIENT, ROW, LedgerDraft, LedgerExtract
 
@@ -197,6 +197,6 @@ class RowNumbering:
     def _enter(self, table: HashedTable, numbers: Indices) -> None:
         new = numbers == UNMATCHED
         numbers[new] = self.length + np.arange(np.count_nonzero(new))
-        self._numbers[table] = numbers
+        self._numbers[table] = narrowed(numbers)
         self.length += int(np.count_nonzero(new))
         self._firsts.append((table, new))

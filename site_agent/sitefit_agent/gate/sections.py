@@ -222,7 +222,8 @@ class SectionBuilder:
         for method in METHODS.values():
             if not method.trains and (other := self._predictions.get((model, method.key))):
                 scores[other.rows] = other.score
-        scores = scores[predictions.rows]
+        if np.array_equal(scores := scores[predictions.rows], predictions.score):
+            return predictions.score  # so that no copy is held
         return None if np.isnan(scores).any() else scores
 
     def _coefficients(self, evaluation: ExactPerformance, whole: Measures) -> tuple[float, float] | None:

@@ -16,7 +16,7 @@ from sitefit.models.model import Model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.plan import Analysis
 from sitefit.stats.inputs import Floats, Indices
-from sitefit_agent.data.arrays import release_memory
+from sitefit_agent.data.arrays import narrowed, release_memory
 from sitefit_agent.learning.fitted import Decline, Fit, Output, require_events, set_threshold
 from sitefit_agent.learning.methods import LINE_FITS, MODEL_FITS, Fitting
 from sitefit_agent.learning.preprocess import fit_preprocessing
@@ -174,7 +174,7 @@ class Adaptation(Fitting):
 
     @cached_property
     def _every_row(self) -> Indices:
-        return np.arange(len(self.cohort))
+        return narrowed(np.arange(len(self.cohort)))
 
     @cached_property
     def _whole(self) -> Output:
