@@ -26,7 +26,7 @@ class Ranking:
     @classmethod
     def of(cls, outcome: Outcome, score: Floats) -> Self:
         order = np.argsort(score)
-        return cls(order, outcome.take(order), score[order])
+        return cls(order.astype(np.min_scalar_type(len(order))), outcome.take(order), score[order])
 
     @cached_property
     def starts(self) -> Indices:
