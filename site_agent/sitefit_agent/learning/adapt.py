@@ -146,7 +146,10 @@ class Adaptation(Fitting):
             split = fit_and_score(self.cohort, self._every_row, self._every_row[:0], seed=self.seed)
             [model] = self._retrained(method, [split])
             return model.revised(threshold=self._reserved_threshold(method, model, split))
-        fit = self.update_on_all(method) if METHODS[method].adapts else Fit(self._whole, self.model.threshold)
+        if not METHODS[method].adapts:
+            threshold = self.model.threshold
+            return self.model.adapted(preprocessing=self.preprocessing, threshold=threshold, method=method)
+        fit = self.update_on_all(method)
         model = self.model.adapted(
             preprocessing=self.preprocessing,
             threshold=fit.threshold,
