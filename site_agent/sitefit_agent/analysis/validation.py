@@ -107,8 +107,10 @@ def _distribution(
     if feature.kind != "numeric":
         shares = tuple(_share(values == level, weight) for level in range(len(feature.levels) or 2))
         return Distribution(size=size, missing=missing, shares=shares)
-    order = np.argsort(values)
-    ordered, reached = values[order], np.cumsum(weight[order])
+    if (weight == 1).all():
+        ordered, reached = np.sort(values), np.cumsum(weight)
+    else:
+        ordered, reached = values[order := np.argsort(values)], np.cumsum(weight[order])
     deciles = ordered[np.searchsorted(reached, DECILES * reached[-1])]
     cuts = like.cuts if like else _cuts(ordered, deciles)
     shares = tuple((np.append(0, reached)[np.searchsorted(ordered, cuts)] / reached[-1]).tolist())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,8 +25,8 @@ ONE, OUTCOME, OFFSET, SHARE = -4, -3, -2, -1
 class TrainingRun:
     """One network's progress through its epochs. Its random draws depend on its own seed alone."""
 
-    def __init__(self, job: TrainingJob, table: Matrix) -> None:
-        self.job = job
+    def __init__(self, job: TrainingJob, table: Matrix, stopping: Examples | None) -> None:
+        self.job, self._stopping = job, stopping
         self.best = Trained(list(job.layers), epochs=0, loss=self._loss(job.layers))
         self.finished = job.settings.epochs == 0 or len(table) == 0
         self._table = table
@@ -77,7 +78,9 @@ class TrainingRun:
         return self._shuffler.permutation(len(self._table)).astype(np.int32)
 
     def _loss(self, layers: Sequence[Layer]) -> float:
-        return log_loss(layers, self.job.stopping) if self.job.stopping else 0.0
+        if not self._stopping:
+            return 0.0
+        return log_loss([(_single(weights), _single(bias)) for weights, bias in layers], self._stopping)
 
 
 def dropped_in_256(job: TrainingJob) -> int:
@@ -87,7 +90,8 @@ def dropped_in_256(job: TrainingJob) -> int:
 def train_together(jobs: Sequence[TrainingJob]) -> list[Trained]:
     """Train networks of one shape, batch size and dropout rate, on one core so that sums have one order."""
     tables = {examples: _table(examples) for examples in {job.training for job in jobs}}
-    courses = [TrainingRun(job, tables[job.training]) for job in jobs]
+    stopping = {examples: examples and _as_trained(examples) for examples in {job.stopping for job in jobs}}
+    courses = [TrainingRun(job, tables[job.training], stopping[job.stopping]) for job in jobs]
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -96,6 +100,15 @@ def train_together(jobs: Sequence[TrainingJob]) -> list[Trained]:
     finally:
         torch.set_num_threads(threads)
     return [course.best for course in courses]
+
+
+def _single(numbers: NDArray[Any]) -> NDArray[Any]:
+    return numbers.astype(np.float32)
+
+
+def _as_trained(examples: Examples) -> Examples:
+    """In the single precision of the weights, which halves the cost of judging each epoch."""
+    return replace(examples, inputs=derived(lambda rows: _single(examples.inputs[rows]), examples.inputs))
 
 
 def _table(examples: Examples) -> Matrix:

@@ -99,5 +99,5 @@ def _forward(layers: Sequence[Layer], inputs: Floats) -> Floats:
 
 
 def log_loss(layers: Sequence[Layer], examples: Examples) -> float:
-    scores = logits(layers, examples.inputs) + examples.offset
+    scores = logits(layers, examples.inputs).astype(np.float64) + examples.offset
     return examples.outcome.mean(log_losses(examples.outcome.event, scores))

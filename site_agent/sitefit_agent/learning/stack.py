@@ -29,6 +29,7 @@ class Stack:
         self._shapes = [(len(weights) + 1, len(bias)) for weights, bias in jobs[0].layers]
         self._batch_size = jobs[0].settings.batch_size
         self._boost = 1 / kept_share
+        self._boosts = torch.full((1,), self._boost)
         blocks = [
             (network, depth, np.vstack(job.layers[depth]).ravel())
             for depth in range(len(self._shapes))
@@ -106,7 +107,7 @@ class Stack:
             error_t = self._errors_t[depth + 1]
             torch.sum(error_t, 2, keepdim=True, out=bias_gradient)
             if self._boost != 1:
-                error.mul_(self._boost)
+                error.mul_(self._boosts)
             weights_gradient.copy_(torch.bmm(error_t, hidden))
             product = torch.mul if error.shape[2] == 1 else torch.bmm
             error = product(error, weights, out=self._errors[depth])
