@@ -23,6 +23,8 @@ from sitefit_agent.learning.train import train
 LEARNING_RATES = (0.01, 0.003)
 DROPOUT = 0.3
 MOST_EPOCHS = 100
+# Quicker than batches of 128, and no less accurate.
+LARGEST_BATCH = 384
 # A prior with a deviation of 1 on each standardised coefficient: slight, but no site's fit can then separate.
 RIDGE = 1.0
 STARTING_CELLS = 2_500_000
@@ -96,7 +98,7 @@ def _jobs(
         Examples(inputs_of(design, cohort, rows[part], preprocessing), outcome.take(part))
         for part in (~stops, stops)
     )
-    size = batch_size(len(training.outcome))
+    size = batch_size(len(training.outcome), LARGEST_BATCH)
     return [
         fresh_job(hidden, training, Settings(rate, MOST_EPOCHS, size, DROPOUT), seed=seed, stopping=stopping)
         for rate in LEARNING_RATES

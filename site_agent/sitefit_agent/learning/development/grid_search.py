@@ -149,5 +149,5 @@ def finished(layers: Sequence[Layer], examples: Examples) -> list[Layer]:
     return [first, *later[:-1], (later[-1][0], later[-1][1] + (line.intercept if line else 0))]
 
 
-def batch_size(rows: int) -> int:
-    return int(np.clip(rows // STEPS_PER_EPOCH // 16 * 16, 16, 128))
+def batch_size(rows: int, largest: int = 128) -> int:
+    return int(np.clip(rows // STEPS_PER_EPOCH // 16 * 16, 16, largest))
