@@ -15,7 +15,8 @@ def listen(host: str, port: int) -> socket.socket:
             message = f"Port {port} is in use. Stop what holds it, or choose another with --port."
         else:
             cause = str(error.strerror).partition(" (while")[0]  # Python repeats the address
-            message = f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
+            option = "--port" if error.errno == errno.EACCES else "--host"
+            message = f"Cannot listen on {host}, port {port}: {cause}. Choose another {option}."
         raise BadInput(message) from None
     # Connections inherit this. Without it, each answer's body would wait 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

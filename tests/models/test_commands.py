@@ -29,7 +29,10 @@ def test_a_failed_build_writes_nothing_and_never_overwrites_its_equation(tmp_pat
     typed.write_text(EQUATION.read_text().replace("2.10374", "2.01374"))
     assert "example 1" in sitefit("model", "build", typed, "--out", tmp_path / "m", status=2).stderr
     typed.write_text(EQUATION.read_text())
-    assert "would overwrite" in sitefit("model", "build", typed, "--out", typed, status=2).stderr
+    (other_name := typed.with_name("linked")).hardlink_to(typed)
+    for out in (typed, other_name):
+        assert "would be overwritten" in sitefit("model", "build", typed, "--out", out, status=2).stderr
+    other_name.unlink()
     assert (list(tmp_path.iterdir()), typed.read_text()) == ([typed], EQUATION.read_text())
 
 

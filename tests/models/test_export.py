@@ -176,7 +176,7 @@ def test_the_command_writes_both_files_or_neither(tmp_path):
     with pytest.raises(BadInput, match="Adapt it first"):
         export(tmp_path / "m", "sql", tmp_path / "m.sql")
     PUBLISHED.save(tmp_path / "m")
-    with pytest.raises(BadInput, match="overwrite"):
+    with pytest.raises(BadInput, match="would be overwritten"):
         export(tmp_path / "m", "sql", tmp_path / "m")
     assert [each.name for each in tmp_path.iterdir()] == ["m"] and Model.load(tmp_path / "m") == PUBLISHED
     export(tmp_path / "m", "sql", tmp_path / "m.sql")

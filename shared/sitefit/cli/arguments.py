@@ -46,12 +46,17 @@ def given_items(text: str | None) -> Any:
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None]) -> None:
     """Before the work, which may be long."""
-    taken = {path.resolve() for path in inputs if path}
+    taken = [path for path in inputs if path]
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if any(_is_same(path, other) for other in taken):
             raise BadInput(
                 f"{path} is given twice, and would be overwritten. Choose another name for the output."
             )
         if path.is_dir() or not path.parent.is_dir():
             raise BadInput(f"Cannot write {path}. Name a file in a folder that exists.")
-        taken.add(path.resolve())
+        taken.append(path)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """One file may have two names, as by a link or on a disk that ignores case."""
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import sitefit
-from sitefit.cli.arguments import ModelFile, ModelHorizon, coordinator
+from sitefit.cli.arguments import ModelFile, ModelHorizon, check_outputs, coordinator
 from sitefit.cli.output import (
     JsonFlag,
     print_document,
@@ -41,7 +41,7 @@ def build(
 
     equation = equation if equation.is_file() else _from_catalogue(equation)
     model = equations.build(equation)
-    _keep_inputs(out, equation, instead=f"{model.name}.model")
+    check_outputs(out, inputs=[equation])
     _save(model, out, as_json)
 
 
@@ -68,7 +68,7 @@ def import_(
     from sitefit.models.importers.files import import_file
     from sitefit.models.importers.request import DEFAULT_THRESHOLD, ImportRequest
 
-    _keep_inputs(out, file, rows, instead=f"{name}.model")
+    check_outputs(out, inputs=[file, rows])
     cut = DEFAULT_THRESHOLD if threshold is None else threshold
     request = ImportRequest(file, name, outcome, cut, rows, tuple(items(features)), event)
     _save(import_file(request), out, as_json)
@@ -117,7 +117,7 @@ def publish(model: ModelFile, as_json: JsonFlag = False) -> None:
 def strip(model: ModelFile, out: Out, as_json: JsonFlag = False) -> None:
     """Copy a model without the headings, codes, units and validation that your site saved in it."""
     loaded = sitefit.Model.load(model)
-    _keep_inputs(out, model)
+    check_outputs(out, inputs=[model])
     _save(loaded.without_codings(), out, as_json)
     if loaded.manifest.local_only:
         tell("It is still local-only: its fills, scaling and weights were fitted to your site's patients.")
@@ -136,8 +136,7 @@ def export(
     from sitefit.models.export.checked import checked_export
 
     loaded, patients = sitefit.Model.load(model), out.with_name(f"{out.name}.patients.csv")
-    for each in (out, patients):
-        _keep_inputs(each, model, instead=f"{loaded.name}.{to}")
+    check_outputs(out, patients, inputs=[model])
     made = checked_export(loaded, to, horizon)
     write_atomically(out, made.content)
     write_atomically(patients, made.patients)
@@ -218,13 +217,6 @@ def _find(given: str) -> "sitefit.Model":
         return coordinator().pull(given)
     except BadInput as error:
         raise BadInput(f"There is no file {given}, so it was taken as a published name. {error}") from None
-
-
-def _keep_inputs(out: Path, *inputs: Path | None, instead: str = "") -> None:
-    for given in filter(None, inputs):
-        if out.exists() and given.exists() and out.samefile(given):
-            example = instead and f", such as {instead}"
-            raise BadInput(f"--out would overwrite {given}. Give another name{example}.")
 
 
 def _save(model: "sitefit.Model", out: Path, as_json: bool) -> None:

@@ -28,6 +28,11 @@ class Feature(EventRule):
     levels: Annotated[tuple[Label, ...], Field(max_length=MAX_LEVELS)] = ()
     label: Label | None = None
 
+    @property
+    def columns(self) -> int:
+        """In a plain design, where each level but the first has one."""
+        return max(len(self.levels) - 1, 1)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.kind == "categorical" and len(self.levels) < 2:

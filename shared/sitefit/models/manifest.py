@@ -123,7 +123,7 @@ class Manifest(Closed):
 
     @model_validator(mode="after")
     def _terms_are_defined(self) -> Self:
-        if not self.terms and sum(max(len(each.levels) - 1, 1) for each in self.features) > MAX_TERMS:
+        if not self.terms and sum(each.columns for each in self.features) > MAX_TERMS:
             raise ValueError(f"the model has more than the limit of {MAX_TERMS} terms: use fewer levels.")
         features = {feature.name: feature for feature in self.features}
         for factor in (factor for term in self.terms for factor in term):

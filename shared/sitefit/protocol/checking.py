@@ -259,7 +259,7 @@ def _check_period(start: date, end: date, monitoring: Monitoring) -> None:
 
 
 def _check_developed(developed: Developed, develop: Develop) -> None:
-    inputs = sum(max(len(feature.levels) - 1, 1) for feature in develop.features)
+    inputs = sum(feature.columns for feature in develop.features)
     _require(set(developed.skipped_widths) <= set(develop.widths), "a width is not the plan's")
     if develop.multi_site:
         sizes = {len(developed.coefficients), len(developed.curvature), *map(len, developed.curvature)}

@@ -200,7 +200,7 @@ def _variable(model: str, feature: Feature, *, described: bool) -> Variable:
 
 
 def _developed(develop: Develop) -> Developed:
-    inputs = sum(max(len(feature.levels) - 1, 1) for feature in develop.features)
+    inputs = sum(feature.columns for feature in develop.features)
     if develop.multi_site:
         terms = range(inputs + 1)
         curvature = tuple(tuple(100.0 * (row == column) for column in terms) for row in terms)

@@ -17,14 +17,15 @@ def console(
     """Serve the site's approval pages to this machine alone, until Ctrl-C."""
     from contextlib import suppress
 
+    from sitefit.listening import listen
     from sitefit_agent.console.access import ConsoleAccess
-    from sitefit_agent.console.app import LOOPBACK, listen, serve
+    from sitefit_agent.console.app import LOOPBACK, serve
     from sitefit_agent.store.site import open_site
 
     with open_site(home) as site:
         name = site.name
     access = ConsoleAccess()
-    with suppress(KeyboardInterrupt), listen(port) as listener:
+    with suppress(KeyboardInterrupt), listen(LOOPBACK, port) as listener:
         tell(f"The console of {name} is open to this machine alone. Ctrl-C closes it.")
         print(
             f"Address:  http://{LOOPBACK}:{listener.getsockname()[1]}/\nPasscode: {access.passcode}",

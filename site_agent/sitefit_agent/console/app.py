@@ -44,13 +44,6 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
     return app
 
 
-def listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((LOOPBACK, port))
-    except OSError:
-        raise BadInput(f"Port {port} is busy, or closed to this user. Choose another with --port.") from None
-
-
 def serve(home: Path, access: ConsoleAccess, listener: socket.socket) -> None:
     app = create_app(home, access, port=listener.getsockname()[1])
     # An unexpected fault's traceback could quote the site's data, so the server logs none.
