@@ -155,13 +155,15 @@ def visiting(frame, times):
     return frame.iloc[[0] * (times - 1) + list(range(len(frame)))].assign(visit=lambda rows: range(len(rows)))
 
 
-@pytest.mark.parametrize("planted", [weighed, visiting])
-def test_a_patient_who_counts_for_many_is_given_away_by_the_totals_so_they_are_held(planted):
+@pytest.mark.parametrize(
+    ("planted", "code"), [(weighed, Code.HELD_UNEVEN_WEIGHTS), (visiting, Code.HELD_FREQUENT_VISITOR)]
+)
+def test_a_patient_who_counts_for_many_is_given_away_by_the_totals_so_they_are_held(planted, code):
     generator = np.random.default_rng(15)
     for _ in range(20):
         frame = cohort(generator, 600)
         held = Site().submit(planted(frame, 15), MODEL)
-        assert held.codes == (Code.HELD_HEAVY_PATIENTS,)
+        assert held.codes == (code,)
         sent = held.release.sections[0].cohort
         extra = sent.weighted.events - sent.events if sent.weighted else sent.events - sent.patients.events
         assert (extra > 7) == frame.y[0]

@@ -7,6 +7,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
 from sitefit.protocol.checking import check_release
+from sitefit.reporting.methods_text import sampling
 from sitefit.results.study import study_results
 from sitefit_agent.analysis.exact import exact_results
 from sitefit_agent.gate.answers import ApprovedTask, Blocked, Hold
@@ -185,3 +186,20 @@ def test_follow_up_is_refused_under_a_plan_with_no_horizon():
     release, pinned = Site().release(followed(600), hazards()), pin(logistic())
     with pytest.raises(BadInput, match="only a plan with a horizon"):
         check_release(release.model_copy(update={"plan_digest": pinned.digest}), pinned)
+
+
+def test_advice_on_size_allows_for_weights_and_the_methods_name_them():
+    frame = patients(3000)
+    sampled = frame.assign(stands_for=np.where(frame.index % 10 == 0, 12, 1))
+    sites = [Site(), Site(accepts_heavy=True)]
+    releases = [site.release(each) for site, each in zip(sites, (frame, sampled), strict=True)]
+    plain, weighted = (
+        study_results(site.pinned, {"here": [release]}, ["here"])
+        for site, release in zip(sites, releases, strict=True)
+    )
+    assert "are enough" in plain.results[0].precision and not sampling(plain)
+    row = weighted.results[0]
+    ratio = row.metrics["oe_ratio"]
+    needed = int(row.precision.removeprefix("About ").split()[0].replace(",", ""))
+    assert needed == pytest.approx(row.events * (1.96 * ratio.se / ratio.value / 0.1) ** 2, rel=0.03)
+    assert "sampling weight" in sampling(weighted)

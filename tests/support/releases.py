@@ -171,7 +171,7 @@ class Site:
     def release(self, frame, *models, **settings):
         answer = self.submit(frame, *models, **settings)
         if self.accepts_heavy:
-            assert answer.codes == (Code.HELD_HEAVY_PATIENTS,)
+            assert answer.codes in ((Code.HELD_UNEVEN_WEIGHTS,), (Code.HELD_FREQUENT_VISITOR,))
             self.sign_off(answer)
         else:
             assert isinstance(answer, Cleared), getattr(answer, "codes", answer)

@@ -213,7 +213,8 @@ class Code(StrEnum):
     APPROVAL_TOO_OLD = (
         "approval_too_old",
         "The site's outcome has times or weights, and its approval did not show what those send.",
-        "Ask the site to approve the study again, then retry it.",
+        "Have the site run `sitefit agent approve-fields`, then retry. If it approves each study, "
+        "submit a new one.",
     )
     PAUSED = ("paused", "The site has paused its agent.", "Ask the site to run `sitefit agent resume`.")
     DECLINED = ("declined", "The site declined the study or its release.", "Ask the site for its reason.")
@@ -237,9 +238,14 @@ class Code(StrEnum):
         "Many evaluations have already run on these patients.",
         "Ask the site to review it with `sitefit agent release`.",
     )
-    HELD_HEAVY_PATIENTS = (
-        "held_heavy_patients",
-        "Some patients count for far more than others, by their sampling weights or visits.",
+    HELD_UNEVEN_WEIGHTS = (
+        "held_uneven_weights",
+        "Some patients have over twice the sampling weight of others with their outcome.",
+        "Ask the site to review it with `sitefit agent release`.",
+    )
+    HELD_FREQUENT_VISITOR = (
+        "held_frequent_visitor",
+        "One patient has far more visits than any other.",
         "Ask the site to review it with `sitefit agent release`.",
     )
     HELD_SIMILAR_POPULATION = (

@@ -10,7 +10,7 @@ from sitefit.protocol.plan import Analysis, Develop, Plan, Protocol
 from sitefit.reporting.document import Table
 from sitefit.reporting.model_card import stated
 from sitefit.results.schema import Performance, Results
-from sitefit.results.sentences import LOCAL_SCALING_NOTE
+from sitefit.results.sentences import LOCAL_SCALING_NOTE, SAMPLED_NOTE
 from sitefit.wording import listed
 
 MISSING_DATA = (
@@ -196,13 +196,22 @@ def design(plan: Plan) -> Iterator[str]:
         )
 
 
+def sampling(results: Results) -> str:
+    if not any(SAMPLED_NOTE in each.stamps for each in results.flow):
+        return ""
+    return (
+        "Where a site analysed a sample, such as of cases and controls, each row has a sampling weight, so "
+        "that estimates describe all of its patients."
+    )
+
+
 def imbalance(plan: Plan) -> str:
     if plan.develop and plan.develop.matched_controls:
         return (
             "Models were trained on 20 age-matched controls for each case. Every figure is measured on all "
-            "of a site's scored patients, with no resampling or weighting."
+            "of a site's scored patients, with no matching."
         )
-    return "No method for class imbalance was used: patients were neither resampled nor weighted by outcome."
+    return "No method was used to balance the classes."
 
 
 def measured(result: Performance) -> bool:

@@ -232,6 +232,7 @@ class StudyReport:
             "Analysis (item 12)",
             "" if plan.adapted_in else methods_text.PROTOCOLS[plan.protocol],
             methods_text.MEASURES,
+            methods_text.sampling(results),
             methods_text.POOLING if pooled else "No figure could be pooled, which needs two external sites.",
         )
         yield Section.of(

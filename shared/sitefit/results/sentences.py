@@ -37,6 +37,8 @@ VARIANTS: dict[Variant, str] = {
     "complete_cases": "Complete cases",
     "multiple_imputation": "Multiple imputation",
 }
+SAMPLED_NOTE = "Estimates use sampling weights. Numbers of patients and events are those of the sample."
+_SLIGHT_DESIGN_EFFECT = 1.1
 
 
 def under_method(method: MethodKey) -> str:
@@ -46,7 +48,7 @@ def under_method(method: MethodKey) -> str:
 
 def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...]:
     notes = {
-        "Estimates use sampling weights. Numbers of patients and events are those of the sample.": sampled,
+        SAMPLED_NOTE: sampled,
         "Loss to follow-up depends on predicted risk (p < 0.01), which the weights allow for.": (
             loss_depends_on_risk
         ),
@@ -67,6 +69,10 @@ def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Esti
     needed = events_needed(events / n, auroc=auroc, oe_width=0.2 if risks else None)
     aims = ["O/E to within 10%"] * risks + ["AUROC to within 0.05"] * (auroc is not None)
     aim = f"to estimate {' and '.join(aims)}"
+    # The formulas are for independent patients. O/E's own error shows what visits or weights cost.
+    effect = (ratio.se / ratio.value) ** 2 / (1 / events - 1 / n) if ratio.se and ratio.value else 1
+    if effect > _SLIGHT_DESIGN_EFFECT:
+        needed, aim = round(needed * effect), f"{aim} at a design effect of {effect:.1f}"
     if events >= needed:
         return f"{events:,} events are enough {aim}."
     return f"About {needed:,} events are needed {aim}, and this sample has {events:,}."

@@ -19,8 +19,11 @@ _TO_WEIGH = {
     "or the plan, and whether the lead could know who they are.",
     Code.HELD_MANY_EVALUATIONS: "Models that differ for one patient can show that patient's outcome. Ask the "
     "lead why so many are needed.",
-    Code.HELD_HEAVY_PATIENTS: "Whoever knows who they are could read their outcomes from the totals. Weigh "
-    "whether the lead could know, and whether a subgroup or a band of risk holds only a few of them.",
+    Code.HELD_UNEVEN_WEIGHTS: "Whoever knows who has a large weight could read their outcomes from the "
+    "totals. Weigh whether the lead could know, and whether a subgroup or a band of risk holds only a few.",
+    Code.HELD_FREQUENT_VISITOR: "Whoever knows who that is could read their outcome from the counts of "
+    "visits and of patients. Check that the identifier is a real patient's, and weigh whether the lead could "
+    "know them.",
     Code.HELD_WEIGHTS: "Its weights can show who was in the data, and anyone who can sign in to the "
     "coordinator will be able to download the model.",
 }

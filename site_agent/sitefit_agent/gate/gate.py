@@ -40,7 +40,7 @@ from sitefit_agent.gate.policy import Policy
 from sitefit_agent.gate.populations import Populations
 from sitefit_agent.gate.sections import SectionBuilder
 from sitefit_agent.gate.variables import variables
-from sitefit_agent.gate.weighted import has_heavy_patients, is_enough
+from sitefit_agent.gate.weighted import has_frequent_visitor, has_uneven_weights, is_enough
 from sitefit_agent.gate.weights import is_too_large, weights
 from sitefit_agent.local_result import LocalResult
 
@@ -59,7 +59,7 @@ def gate(
     uses = ledger.uses(task.plan, task.site)
     populations = Populations(local, uses, draft, clash_log, policy.min_population_difference)
     sent = SentCuts(draft, clash_log)
-    is_uneven = any(has_heavy_patients(each.cohort.outcome) for each in local.sections)
+    samples = [each.cohort.outcome for each in local.sections]
 
     def version() -> Hold:
         """The release with the parts that the clash log takes, and every reason to hold it."""
@@ -72,7 +72,8 @@ def gate(
         reasons = {
             Code.HELD_SIMILAR_POPULATION: bool(clash_log.clashes),
             Code.HELD_MANY_EVALUATIONS: too_many,
-            Code.HELD_HEAVY_PATIENTS: is_uneven,
+            Code.HELD_UNEVEN_WEIGHTS: any(map(has_uneven_weights, samples)),
+            Code.HELD_FREQUENT_VISITOR: any(map(has_frequent_visitor, samples)),
             Code.HELD_WEIGHTS: release.developed is not None,
             Code.HELD_FOR_REVIEW: policy.review_every_release,
         }

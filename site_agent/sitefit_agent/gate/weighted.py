@@ -27,15 +27,19 @@ def is_dominated(sample: Outcome, among: Flags) -> bool:
     return bool(carried.max(initial=0) > LARGEST_SHARE * carried.sum())
 
 
-def has_heavy_patients(sample: Outcome) -> bool:
+def has_uneven_weights(sample: Outcome) -> bool:
     """Whether a total, less the count of its patients, could show the outcome of one who counts for many.
 
     Weights that follow from the outcome alone, or from the loss of other patients, mark no one out.
     """
-    if (sampling := sample.sampled.weight) is not None:
-        classes = (sampling[members] for members in sample.classes if members.any())
-        if any(each.max() > HEAVIEST * each.min() for each in classes):
-            return True
+    if (sampling := sample.sampled.weight) is None:
+        return False
+    classes = (sampling[members] for members in sample.classes if members.any())
+    return any(each.max() > HEAVIEST * each.min() for each in classes)
+
+
+def has_frequent_visitor(sample: Outcome) -> bool:
+    """Whether a count of visits, less that of patients, could show one patient's outcome."""
     if sample.patient is None:
         return False
     visits = np.bincount(sample.patient)
