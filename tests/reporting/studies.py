@@ -1,5 +1,6 @@
 """Records and readers that the reporting tests share."""
 
+import shutil
 import subprocess
 from datetime import UTC, datetime
 from xml.etree import ElementTree
@@ -7,6 +8,7 @@ from xml.etree import ElementTree
 from sitefit.reporting.study import StudyReport
 from sitefit.rest.registry import ModelSummary
 from sitefit.rest.study import PlanVersion, Revision, StoredRelease, Study
+from tests.support.needs import need
 from tests.support.releases import logistic, pin
 
 # Each part would act as markup or code in one of HTML, Typst, SVG and a spreadsheet.
@@ -52,8 +54,11 @@ def words_in(svg):
     return [each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
+def pdf_text(content, *options):
+    need(shutil.which("pdftotext"), "Poppler's pdftotext is not installed")
+    command = ["pdftotext", *options, "-", "-"]
+    return subprocess.run(command, input=content, capture_output=True, check=True).stdout.decode()
+
+
 def pdf_pages(content):
-    text = subprocess.run(
-        ["pdftotext", "-", "-"], input=content, capture_output=True, check=True
-    ).stdout.decode()
-    return [" ".join(page.split()) for page in text.split("\f")[:-1]]
+    return [" ".join(page.split()) for page in pdf_text(content).split("\f")[:-1]]

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -11,7 +10,7 @@ from sitefit.reporting import svg
 from sitefit.reporting.charts.axis import Axis
 from sitefit.reporting.document import Document, Table
 from sitefit.reporting.pdf import to_pdf
-from tests.reporting.studies import HOSTILE, words_in
+from tests.reporting.studies import HOSTILE, pdf_text, words_in
 
 
 def words(content):
@@ -81,8 +80,9 @@ def test_labels_that_would_touch_are_left_out():
 def test_no_cell_of_a_pdf_runs_into_the_row_below(word):
     rows = tuple((" ".join([word] * count), f"row{count}", "x" * 30, "y" * 30) for count in range(1, 30))
     pdf = to_pdf(Document(opening=(Table("Title", ("A", "B", "C", "D"), rows),)))
-    boxes = subprocess.run(["pdftotext", "-bbox", "-", "-"], input=pdf, capture_output=True).stdout.decode()
-    for page in boxes.split("<page")[1:]:
+    pages = pdf_text(pdf, "-bbox").split("<page")[1:]
+    assert pages
+    for page in pages:
         tops = sorted(
             {round(float(top)) for top in re.findall(rf'yMin="([\d.]+)".*>{re.escape(word)}<', page)}
         )
