@@ -60,7 +60,8 @@ def test_feasibility_gives_the_counts_the_outlook_and_the_patients(site):
     run_stage(site, "feasibility", feasibility=True)
     page = exact(site)
     assert f"with the outcome {DIED.sum()} Patients without it {600 - DIED.sum()}" in page
-    assert f"about {DIED.sum()} scored events give O/E within" in page and f"age {np.median(AGE):g} (" in page
+    assert f"about {5 * round(DIED.sum() / 5)} scored events give O/E within" in page
+    assert f"age {np.median(AGE):g} (" in page
 
 
 @pytest.mark.parametrize("multi_site", [False, True])

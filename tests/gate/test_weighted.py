@@ -59,6 +59,27 @@ def test_readers_find_the_sites_own_estimates_and_intervals(case):
     )
 
 
+def mostly_the_old():
+    frame = patients(6000, intercept=-2)
+    kept = frame[(frame.age > 60) | (frame.index % 8 == 0)]
+    return kept.assign(stands_for=np.where(kept.age > 60, 1, 8)), logistic(intercept=-2)
+
+
+@pytest.mark.parametrize("case", [*CASES, "strata"])
+def test_feasibility_foretells_the_precision_under_weights(case):
+    def results(**settings):
+        site = Site(accepts_heavy=case == "strata")
+        release = site.release(*CASES.get(case, mostly_the_old)(), **settings)
+        return study_results(site.pinned, {"here": [release]}, ["here"])
+
+    foretold, real = results(stage="feasibility", feasibility=True).feasibility[0], results().results[0]
+    ratio, area = real.metrics["oe_ratio"], real.metrics["auroc"]
+    assert foretold.expected_widths["oe_ratio"] == pytest.approx(3.92 * ratio.se / ratio.value, rel=0.08)
+    # O/E's design effect stands in for AUROC's, which needs the model, and errs on the wide side.
+    assert 0.95 < foretold.expected_widths["auroc"] / (area.high - area.low) < 1.4
+    assert foretold.sentence.startswith("Large enough") == ("are enough" in real.precision)
+
+
 def test_timed_metrics_are_pooled():
     results = run_study({name: followed(1500, seed=seed) for seed, name in enumerate("abc")}, hazards())
     pooled = results.pooled[0].metrics

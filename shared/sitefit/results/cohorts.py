@@ -100,10 +100,7 @@ def _missing_percent(variable: Variable, cohort: Population | None) -> float | N
 
 
 def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> Feasibility:
-    people = cohort.patients or cohort
-    widths, sentence = expected(
-        midpoint(people.events), midpoint(people.non_events), prevalence(cohort), plan
-    )
+    widths, sentence = expected(cohort, plan)
     return Feasibility(
         site=site,
         events=cohort.events,
@@ -114,23 +111,27 @@ def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> 
     )
 
 
-def expected(events: float, non_events: float, risk: float, plan: Plan) -> tuple[dict[str, float], str]:
-    """The widths of the intervals that so many patients would give, and what that means."""
+def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
+    """The widths of the intervals that these patients would give, and what that means."""
+    people, totals = cohort.patients or cohort, cohort.represented
     share = HELD_OUT_SHARE if plan.protocol == "holdout" else 1
-    scored, others = round(share * events), round(share * non_events)
+    scored, others = (round(share * midpoint(each)) for each in (people.events, people.non_events))
     if min(scored, others) < FLOOR:
         return {}, f"Under the floor: a metric needs {FLOOR} scored patients of each outcome."
-    widths = _expected_widths(scored, others, plan)
-    return widths, _outlook(scored, events_needed(risk, auroc=ASSUMED_AUROC), widths)
-
-
-def _expected_widths(events: int, non_events: int, plan: Plan) -> dict[str, float]:
-    expected = {
+    if HIDDEN in (totals.events, totals.non_events):
+        return {}, "Unknown: one patient carries too much of the sampling weight."
+    # Under visits or weights, each class is worth fewer independent patients than it stands for.
+    worth, risk = share / (cohort.design_effect or 1), prevalence(cohort)
+    events = min(scored, worth * midpoint(totals.events))
+    non_events = min(others, worth * midpoint(totals.non_events))
+    estimates = {
         "auroc": hanley_mcneil(ASSUMED_AUROC, events, non_events),
-        "oe_ratio": oe_from_counts(events, events + non_events, expected=events),
+        "oe_ratio": oe_from_counts(events, events / risk, expected=events),
         "sensitivity": wilson(plan.target_sensitivity * events, events),
     }
-    return {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in expected.items()}
+    widths = {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in estimates.items()}
+    needed = round(events_needed(risk, auroc=ASSUMED_AUROC) * scored / events)
+    return widths, _outlook(scored, needed, widths)
 
 
 def _outlook(events: int, needed: int, widths: Mapping[str, float]) -> str:

@@ -23,9 +23,11 @@ def exact_sections(site: Site, study: str, results: Results) -> tuple[Section, .
     assert task, "it has results"
     plan = task.pinned.plan
     if task.pinned.stage == "feasibility":
-        return (Section.of("Feasibility", _feasibility(results.flow[0], plan), key="feasibility"),)
+        facts = _feasibility(results.flow[0], _release(site, task), plan)
+        return (Section.of("Feasibility", facts, key="feasibility"),)
     if task.pinned.stage == "develop" and plan.develop:
-        blocks = _development(_weights(site, task), plan.develop)
+        release = _release(site, task)
+        blocks = _development(release.developed if release else None, plan.develop)
         return (Section.of("The model developed here", *blocks, key="developed"),)
     found = (
         Section.of("Errors", _errors(results), key="errors"),
@@ -66,24 +68,23 @@ def _recalibrations(results: Results) -> Table:
     return Table.of("The new log odds are the intercept plus the slope times the old", rows)
 
 
-def _feasibility(flow: Flow, plan: Plan) -> Facts:
+def _feasibility(flow: Flow, release: Release | None, plan: Plan) -> Facts:
+    """The counts are exact, and the outlook is the one that the lead reads."""
     people = flow.patients or flow
-    events, others = midpoint(people.events), midpoint(people.non_events)
-    risk = midpoint(flow.events) / max(midpoint(flow.events) + midpoint(flow.non_events), 1)
-    return Facts.of(
-        {
-            "Patients with the outcome": f"{events:,.0f}",
-            "Patients without it": f"{others:,.0f}",
-            "What to expect": expected(events, others, risk, plan)[1],
-        }
-    )
+    facts = {
+        "Patients with the outcome": f"{midpoint(people.events):,.0f}",
+        "Patients without it": f"{midpoint(people.non_events):,.0f}",
+    }
+    if release and (cohort := release.sections[0].cohort):
+        facts["What to expect"] = expected(cohort, plan)[1]
+    return Facts.of(facts)
 
 
-def _weights(site: Site, task: LocalTask) -> Developed | None:
-    """They are kept only in the release, whether that is held or has left."""
+def _release(site: Site, task: LocalTask) -> Release | None:
+    """The task's one release, whether it is held or has left. A developed model's weights are only there."""
     if digest := outbox.digest_under(site, task, ""):
-        return Release.model_validate_json(outbox.bytes_of(site, digest)).developed
-    return next((each.release.developed for each in holds.of_task(site, task)), None)
+        return Release.model_validate_json(outbox.bytes_of(site, digest))
+    return next((each.release for each in holds.of_task(site, task)), None)
 
 
 def _development(developed: Developed | None, settings: Develop) -> Iterator[Block]:
