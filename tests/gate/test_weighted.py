@@ -44,10 +44,11 @@ def test_readers_find_the_sites_own_estimates_and_intervals(case):
         assert theirs.n == pytest.approx(ours.n, abs=7) and theirs.events == pytest.approx(ours.events, abs=2)
         for key in (key for key in keys if key in ours.metrics and ours.metrics[key].value):
             assert theirs.metrics[key].value == pytest.approx(ours.metrics[key].value, abs=0.02), key
-            assert 0.85 < theirs.metrics[key].se / ours.metrics[key].se < (3 if "pv" in key else 1.15), key
+            assert 0.85 < theirs.metrics[key].se / ours.metrics[key].se < 1.15, key
         assert theirs.benefits[0].net_benefit.value == pytest.approx(
             ours.benefits[0].net_benefit.value, abs=0.005
         )
+        assert 0.8 < theirs.benefits[0].net_benefit.se / ours.benefits[0].net_benefit.se < 1.25
     assert read.flow[0].stamps == exact.flow[0].stamps
     assert len(read.flow[0].stamps) == (case in ("loss by risk", "case-control"))
     assert (

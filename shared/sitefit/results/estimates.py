@@ -23,8 +23,9 @@ from sitefit.results.sentences import TOO_CLOSE
 from sitefit.stats.accuracy import scaled_brier
 from sitefit.stats.benefit import gain_from_counts, net_benefit_from_counts, treat_all
 from sitefit.stats.calibration import oe_from_counts
+from sitefit.stats.design_effects import DesignEffects
 from sitefit.stats.intervals import log_interval, logit_interval, normal_interval
-from sitefit.stats.rates import RATES, Confusion, rates_from_counts, wilson
+from sitefit.stats.rates import RATES, Confusion, rate_from_counts, rates_from_counts, wilson
 
 HIDDEN_CELL = "a cell of 7 patients or fewer is hidden, so this is the range that the counts allow"
 NOT_SENT = "one group has a cell of 7 patients or fewer, so no group's counts were released"
@@ -131,17 +132,15 @@ class ReleasedConfusion:
 
     events: OutcomeClass
     non_events: OutcomeClass
-    design_effect: float
+    effects: DesignEffects
     decimals: int
 
     @classmethod
     def of(cls, population: Population, cells: Cells) -> "ReleasedConfusion":
-        return cls(
-            OutcomeClass.of(population, cells, "events"),
-            OutcomeClass.of(population, cells, "non_events"),
-            population.design_effect or 1,
-            _decimals(population),
-        )
+        events, others = (OutcomeClass.of(population, cells, name) for name in ("events", "non_events"))
+        own = events.design_effect, others.design_effect
+        effects = DesignEffects(population.design_effect or max(own), *own, population.patients is not None)
+        return cls(events, others, effects, _decimals(population))
 
     @property
     def confusion(self) -> schema.ConfusionCounts:
@@ -179,8 +178,8 @@ class ReleasedConfusion:
             corners = product(self.events.corners, self.non_events.corners)
             benefit = _range(_ends(net_benefit_from_counts(_confusion(*both), threshold) for both in corners))
         else:
-            likeliest = _confusion(self.events.likeliest, self.non_events.likeliest, self._widest_effect)
-            benefit = net_benefit_from_counts(likeliest, threshold)
+            likeliest = _confusion(self.events.likeliest, self.non_events.likeliest)
+            benefit = net_benefit_from_counts(likeliest, threshold, self.effects)
         return benefit.released_to(self.decimals)
 
     def benefit_extremes(self, threshold: float) -> dict[str, tuple[Estimate, Estimate]]:
@@ -190,12 +189,11 @@ class ReleasedConfusion:
         splits = (
             each.corners if each.hidden else [each.likeliest] for each in (self.events, self.non_events)
         )
-        tables = [_confusion(events, others, self._widest_effect) for events, others in product(*splits)]
+        tables = [_confusion(*both) for both in product(*splits)]
         possible = {
-            "net_benefit": [net_benefit_from_counts(each, threshold) for each in tables],
-            "gain": [gain_from_counts(each, threshold) for each in tables],
-            "ppv": [wilson(each.tp, each.tp + each.fp) for each in tables],
-            "npv": [wilson(each.tn, each.tn + each.fn) for each in tables],
+            "net_benefit": [net_benefit_from_counts(each, threshold, self.effects) for each in tables],
+            "gain": [gain_from_counts(each, threshold, self.effects) for each in tables],
+            **{key: [rate_from_counts(key, each, self.effects) for each in tables] for key in ("ppv", "npv")},
         }
         return {
             key: _ends(each.released_to(self.decimals) for each in found)
@@ -207,24 +205,16 @@ class ReleasedConfusion:
     def _classes(self) -> tuple[tuple[OutcomeClass, frozenset[str]], ...]:
         return (self.events, _OF_EVENTS), (self.non_events, _OF_NON_EVENTS)
 
-    @cached_property
-    def _widest_effect(self) -> float:
-        """A figure that mixes the two classes has no design effect of its own in a release."""
-        return max(self.design_effect, self.events.design_effect, self.non_events.design_effect)
-
     def _rates(self, events: Split, non_events: Split) -> dict[str, Estimate]:
-        rates = rates_from_counts(_confusion(events, non_events, self._widest_effect))
-        for key, own in (("sensitivity", self.events), ("specificity", self.non_events)):
-            if own.design_effect != self._widest_effect:
-                rates[key] = rates_from_counts(_confusion(events, non_events, own.design_effect))[key]
+        rates = rates_from_counts(_confusion(events, non_events), self.effects)
         return {
             key: rate.released_to(self.decimals if METRICS[key].scale == "rate" else 0)
             for key, rate in rates.items()
         }
 
 
-def _confusion(events: Split, non_events: Split, design_effect: float = 1) -> Confusion:
-    tp, fn, tn, fp = (cell / design_effect for cell in (*events, *non_events))
+def _confusion(events: Split, non_events: Split) -> Confusion:
+    (tp, fn), (tn, fp) = events, non_events
     return Confusion(tp=tp, fn=fn, tn=tn, fp=fp)
 
 

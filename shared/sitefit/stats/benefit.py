@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sitefit.domain.estimate import Difference, Estimate, undefined
 from sitefit.domain.outcome import Outcome
+from sitefit.stats.design_effects import INDEPENDENT, DesignEffects
 from sitefit.stats.inputs import (
     Floats,
     Observed,
@@ -26,22 +27,27 @@ def net_benefit(
     return normal_interval(*mean_and_se(_benefits(outcome, risk, threshold), outcome))
 
 
-def net_benefit_from_counts(confusion: Confusion, threshold: float) -> Estimate:
+def net_benefit_from_counts(
+    confusion: Confusion, threshold: float, effects: DesignEffects = INDEPENDENT
+) -> Estimate:
     harm, n = _harm(threshold), confusion.n
     if n == 0:
         return undefined("there are no patients to count")
     value = (confusion.tp - harm * confusion.fp) / n
     variance = max((confusion.tp + harm**2 * confusion.fp) / n - value**2, 0)
-    return normal_interval(value, math.sqrt(variance / (n - 1)) if n > 1 else None)
+    rows = n / effects.of(confusion.cells, (1, 0, -harm, 0), (1, 1, 1, 1))
+    return normal_interval(value, math.sqrt(variance / (rows - 1)) if rows > 1 else None)
 
 
-def gain_from_counts(confusion: Confusion, threshold: float) -> Estimate:
+def gain_from_counts(
+    confusion: Confusion, threshold: float, effects: DesignEffects = INDEPENDENT
+) -> Estimate:
     """Net benefit less that of the better of flagging everyone and flagging no one."""
     if confusion.tp + confusion.fn <= threshold * confusion.n:
-        return net_benefit_from_counts(confusion, threshold)
+        return net_benefit_from_counts(confusion, threshold, effects)
     # Against flagging everyone, the model forgoes just the benefit of flagging those whom it clears.
     cleared = Confusion(tp=confusion.fn, fp=confusion.tn, fn=confusion.tp, tn=confusion.fp)
-    return net_benefit_from_counts(cleared, threshold).negated()
+    return net_benefit_from_counts(cleared, threshold, effects).negated()
 
 
 def treat_all(prevalence: float, threshold: float) -> float:

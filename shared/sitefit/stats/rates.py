@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sitefit.domain.estimate import Estimate, undefined
 from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
+from sitefit.stats.design_effects import INDEPENDENT, DesignEffects
 from sitefit.stats.inputs import Flags, Floats, Observed, as_flags, as_outcome
 from sitefit.stats.intervals import Z, normal_interval
 
@@ -93,9 +94,16 @@ def wald(count: float, total: float) -> Estimate:
     return rate if rate.value is None else normal_interval(rate.value, rate.se, limits=(0, 1))
 
 
-def rates_from_counts(confusion: Confusion) -> dict[str, Estimate]:
-    """Every rate with its Wilson interval, taking the rows as independent."""
-    return {key: rate.estimate(*rate.fraction(confusion)) for key, rate in _RATES.items()}
+def rate_from_counts(key: str, confusion: Confusion, effects: DesignEffects) -> Estimate:
+    """A rate with its Wilson interval, on the number of rows that its design effect leaves."""
+    rate = _RATES[key]
+    count, total = rate.fraction(confusion)
+    effect = effects.of(confusion.cells, rate.counted, rate.among)
+    return rate.estimate(count / effect, total / effect)
+
+
+def rates_from_counts(confusion: Confusion, effects: DesignEffects = INDEPENDENT) -> dict[str, Estimate]:
+    return {key: rate_from_counts(key, confusion, effects) for key in _RATES}
 
 
 def wald_rates(confusion: Confusion) -> dict[str, Estimate]:
