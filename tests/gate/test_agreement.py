@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sitefit.reporting.answer import in_brief
+from sitefit.reporting.chapters import in_tables
 from sitefit.results.assemble import assemble
 from sitefit.results.export import from_json, to_json, to_plain
 from sitefit.results.study import study_results
 from sitefit_agent.analysis import exact_results
-from tests.support.releases import Site, logistic, patients
+from tests.support.releases import Site, logistic, patients, run_study
 
 MONTHS = [date(2024, month, 1) for month in range(1, 6)]
 NEVER_RELEASED = {"r2_cox_snell", "r2_nagelkerke"}
@@ -120,3 +122,22 @@ def test_a_plan_gives_the_same_results_locally_and_through_the_gate(seed):
         [(each.model, each.metric, each.start, each.end) for each in side.alerts] for side in (exact, sent)
     ]
     assert alerts[0] == alerts[1] and bool(alerts[0]) == (seed % 6 == 3)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4, 5, 7, 8])
+def test_a_reader_of_the_json_is_told_what_the_coordinator_would_say(seed):
+    settings, models, frame, _ = random_study(seed)
+    frames = {"a": frame, "b": patients(2000, seed=100 + seed), "c": patients(2000, seed=200 + seed)}
+    results = run_study(frames, *models, **settings | {"clinical_thresholds": [0.2, 0.5]})
+    assert results.pooled_benefits
+    for document in (in_brief, in_tables):
+        assert document(from_json(to_json(results))) == document(results)
+
+
+def test_repeat_visits_are_not_called_patients():
+    frame = patients(900)
+    frames = {"a": frame.loc[frame.index.repeat(3)].reset_index(drop=True)}
+    foretold = run_study(frames, stage="feasibility", feasibility=True, cohort_table=True)
+    assert "'Visits', '2,700'" in repr(in_tables(foretold))
+    for advice in (foretold.feasibility[0].sentence, run_study(frames).results[0].precision):
+        assert "patients with the outcome" in advice

@@ -104,7 +104,7 @@ def _explain(task: TaskRow, now: float) -> tuple[str, str]:
         return "The site is waiting for its next period.", "Nothing: it reports by itself."
     if task.code:
         then = f" To retry, run {retry}." if task.state is State.FAILED else ""
-        return _outcome(task), task.code.fix + then
+        return _outcome(task), task.code.fix.replace("STUDY", study) + then
     if task.state is State.RUNNING and task.lease_expires_at <= now:
         return "The site's agent has gone silent in mid-task: it has stopped, or lost its connection.", (
             "Ask the site to check both. The task carries on once the agent calls again."

@@ -226,32 +226,33 @@ class Code(StrEnum):
     HELD_FOR_REVIEW = (
         "held_for_review",
         "The site reviews each release before it leaves.",
-        "Ask the site to sign it off with `sitefit agent release`.",
+        "Ask the site to sign it off with `sitefit agent release STUDY`.",
     )
     HELD_WEIGHTS = (
         "held_weights",
         "A model developed at the site needs a sign-off.",
-        "Ask the site to sign it off with `sitefit agent release`.",
+        "Ask the site to sign it off with `sitefit agent release STUDY`.",
     )
     HELD_MANY_EVALUATIONS = (
         "held_many_evaluations",
         "Many evaluations have already run on these patients.",
-        "Ask the site to review it with `sitefit agent release`.",
+        "Ask the site to review it with `sitefit agent release STUDY`.",
     )
     HELD_UNEVEN_WEIGHTS = (
         "held_uneven_weights",
         "Some patients have over twice the sampling weight of others with their outcome.",
-        "Ask the site to review it with `sitefit agent release`.",
+        "Ask the site to review it with `sitefit agent release STUDY`.",
     )
     HELD_FREQUENT_VISITOR = (
         "held_frequent_visitor",
         "One patient has far more visits than any other.",
-        "Ask the site to review it with `sitefit agent release`.",
+        "Ask the site to review it with `sitefit agent release STUDY`. If it mends its extract instead, use "
+        "`sitefit study rerun`.",
     )
     HELD_SIMILAR_POPULATION = (
         "held_similar_population",
         "These patients are nearly the same as in an earlier release.",
-        "Ask the site to review it with `sitefit agent release`.",
+        "Ask the site to review it with `sitefit agent release STUDY`.",
     )
 
 

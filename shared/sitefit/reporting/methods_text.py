@@ -22,8 +22,8 @@ MEASURES = (
     "Discrimination is measured by AUROC, with DeLong's interval on the logit scale. Calibration is "
     "measured by the ratio of observed to expected events (O/E), the calibration intercept and slope, and "
     "the integrated calibration index (ICI), and overall accuracy by the Brier score. Sensitivity, "
-    "specificity and predictive values have Wilson intervals. All intervals are 95%, and allow for repeat "
-    "visits where patients are identified."
+    "specificity and predictive values have Wilson intervals. All intervals are 95%, and allow for any "
+    "weights, and for repeat visits where patients are identified."
 )
 VERDICT = (
     "The verdict names the least change for which a need is both shown and large enough to matter. It asks "
@@ -42,10 +42,10 @@ POOLING = (
     "for figures of its own still enters O/E."
 )
 DISCLOSURE = (
-    "No patient record leaves a site. Counts are rounded to the nearest 5, and a count of 7 or fewer is "
-    "hidden. By default, a metric is released only if it rests on 20 patients with the outcome and 20 "
-    "without. Curves are drawn from counts in fixed bands of risk. Intervals are worked out from these "
-    "rounded figures."
+    "No patient record leaves a site. Counts are rounded to the nearest 5, or to about the weight of 5 "
+    "patients if they are weighted, and a count of 7 or fewer is hidden. By default, a metric is released "
+    "only if it rests on 20 patients with the outcome and 20 without. Curves are drawn from counts in fixed "
+    "bands of risk. Intervals are worked out from these rounded figures."
 )
 
 _BY_EPISODE = (

@@ -139,7 +139,10 @@ class View:
 
     @cached_property
     def has_visits(self) -> bool:
-        return any(row.patients for row in (*self.results.results, *self.results.periods))
+        results = self.results
+        return any(row.patients for row in results.results + results.periods) or any(
+            each.patients for each in results.flow
+        )
 
     def sizes(self, row: Performance) -> dict[str, str]:
         """If any site has repeat visits, all count visits, and give the patients behind them too."""

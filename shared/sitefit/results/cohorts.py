@@ -131,13 +131,15 @@ def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
     }
     widths = {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in estimates.items()}
     needed = round(events_needed(risk, auroc=ASSUMED_AUROC) * scored / events)
-    return widths, _outlook(scored, needed, widths)
+    return widths, _outlook(
+        scored, needed, widths, "patients with the outcome" if cohort.patients else "events"
+    )
 
 
-def _outlook(events: int, needed: int, widths: Mapping[str, float]) -> str:
+def _outlook(events: int, needed: int, widths: Mapping[str, float], counted: str) -> str:
     expect = (
-        f"about {events:,} scored events give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC of "
-        f"{ASSUMED_AUROC} within ±{widths['auroc'] / 2:.2f}"
+        f"about {events:,} scored {counted} give O/E within ±{widths['oe_ratio'] / 2:.2f}, and an AUROC "
+        f"of {ASSUMED_AUROC} within ±{widths['auroc'] / 2:.2f}"
     )
     if events >= needed:
         return f"Large enough: {expect}."

@@ -241,7 +241,8 @@ def left_out_of_benefit(benefits: Sequence[PooledBenefit], results: Results, mos
             for row in results.results
             if (row.model, row.method) == (pooled.model, pooled.method) and row.site
             if not row.development_site
-            if not any(at.threshold == pooled.threshold and at.extremes for at in row.benefits)
+            # A range has no value, and a figure that was withheld has no limits either.
+            if all(at.net_benefit.low is None for at in row.benefits if at.threshold == pooled.threshold)
         )
         if sites and pooled.net_benefit.value is not None:
             thresholds.setdefault(sites, {})[f"{pooled.threshold:g}"] = None

@@ -35,7 +35,8 @@ def completed(row: Row, analysis: Analysis) -> Row:
     return replace(
         row,
         # Results that 0.1.0 kept at a site have the advice, and not the patients from which it came.
-        precision=row.precision or precision_note(events + others, events, row.metrics),
+        precision=row.precision
+        or precision_note(events + others, events, row.metrics, has_visits=bool(row.patients)),
         paper_intervals=_paper_intervals(row) if as_in_the_paper else {},
         notes=tuple(dict.fromkeys((*row.notes, *scaled))),
     )

@@ -56,7 +56,9 @@ def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...
     return tuple(words for words, holds in notes.items() if holds)
 
 
-def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Estimate]) -> str | None:
+def precision_note(
+    n: int, events: int, metrics: Mapping[str, Estimate], *, has_visits: bool = False
+) -> str | None:
     """How the events compare with those that precise estimates need (Riley et al., Stat Med 2021)."""
     from sitefit.stats.samplesize import events_needed
 
@@ -73,6 +75,7 @@ def precision_note(n: int | None, events: int | None, metrics: Mapping[str, Esti
     effect = (ratio.se / ratio.value) ** 2 / (1 / events - 1 / n) if ratio.se and ratio.value else 1
     if effect > _SLIGHT_DESIGN_EFFECT:
         needed, aim = round(needed * effect), f"{aim} at a design effect of {effect:.1f}"
+    counted = "patients with the outcome" if has_visits else "events"
     if events >= needed:
-        return f"{events:,} events are enough {aim}."
-    return f"About {needed:,} events are needed {aim}, and this sample has {events:,}."
+        return f"{events:,} {counted} are enough {aim}."
+    return f"About {needed:,} {counted} are needed {aim}, and this sample has {events:,}."

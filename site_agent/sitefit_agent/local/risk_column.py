@@ -117,7 +117,12 @@ class RiskColumn:
             lost=int(follow_up.lost.sum()) if follow_up else None,
             competing=int(follow_up.competing.sum()) if follow_up else None,
             metrics=found | stats.case_mix(risk, outcome=outcome).as_metrics(),
-            precision=precision_note(outcome.known_patients(), outcome.class_patients[0], found),
+            precision=precision_note(
+                outcome.known_patients(),
+                outcome.class_patients[0],
+                found,
+                has_visits=outcome.patient is not None,
+            ),
             benefits=benefits,
             gains=gains,
             subgroups=subgroups,

@@ -182,9 +182,7 @@ def thresholds(view: View) -> Table:
         for at in (_spaced(each.operating) if view.is_local else each.operating)
     )
     note = "A patient is flagged at or above the threshold."
-    released = (
-        "" if view.is_local else " Sites release counts only at these thresholds, rounded to the nearest 5."
-    )
+    released = "" if view.is_local else " Sites release rounded counts, and only at these thresholds."
     return table(
         f"What each threshold would do, per 1,000 patients: {drawn.subject}",
         rows,
