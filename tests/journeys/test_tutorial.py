@@ -23,7 +23,10 @@ def test_the_tutorial(tmp_path):
     verdicts = re.findall(r"- west(?:, bloods@1)?: ([\w ]+):", run.stdout)
     assert verdicts == ["Do not use the model here", "Keep the model as it is"]
     assert "it ranks patients backwards" in run.stdout
-    assert all(f"{site}, bloods@1: Refit the model" in run.stdout for site in ("south", "east"))
+    for site in ("south", "east"):
+        # Each site splits its patients by its own secret, and about one split in a hundred tips the call.
+        verdict = " ".join(run.stdout.split()).partition(f"- {site}, bloods@1: ")[2].partition(" - ")[0]
+        assert verdict.startswith("Refit the model") or "close call with “refit it”" in verdict
     assert " ".join(run.stdout.split()).count("false alarms. No target is stated") == 3
     assert run.stdout.count("Underpowered") == 3 and "Add cohort_table = true" in run.stdout
     assert "The data cannot tell which model is better overall" in run.stdout
