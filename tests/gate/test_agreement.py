@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sitefit.domain.metric import METRICS
 from sitefit.reporting.answer import in_brief
 from sitefit.reporting.chapters import in_tables
 from sitefit.results.assemble import assemble
-from sitefit.results.export import from_json, to_json, to_plain
+from sitefit.results.export import filtered, from_json, to_json, to_plain
 from sitefit.results.study import study_results
 from sitefit_agent.analysis import exact_results
 from tests.support.releases import Site, logistic, patients, run_study
@@ -141,3 +142,19 @@ def test_repeat_visits_are_not_called_patients():
     assert "'Visits', '2,700'" in repr(in_tables(foretold))
     for advice in (foretold.feasibility[0].sentence, run_study(frames).results[0].precision):
         assert "patients with the outcome" in advice
+
+
+def test_a_calibration_curve_gains_no_precision_from_copies_of_a_visit():
+    frame = patients(3000)
+    once, often = (
+        run_study({"a": frame.loc[frame.index.repeat(visits)].reset_index(drop=True)}).curves[0].calibration
+        for visits in (1, 4)
+    )
+    for copied, single in zip(often, once, strict=True):
+        assert copied.observed.se == pytest.approx(single.observed.se, rel=0.15)
+
+
+def test_every_metric_that_is_asked_for_is_printed():
+    results = run_study({"a": patients(2000), "b": patients(2000, seed=1)})
+    for key in results.results[0].metrics:
+        assert repr(METRICS[key].label) in repr(in_tables(filtered(results, metrics=[key]))), key

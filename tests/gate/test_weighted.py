@@ -66,11 +66,20 @@ def mostly_the_old():
     return kept.assign(stands_for=np.where(kept.age > 60, 1, 8)), logistic(intercept=-2)
 
 
-@pytest.mark.parametrize("case", [*CASES, "strata"])
+def mostly_cases():
+    frame = patients(4000, intercept=-1.5)
+    kept = frame[(frame.y == 1) | (frame.index % 8 == 0)]
+    return kept.assign(stands_for=np.where(kept.y == 1, 1, 8)), logistic(intercept=-1.5)
+
+
+SAMPLES = CASES | {"strata": mostly_the_old, "more cases than controls": mostly_cases}
+
+
+@pytest.mark.parametrize("case", SAMPLES)
 def test_feasibility_foretells_the_precision_under_weights(case):
     def results(**settings):
         site = Site(accepts_heavy=case == "strata")
-        release = site.release(*CASES.get(case, mostly_the_old)(), **settings)
+        release = site.release(*SAMPLES[case](), **settings)
         return study_results(site.pinned, {"here": [release]}, ["here"])
 
     foretold, real = results(stage="feasibility", feasibility=True).feasibility[0], results().results[0]

@@ -236,23 +236,23 @@ class Code(StrEnum):
     HELD_MANY_EVALUATIONS = (
         "held_many_evaluations",
         "Many evaluations have already run on these patients.",
-        "Ask the site to review it with `sitefit agent release STUDY`.",
+        "Ask the site to read it with `sitefit agent show STUDY`, and decide.",
     )
     HELD_UNEVEN_WEIGHTS = (
         "held_uneven_weights",
         "Some patients have over twice the sampling weight of others with their outcome.",
-        "Ask the site to review it with `sitefit agent release STUDY`.",
+        "Ask the site to read it with `sitefit agent show STUDY`, and decide.",
     )
     HELD_FREQUENT_VISITOR = (
         "held_frequent_visitor",
         "One patient has far more visits than any other.",
-        "Ask the site to review it with `sitefit agent release STUDY`. If it mends its extract instead, use "
+        "Ask the site to read it with `sitefit agent show STUDY`, and decide. If it mends its extract, use "
         "`sitefit study rerun`.",
     )
     HELD_SIMILAR_POPULATION = (
         "held_similar_population",
         "These patients are nearly the same as in an earlier release.",
-        "Ask the site to review it with `sitefit agent release STUDY`.",
+        "Ask the site to read it with `sitefit agent show STUDY`, and decide.",
     )
 
 

@@ -11,7 +11,6 @@ from sitefit.domain.metric import metric_keys
 from sitefit.domain.schema import copied
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.release import (
-    Band,
     Breakdown,
     Measures,
     Population,
@@ -85,8 +84,12 @@ def read_comparison(sent: ReleasedComparison, rows: Sequence[Performance]) -> Co
     return copied(Comparison, sent, site=row.site, differences=differences)
 
 
-def read_bands(whole: Performance, bands: tuple[Band, ...]) -> Curves:
-    """A point at each band's edge, and none inside a band."""
+def read_bands(whole: Performance, sent: ReleasedPerformance) -> Curves:
+    """A point at each band's edge, and none inside a band.
+
+    Only weighted bands have design effects of their own. Under repeat visits each takes the cohort's.
+    """
+    bands, usual = sent.bands, sent.population and sent.population.design_effect
     missed = list(accumulate(band.events for band in bands))
     cleared = list(accumulate(band.non_events for band in bands))
     return copied(
@@ -98,7 +101,7 @@ def read_bands(whole: Performance, bands: tuple[Band, ...]) -> Curves:
                 observed=wilson(band.events / effect, (band.events + band.non_events) / effect),
             )
             for band in bands
-            for effect in [band.design_effect or 1]
+            for effect in [band.design_effect or usual or 1]
         ),
         operating=tuple(
             operating_point(band.start, Confusion(tp=missed[-1] - fn, fn=fn, fp=cleared[-1] - tn, tn=tn))

@@ -60,6 +60,7 @@ def precision_note(
     n: int, events: int, metrics: Mapping[str, Estimate], *, has_visits: bool = False
 ) -> str | None:
     """How the events compare with those that precise estimates need (Riley et al., Stat Med 2021)."""
+    from sitefit.stats.intervals import Z
     from sitefit.stats.samplesize import events_needed
 
     if not n or not events or events >= n:
@@ -74,7 +75,10 @@ def precision_note(
     # The formulas are for independent patients. O/E's own error shows what visits or weights cost.
     effect = (ratio.se / ratio.value) ** 2 / (1 / events - 1 / n) if ratio.se and ratio.value else 1
     if effect > _SLIGHT_DESIGN_EFFECT:
-        needed, aim = round(needed * effect), f"{aim} at a design effect of {effect:.1f}"
+        # AUROC has a design effect of its own, so its need follows from its own error.
+        for_area = events * (Z * area.se / 0.05) ** 2 if auroc is not None and area.se else 0
+        needed = round(max(events_needed(events / n) * effect, for_area))
+        aim = f"{aim} at a design effect of {effect:.1f}"
     counted = "patients with the outcome" if has_visits else "events"
     if events >= needed:
         return f"{events:,} {counted} are enough {aim}."

@@ -95,7 +95,7 @@ def _released_figures(
             for part in each.breakdowns
             for group in read_breakdown(row, part, plan)
         ),
-        curves=tuple(read_bands(row, each.bands) for row, each in sent if each.bands),
+        curves=tuple(read_bands(row, each) for row, each in sent if each.bands),
         cohort_table=described if plan.cohort_table or not is_feasibility else (),
         sensitivity_analyses=tuple(
             SensitivityAnalysis(variant=each.variant, outcome=each.outcome, results=_rows(site, each, pinned))

@@ -114,11 +114,13 @@ def benefit(view: View) -> Table:
         | {"Sites": _sites([each.net_benefit])}
         for each in benefits
     )
-    note = (
-        "The gain is over the better, at each site, of treating all and treating no one. The chance of "
-        f"benefit is that a new hospital gains. {left_out_of_benefit(benefits, view.results, most=20)}"
-    ).strip()
-    return table(f"Net benefit, pooled over sites: {view.subject}", rows, note)
+    has_chance = any(each.chance_of_benefit is not None for each in benefits)
+    notes = (
+        "The gain is over the better, at each site, of treating all and treating no one.",
+        "The chance of benefit is that a new hospital gains." * has_chance,
+        left_out_of_benefit(benefits, view.results, most=20),
+    )
+    return table(f"Net benefit, pooled over sites: {view.subject}", rows, " ".join(filter(None, notes)))
 
 
 def subgroups(view: View) -> Table:

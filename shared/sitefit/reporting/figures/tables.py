@@ -32,6 +32,12 @@ HEADLINE = metric_keys("headline")
 _CONSEQUENCES = metric_keys("consequence")
 _CALIBRATION = metric_keys("core", "risks")
 _DISCRIMINATION = [key for key in metric_keys("core") if key not in (*_CALIBRATION, *_CONSEQUENCES)]
+# These have no place in a report, but a command that prints every table must have them.
+_OTHERS = [
+    key
+    for key, metric in METRICS.items()
+    if metric.basis != "case_mix" and {"core", "consequence", "timed", "episodic"}.isdisjoint(metric.traits)
+]
 _CASE_MIX = [key for key, metric in METRICS.items() if metric.basis == "case_mix" and not metric.traits]
 
 
@@ -89,7 +95,7 @@ def place(view: View) -> Table:
 
 def performance(view: View) -> Iterator[Table]:
     """Each site under the chosen method or, at one site, each method."""
-    view = _every_method_at_one_site(view)
+    others, view = _OTHERS if view.tabular else [], _every_method_at_one_site(view)
     rows = [(view.label(each), each) for each in view.of_method(view.results.results)]
     yield table(
         f"Discrimination, with 95% intervals: {view.subject}",
@@ -102,6 +108,10 @@ def performance(view: View) -> Iterator[Table]:
         f"At the threshold: {view.subject}",
         (label | _threshold(each) | cells(each.metrics, _CONSEQUENCES) for label, each in rows),
     )
+    if keys := [key for key in others if any(key in each.metrics for _, each in rows)]:
+        yield table(
+            f"Other metrics: {view.subject}", (label | cells(each.metrics, keys) for label, each in rows)
+        )
     yield table(
         f"Net benefit at the clinical thresholds: {view.subject}",
         (
