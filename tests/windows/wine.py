@@ -29,7 +29,7 @@ def run(*arguments, status=0):
     """Run Python, check its exit status and that it shows no traceback, and return the process."""
     done = subprocess.run(python(*arguments), input=b"", capture_output=True, timeout=600)
     done.said = (done.stdout + done.stderr).decode(CODE_PAGE, "replace")
-    assert done.returncode == status and "Traceback" not in done.said, done.said
+    assert done.returncode == status and "Traceback" not in done.said, (done.returncode, done.said)
     return done
 
 
