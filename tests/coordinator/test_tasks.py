@@ -131,6 +131,8 @@ def test_status_says_why_and_what_next(scene):
     scene.lease("north")
     scene.clock.now += tasks.LEASE_SECONDS
     assert "stopped, or lost its connection" in north()
+    scene.report("north", "held", Code.HELD_UNEVEN_WEIGHTS)
+    assert "`sitefit agent show s`" in north()
     for _ in range(2):
         scene.report("north", "failed", Code.MISSING_FEATURE, "z")
     assert 'It concerns "z"' in north() and "`sitefit study retry s --site north`" in north()

@@ -90,6 +90,14 @@ def test_feasibility_foretells_the_precision_under_weights(case):
     assert foretold.sentence.startswith("Large enough") == ("are enough" in real.precision)
 
 
+def test_feasibility_foretells_nothing_from_a_total_that_one_patient_dominates():
+    frame, site = patients(600).assign(stands_for=1.0), Site(accepts_heavy=True)
+    frame.loc[frame.y.idxmax(), "stands_for"] = 500
+    release = site.release(frame, stage="feasibility", feasibility=True)
+    (foretold,) = study_results(site.pinned, {"here": [release]}, ["here"]).feasibility
+    assert foretold.expected_widths == {} and foretold.sentence.startswith("Unknown")
+
+
 def test_timed_metrics_are_pooled():
     results = run_study({name: followed(1500, seed=seed) for seed, name in enumerate("abc")}, hazards())
     pooled = results.pooled[0].metrics

@@ -139,10 +139,8 @@ class View:
 
     @cached_property
     def has_visits(self) -> bool:
-        results = self.results
-        return any(row.patients for row in results.results + results.periods) or any(
-            each.patients for each in results.flow
-        )
+        parts = self.results.results, self.results.periods, self.results.flow
+        return any(row.patients for part in parts for row in part)
 
     def sizes(self, row: Performance) -> dict[str, str]:
         """If any site has repeat visits, all count visits, and give the patients behind them too."""

@@ -9,7 +9,7 @@ from sitefit.protocol.release import FLOOR, Population, Release, Stamp, Variable
 from sitefit.protocol.rounding import HIDDEN, Count, midpoint, to_figures
 from sitefit.results.estimates import prevalence, size
 from sitefit.results.schema import Characteristic, Feasibility, Flow, Patients
-from sitefit.results.sentences import weighting_notes
+from sitefit.results.sentences import events_in_words, weighting_notes
 from sitefit.stats.calibration import oe_from_counts
 from sitefit.stats.discrimination import hanley_mcneil
 from sitefit.stats.rates import wilson
@@ -119,7 +119,7 @@ def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
     if min(scored, others) < FLOOR:
         return {}, f"Under the floor: a metric needs {FLOOR} scored patients of each outcome."
     if HIDDEN in (totals.events, totals.non_events):
-        return {}, "Unknown: one patient carries too much of the sampling weight."
+        return {}, "Unknown: one patient carries too much of the weight."
     # Under visits or weights, each class is worth fewer independent patients than it stands for.
     worth, risk = share / (cohort.design_effect or 1), prevalence(cohort)
     events = min(scored, worth * midpoint(totals.events))
@@ -131,9 +131,7 @@ def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
     }
     widths = {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in estimates.items()}
     needed = round(events_needed(risk, auroc=ASSUMED_AUROC) * scored / events)
-    return widths, _outlook(
-        scored, needed, widths, "patients with the outcome" if cohort.patients else "events"
-    )
+    return widths, _outlook(scored, needed, widths, events_in_words(has_visits=bool(cohort.patients)))
 
 
 def _outlook(events: int, needed: int, widths: Mapping[str, float], counted: str) -> str:

@@ -56,6 +56,11 @@ def weighting_notes(sampled: bool, loss_depends_on_risk: bool) -> tuple[str, ...
     return tuple(words for words, holds in notes.items() if holds)
 
 
+def events_in_words(*, has_visits: bool) -> str:
+    """What advice on size counts. With repeat visits, a table's events are visits, and these are fewer."""
+    return "patients with the outcome" if has_visits else "events"
+
+
 def precision_note(
     n: int, events: int, metrics: Mapping[str, Estimate], *, has_visits: bool = False
 ) -> str | None:
@@ -69,7 +74,6 @@ def precision_note(
     # An AUROC with no interval, as under separation, says nothing of the sample that it needs.
     auroc = None if area.low is None else area.value
     risks = ratio.value is not None or auroc is None
-    needed = events_needed(events / n, auroc=auroc, oe_width=0.2 if risks else None)
     aims = ["O/E to within 10%"] * risks + ["AUROC to within 0.05"] * (auroc is not None)
     aim = f"to estimate {' and '.join(aims)}"
     # The formulas are for independent patients. O/E's own error shows what visits or weights cost.
@@ -79,7 +83,9 @@ def precision_note(
         for_area = events * (Z * area.se / 0.05) ** 2 if auroc is not None and area.se else 0
         needed = round(max(events_needed(events / n) * effect, for_area))
         aim = f"{aim} at a design effect of {effect:.1f}"
-    counted = "patients with the outcome" if has_visits else "events"
+    else:
+        needed = events_needed(events / n, auroc=auroc, oe_width=0.2 if risks else None)
+    counted = events_in_words(has_visits=has_visits)
     if events >= needed:
         return f"{events:,} {counted} are enough {aim}."
     return f"About {needed:,} {counted} are needed {aim}, and this sample has {events:,}."
