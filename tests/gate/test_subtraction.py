@@ -175,3 +175,37 @@ def test_a_frequent_visitor_among_others_is_not_held():
     frame = cohort(generator, 600)
     visits = frame.loc[frame.index.repeat(generator.geometric(0.6, 600))]
     assert isinstance(Site().submit(visits.assign(visit=range(len(visits))), MODEL), Cleared)
+
+
+def among_regulars(frame, regulars):
+    """The planted patient and these others each come 21 times, so that no one stands out from the cohort."""
+    visits = frame.loc[frame.index.repeat(np.where(frame.id.isin([0, *regulars[:30]]), 21, 1))]
+    return visits.assign(visit=range(len(visits)))
+
+
+def test_the_only_frequent_visitor_of_a_subgroup_is_given_away_by_its_totals_so_they_are_held():
+    generator = np.random.default_rng(17)
+    for _ in range(10):
+        frame = cohort(generator, 600).assign(sex=["female", "male"] * 300)
+        visits = among_regulars(frame, list(frame.id[frame.sex == "male"]))
+        assert isinstance(Site().submit(visits, MODEL), Cleared)
+        held = Site().submit(visits, MODEL, subgroups={"sex": ["female", "male"]})
+        assert held.codes == (Code.HELD_FREQUENT_VISITOR,)
+        women = held.release.sections[0].performances[0].breakdowns[0].groups[0].population
+        assert (women.events - women.patients.events > 7) == frame.y[0]
+
+
+def test_the_only_frequent_visitor_on_one_side_of_a_threshold_is_held():
+    frame = cohort(np.random.default_rng(18), 600)
+    visits = among_regulars(frame, list(frame.id[(frame.x + frame.z / 2).between(0.1, 1)]))
+    assert Site().submit(visits, MODEL).codes == (Code.HELD_FREQUENT_VISITOR,)
+
+
+def test_a_band_of_risk_is_widened_until_other_visits_hide_its_frequent_visitor():
+    frame = cohort(np.random.default_rng(19), 1500)
+    frame["risk"] = 1 / (1 + np.exp(-frame.x - frame.z / 2))
+    visits = among_regulars(frame, list(frame.id[frame.risk.between(0.4, 0.6)]))
+    bands = Site().performance(visits, MODEL).bands
+    band = np.searchsorted([each.start for each in bands], visits.risk, side="right")
+    others = visits.id[band == band[0]].value_counts().drop(0)
+    assert len(bands) >= 4 and (others**2).sum() >= 21**2

@@ -245,7 +245,8 @@ class Code(StrEnum):
     )
     HELD_FREQUENT_VISITOR = (
         "held_frequent_visitor",
-        "One patient has far more visits than any other.",
+        "One patient has far more visits than any other in the cohort, in a subgroup or on one side of a "
+        "threshold.",
         "Ask the site to read it with `sitefit agent show STUDY`, and decide. If it mends its extract, use "
         "`sitefit study rerun`.",
     )

@@ -10,7 +10,7 @@ from sitefit.protocol.release import BAND_EDGES, FEWEST_BANDS, Band
 from sitefit.protocol.rounding import LARGEST_HIDDEN, to_figures
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.gate.cut_points import CutPoints
-from sitefit_agent.gate.weighted import is_enough, weighted_count
+from sitefit_agent.gate.weighted import is_enough, stands_out, weighted_count
 from sitefit_agent.local_result import Predictions
 
 FEWEST_IN_BAND = LARGEST_HIDDEN + 1
@@ -52,15 +52,20 @@ def risk_bands(
 def merged(sample: Outcome, step: Indices, patients: int) -> list[int]:
     """Join steps from the lowest up until each class has enough `patients`, and give each run's first step.
 
-    What is left at the top joins the last run.
+    A run also goes on while one patient's visits stand out from it. What is left at the top joins the last.
     """
+
+    def suffices(rows: Flags) -> bool:
+        run = sample.take(rows)
+        return is_enough(run, patients) and not stands_out(run.patient)
+
     firsts, first = [], 0
     for last in np.flatnonzero(np.bincount(step)).tolist():
-        if is_enough(sample.take((step >= first) & (step <= last)), patients):
+        if suffices((step >= first) & (step <= last)):
             firsts.append(first)
             first = last + 1
-    # A heavy patient at the top may outweigh that run.
-    while sample.weight is not None and firsts and not is_enough(sample.take(step >= firsts[-1]), patients):
+    # A heavy patient or a frequent visitor at the top may outweigh that run.
+    while not sample.independent and firsts and not suffices(step >= firsts[-1]):
         firsts.pop()
     return firsts
 

@@ -12,7 +12,7 @@ It counts, rounds and decides. For a score or a quartile it asks learning/statis
     rule 7, no free text    status.py, and the schema itself
     rule 8, populations     populations.py, similar.py, combinations.py
     rule 9, weights         weights.py
-    rule 10, weighted rows  weighted.py
+    rule 10, weighted rows  weighted.py, visits.py
     rule 11, episodes       alerts.py
 
 clash_log.py says what becomes of a clash under rules 5 and 8, and ledger.py what earlier releases left.
@@ -40,7 +40,8 @@ from sitefit_agent.gate.policy import Policy
 from sitefit_agent.gate.populations import Populations
 from sitefit_agent.gate.sections import SectionBuilder
 from sitefit_agent.gate.variables import variables
-from sitefit_agent.gate.weighted import has_frequent_visitor, has_uneven_weights, is_enough
+from sitefit_agent.gate.visits import has_frequent_visitor
+from sitefit_agent.gate.weighted import has_uneven_weights, is_enough
 from sitefit_agent.gate.weights import is_too_large, weights
 from sitefit_agent.local_result import LocalResult
 
@@ -73,7 +74,10 @@ def gate(
             Code.HELD_SIMILAR_POPULATION: bool(clash_log.clashes),
             Code.HELD_MANY_EVALUATIONS: too_many,
             Code.HELD_UNEVEN_WEIGHTS: any(map(has_uneven_weights, samples)),
-            Code.HELD_FREQUENT_VISITOR: any(map(has_frequent_visitor, samples)),
+            Code.HELD_FREQUENT_VISITOR: any(
+                has_frequent_visitor(exact, released, task.plan.plan)
+                for exact, released in zip(local.sections, release.sections, strict=True)
+            ),
             Code.HELD_WEIGHTS: release.developed is not None,
             Code.HELD_FOR_REVIEW: policy.review_every_release,
         }

@@ -6,7 +6,7 @@ import numpy as np
 
 from sitefit.domain.outcome import Outcome
 from sitefit.protocol.rounding import HIDDEN_WEIGHT, LARGEST_HIDDEN, STEP, to_step
-from sitefit_agent.data.arrays import Flags
+from sitefit_agent.data.arrays import Flags, Indices
 
 LARGEST_SHARE = 0.25
 # A patient who counts for two moves a rounded total about as much as any one patient moves a count.
@@ -38,14 +38,15 @@ def has_uneven_weights(sample: Outcome) -> bool:
     return any(each.max() > HEAVIEST * each.min() for each in classes)
 
 
-def has_frequent_visitor(sample: Outcome) -> bool:
-    """Whether a count of visits, less that of patients, could show one patient's outcome."""
-    if sample.patient is None:
+def stands_out(patient: Indices | None, *, beyond_median: bool = False) -> bool:
+    """Whether a count of these visits could show the outcome of the patient who made most of them."""
+    if patient is None or not len(patient):
         return False
-    visits = np.bincount(sample.patient)
-    extra = visits[visits > 0] - np.median(visits[visits > 0])
+    visits = np.bincount(patient)
+    usual = np.median(visits := visits[visits > 0])
+    extra = visits - usual if beyond_median else visits
     # The other patients' unknown outcomes hide this one's, by the sum of their squares.
-    return bool(extra.max() >= HEAVIEST and 2 * extra.max() ** 2 > extra @ extra)
+    return bool(visits.max() - usual >= HEAVIEST and 2 * extra.max() ** 2 > extra @ extra)
 
 
 def weighted_count(sample: Outcome, among: Flags) -> int:
