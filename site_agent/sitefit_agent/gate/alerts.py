@@ -10,8 +10,7 @@ from sitefit.protocol.release import ReleasedAlerts
 from sitefit.protocol.rounding import LARGEST_HIDDEN, to_figures, to_step
 from sitefit_agent.data.arrays import Floats
 from sitefit_agent.gate.scores import Metrics
-
-LARGEST_SHARE = 0.25
+from sitefit_agent.gate.weighted import LARGEST_SHARE
 
 
 def released_alerts(

@@ -27,8 +27,8 @@ class ApprovedTask:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cleared:
-    """A release that may leave now. `entries` join the ledger in the transaction that fills the outbox.
+class _Built:
+    """A release, and the `entries` that join the ledger in the transaction that puts it in the outbox.
 
     If a part was left out for a clash, `fuller` is the same release with every such part put in. It can be
     signed off once this one has left, and then takes its place.
@@ -43,22 +43,16 @@ class Cleared:
         return self.release.canonical()
 
 
+class Cleared(_Built):
+    """A release that may leave now."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class Hold:
-    """A release that waits for a named person, with every reason. `entries` join the ledger at sign-off.
+class Hold(_Built):
+    """A release that waits for a named person, with every reason and what it could be subtracted from."""
 
-    `clashes` say what it could be subtracted from. `fuller` is as for a cleared release.
-    """
-
-    release: Release
-    entries: Mapping[str, bytes]
     codes: tuple[Code, ...]
     clashes: tuple[Clash, ...] = ()
-    fuller: "Hold | None" = None
-
-    @property
-    def content(self) -> bytes:
-        return self.release.canonical()
 
 
 @dataclass(frozen=True)

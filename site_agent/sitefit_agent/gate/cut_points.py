@@ -80,8 +80,7 @@ class SentCuts:
 class CutPoints:
     """The cut points on one method's predictions for one population, which `source` names.
 
-    `by_value` are those that sitefit 0.1.0 sent for them. A method that `keeps_threshold` has the
-    model's own, whose place any reader knows.
+    `choice` says who chose the method's own. `by_value` are those that sitefit 0.1.0 sent for them.
     """
 
     sent: SentCuts
@@ -89,14 +88,11 @@ class CutPoints:
     predictions: Predictions
     method: MethodKey
     source: Source
-    cross_fitted: bool = False
+    choice: Choice = "fixed"
     by_value: Iterable[tuple[str, Source]] = ()
-    keeps_threshold: bool = False
 
     def admit_own(self, flagged: Flags) -> bool:
-        fitted: Choice = "cross_fitted" if self.cross_fitted else "fitted"
-        choice: Choice = fitted if METHODS[self.method].adapts and not self.keeps_threshold else "fixed"
-        return self._admit(self._cut(flagged, f"the threshold of {self.method}", choice))
+        return self._admit(self._cut(flagged, f"the threshold of {self.method}", self.choice))
 
     def admit_clinical(self, threshold: float, above: Flags) -> bool:
         return self._admit(self._cut(above, f"the clinical threshold {threshold:g}"))

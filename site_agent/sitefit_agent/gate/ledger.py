@@ -14,7 +14,7 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,13 +34,6 @@ Entries = Mapping[str, bytes]
 PATIENT, ROW, DATE = "patient", "row", "date"
 
 
-@runtime_checkable
-class Indexed(Protocol):
-    """Entries that can list some of their keys without reading all."""
-
-    def under(self, prefix: str) -> list[str]: ...
-
-
 @dataclass(frozen=True)
 class Ledger:
     secret: bytes
@@ -55,8 +48,8 @@ class Ledger:
 
     def under(self, prefix: str) -> list[str]:
         """The keys that start with `prefix`, oldest first."""
-        if self._index:
-            return self._index(prefix)
+        if indexed := getattr(self.entries, "under", None):  # the store lists them without reading all
+            return indexed(prefix)
         return [key for key in self.entries if key.startswith(prefix)]
 
     def outcome(self, name: str) -> str:
@@ -78,10 +71,6 @@ class Ledger:
             for model in plan.models
             for method in methods_in(plan)
         )
-
-    @cached_property
-    def _index(self) -> Any:
-        return self.entries.under if isinstance(self.entries, Indexed) else None
 
 
 class PopulationRecord(Closed):

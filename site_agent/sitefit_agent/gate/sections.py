@@ -28,7 +28,7 @@ from sitefit_agent.gate.bands import risk_bands, spaced
 from sitefit_agent.gate.clashes import Clash, Source, analysis_name, grouping_name
 from sitefit_agent.gate.comparisons import released_comparison
 from sitefit_agent.gate.counts import population
-from sitefit_agent.gate.cut_points import CutPoints, SentCuts
+from sitefit_agent.gate.cut_points import Choice, CutPoints, SentCuts
 from sitefit_agent.gate.earlier_releases import sent_by_value
 from sitefit_agent.gate.measures import Scored, measures
 from sitefit_agent.gate.policy import Policy
@@ -112,17 +112,10 @@ class SectionBuilder:
             same = self.populations.same_as(self.examination, scored.predictions.rows)
             by_value = list(sent_by_value(ledger, same, model.digest_at(self.task.site), method))
         source = self._source(f"{evaluation.model} in {self._source(part).part}")
-        cross_fitted = self.plan.protocol == "cross_fit"
-        return CutPoints(
-            self.sent,
-            scored.sample,
-            scored.predictions,
-            method,
-            source,
-            cross_fitted,
-            by_value,
-            evaluation.keeps_threshold,
-        )
+        choice: Choice = "fixed"
+        if METHODS[method].adapts and not evaluation.keeps_threshold:
+            choice = "cross_fitted" if self.plan.protocol == "cross_fit" else "fitted"
+        return CutPoints(self.sent, scored.sample, scored.predictions, method, source, choice, by_value)
 
     def _reason_to_withhold(self) -> Withheld | None:
         if self._sample.known_patients() < self.policy.floor:
