@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
-from sitefit.domain.method import METHODS, Ability, MethodKey
+from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
 from sitefit.files import describe, read_bytes, validated, write_atomically
@@ -23,7 +23,6 @@ from sitefit.models.arrays import Floats, Layer, Weights
 from sitefit.models.card import Card
 from sitefit.models.coding import Coding
 from sitefit.models.container import MAX_MODEL_BYTES, pack, unpack
-from sitefit.models.design import Design
 from sitefit.models.manifest import Manifest, Output, Scaling
 from sitefit.models.network import Network, layer_weights
 from sitefit.models.predictor import Predictor, optional_numbers
@@ -35,7 +34,7 @@ from sitefit.stats.logistic import expit, logit_of_log_hazard
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
+class Model(Predictor):
     """A prediction model: immutable, and equal to any with the same bytes. See `load` and `from_*`.
 
     Predictions take coded values: a float array of rows × `features` that holds numbers in the feature's
@@ -45,9 +44,6 @@ class Model:
 
     # The bytes are kept as read, so that a file has one digest in every release.
     _content: bytes
-    manifest: Manifest = field(compare=False)
-    weights: Weights = field(compare=False)
-    _predictor: Predictor = field(compare=False)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -68,7 +64,7 @@ class Model:
         """A new model from a manifest's fields and its weights. Test vectors are added."""
         manifest = validated(Manifest, {**fields, "vectors": ()}, source=source)
         with _refusing(f"{source} cannot be built", "Correct it and try again."):
-            vectors = Predictor(manifest, unpack(pack(b"", weights))[1]).vectors()
+            vectors = Predictor(manifest, unpack(pack(b"", weights))[1]).new_vectors()
             return cls._open(pack(manifest.model_copy(update={"vectors": vectors}).canonical(), weights))
 
     @classmethod
@@ -106,9 +102,13 @@ class Model:
     def _open(cls, content: bytes) -> Self:
         text, weights = unpack(content)
         manifest = Manifest.model_validate_json(text, strict=True)
-        predictor = Predictor(manifest, weights)
-        predictor.check_vectors()
-        return cls(content, manifest, MappingProxyType(weights), predictor)
+        model = cls(manifest, MappingProxyType(weights), content)
+        if not manifest.vectors:
+            raise ValueError("it has no test vectors")
+        # Opening a file never runs a graph, so that a coordinator need not. Its first use does.
+        if manifest.kind != "onnx" and not model._reproduces_vectors:
+            raise ValueError("it does not reproduce its own test vectors")
+        return model
 
     def to_bytes(self) -> bytes:
         return self._content
@@ -153,14 +153,9 @@ class Model:
         return self.manifest.survival.longest if self.manifest.survival else None
 
     @property
-    def design(self) -> Design:
-        return self._predictor.design
-
-    @property
     def layers(self) -> list[Layer]:
         """Empty for trees, graphs and columns."""
-        body = self._predictor.body
-        return list(body.layers) if isinstance(body, Network) else []
+        return list(self.body.layers) if isinstance(self.body, Network) else []
 
     @property
     def has_scaler(self) -> bool:
@@ -170,41 +165,17 @@ class Model:
     @property
     def parameters(self) -> int:
         """Weights and biases, or the nodes of trees."""
-        return self._predictor.body.parameters
+        return self.body.parameters
 
     @property
     def cost(self) -> int:
         """Roughly, the arithmetic operations that predicting one row takes."""
-        return self._predictor.body.cost + 10 * sum(1 for _ in every_factor(self.design.terms))
-
-    @property
-    def published(self) -> Preprocessing:
-        """The manifest's own values: NaN where it has no fill, and 0 and 1 where it has no scaler."""
-        return self._predictor.published
-
-    def try_out(self) -> None:
-        """Raise BadInput now, rather than at its first prediction, if its graph cannot run here."""
-        self._predictor.try_out()
-
-    def can(self, ability: Ability) -> bool:
-        return ability not in self._predictor.lacks
+        return self.body.cost + 10 * sum(1 for _ in every_factor(self.design.terms))
 
     def declines(self, method: MethodKey) -> str | None:
         """Why `method` cannot be applied to this model, or None if it can."""
         needs = METHODS[method].needs
-        return needs and self._predictor.lacks.get(needs)
-
-    def inputs(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
-        """The imputed, standardised design that the weights meet: rows × terms."""
-        return self.design.inputs(values, self._settled(preprocessing))
-
-    def logits(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
-        """What a recalibration acts on: log odds, or the score itself if the model gives no risk."""
-        return self._predictor.logits(values, self._settled(preprocessing))
-
-    def scores(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
-        """What the threshold is compared with: a risk, points, or 0 and 1, as `output` says."""
-        return self._predictor.scores(values, self._settled(preprocessing))
+        return needs and self.lacks.get(needs)
 
     def risks(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
         if self.output != "risk":
@@ -285,7 +256,7 @@ class Model:
         return layers
 
     def _rescaled(self, preprocessing: Preprocessing) -> list[Layer]:
-        if reason := self._predictor.lacks.get("train"):
+        if reason := self.lacks.get("train"):
             raise BadInput(f"Model {self.name} cannot be fine-tuned. {reason}")
         layers = self.layers
         if self.manifest.scaling == "published":
@@ -327,19 +298,6 @@ class Model:
         if changes.keys() - {"name", "card"}:
             fields["validation"] = None  # it was of other risks or decisions
         return self.from_parts(fields | changes, self.weights if layers is None else layer_weights(layers))
-
-    def _settled(self, preprocessing: Preprocessing | None) -> Preprocessing:
-        if preprocessing is None and self.manifest.scaling == "local":
-            raise BadInput(
-                f"Model {self.name} is standardised at each site, so it cannot predict until it has your "
-                "site's means and deviations. Adapt it first with "
-                "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that."
-            )
-        if preprocessing is None or self.manifest.routes_missing:
-            return self.published
-        if not self.can("rescale"):
-            return Preprocessing(preprocessing.fill, self.published.centre, self.published.scale)
-        return preprocessing
 
 
 def _survival_fields(survival: Survival | None) -> dict[str, Any]:

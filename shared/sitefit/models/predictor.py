@@ -1,6 +1,8 @@
 """Inference: coded values → design → layers, trees, graph or column → link → recalibration."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -46,63 +48,90 @@ class ColumnBody:
         return block[0]
 
 
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """Predicts from coded values. Raises ValueError unless the weights are what the manifest describes."""
 
-    def __init__(self, manifest: Manifest, weights: Weights) -> None:
-        self._manifest = manifest
-        self.design = Design(manifest.features, manifest.design, keep_missing=manifest.routes_missing)
-        self.body = _body(manifest, weights)
-        self._untried = False
-        self.lacks = _OUTPUT_LACKS.get(manifest.link, {}) | self.body.lacks
-        self.published = Preprocessing(
-            np.array(manifest.fill or [None] * len(manifest.features), dtype=np.float64),
-            np.array(manifest.centre or np.zeros(self.design.width)),
-            np.array(manifest.scale or np.ones(self.design.width)),
+    manifest: Manifest = field(compare=False)
+    weights: Weights = field(compare=False)
+    body: "Network | Trees | Graph | ColumnBody" = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "body", _body(self.manifest, self.weights))
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.manifest.features, self.manifest.design, keep_missing=self.manifest.routes_missing)
+
+    @cached_property
+    def published(self) -> Preprocessing:
+        """The manifest's own values: NaN where it has no fill, and 0 and 1 where it has no scaler."""
+        return Preprocessing(
+            np.array(self.manifest.fill or [None] * len(self.manifest.features), dtype=np.float64),
+            np.array(self.manifest.centre or np.zeros(self.design.width)),
+            np.array(self.manifest.scale or np.ones(self.design.width)),
         )
 
-    def logits(self, values: ArrayLike, preprocessing: Preprocessing) -> Floats:
-        self.try_out()
-        return self._each(self._logit, values, preprocessing)
+    @cached_property
+    def lacks(self) -> dict[Ability, str]:
+        return _OUTPUT_LACKS.get(self.manifest.link, {}) | self.body.lacks
 
-    def scores(self, values: ArrayLike, preprocessing: Preprocessing) -> Floats:
-        self.try_out()
-        return self._each(self._score, values, preprocessing)
+    def can(self, ability: Ability) -> bool:
+        return ability not in self.lacks
 
-    def vectors(self) -> tuple[CheckVector, ...]:
+    def inputs(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """The imputed, standardised design that the weights meet: rows × terms."""
+        return self.design.inputs(values, self._settled(preprocessing))
+
+    def logits(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """What a recalibration acts on: log odds, or the score itself if the model gives no risk."""
+        self.try_out()
+        return self._each(self._logit, values, self._settled(preprocessing))
+
+    def scores(self, values: ArrayLike, preprocessing: Preprocessing | None = None) -> Floats:
+        """What the threshold is compared with: a risk, points, or 0 and 1, as `output` says."""
+        self.try_out()
+        return self._each(self._score, values, self._settled(preprocessing))
+
+    def new_vectors(self) -> tuple[CheckVector, ...]:
         values = synthetic_values(self.design.features, VECTORS)
-        if self._manifest.routes_missing:
+        if self.manifest.routes_missing:
             values[-1] = np.nan
         # Rounded, so that a last bit of some machine's logarithm does not change the digest.
         return tuple(
             CheckVector(values=optional_numbers(row), logit=float(f"{logit:.9g}"))
-            for row, logit in zip(values, self.logits(values, self.published), strict=True)
+            for row, logit in zip(values, self._each(self._logit, values, self.published), strict=True)
         )
 
-    def check_vectors(self) -> None:
-        if not self._manifest.vectors:
-            raise ValueError("it has no test vectors")
-        # Opening a file never runs a graph, so that a coordinator need not. Its first use does.
-        self._untried = self._manifest.kind == "onnx"
-        if not self._untried and not np.allclose(*self._vector_logits(), rtol=1e-7, atol=1e-7):
-            raise ValueError("it does not reproduce its own test vectors")
-
     def try_out(self) -> None:
-        if not self._untried:
-            return
-        found, written = map(expit, self._vector_logits())
-        if not np.allclose(found, written, rtol=0, atol=GRAPH_TOLERANCE):
+        """Raise BadInput now, rather than at its first prediction, if its graph cannot run here."""
+        if not self._reproduces_vectors:
             raise BadInput(
-                f"Model {self._manifest.name} does not reproduce its own test vectors. Import it again.",
+                f"Model {self.manifest.name} does not reproduce its own test vectors. Import it again.",
                 code=Code.BAD_MODEL,
             )
-        self._untried = False
 
-    def _vector_logits(self) -> tuple[Floats, Floats]:
-        """As they are here, and as they were written."""
-        vectors = self._manifest.vectors
-        values = np.array([vector.values for vector in vectors], np.float64)
-        return self._each(self._logit, values, self.published), np.array([each.logit for each in vectors])
+    @cached_property
+    def _reproduces_vectors(self) -> bool:
+        vectors = self.manifest.vectors
+        found = self._each(self._logit, np.array([each.values for each in vectors], float), self.published)
+        written = np.array([each.logit for each in vectors])
+        if self.manifest.kind == "onnx":
+            return np.allclose(expit(found), expit(written), rtol=0, atol=GRAPH_TOLERANCE)
+        return np.allclose(found, written, rtol=1e-7, atol=1e-7)
+
+    def _settled(self, preprocessing: Preprocessing | None) -> Preprocessing:
+        if preprocessing is None and self.manifest.scaling == "local":
+            raise BadInput(
+                f"Model {self.manifest.name} is standardised at each site, so it cannot predict until it has "
+                "your site's means and deviations. Adapt it first with "
+                "`sitefit evaluate MODEL FILE --save ADAPTED_MODEL`, and use that."
+            )
+        if preprocessing is None or self.manifest.routes_missing:
+            return self.published
+        if not self.can("rescale"):
+            return Preprocessing(preprocessing.fill, self.published.centre, self.published.scale)
+        return preprocessing
 
     def _each(
         self, finish: Callable[[Floats], Floats], values: ArrayLike, preprocessing: Preprocessing
@@ -115,38 +144,38 @@ class Predictor:
                     results[rows] = finish(self.body(block))
         except FloatingPointError:
             raise BadInput(
-                f"Model {self._manifest.name} overflows on some values. Check their units, and give its "
+                f"Model {self.manifest.name} overflows on some values. Check their units, and give its "
                 "features `possible` limits.",
                 code=Code.UNCLEAR_VALUES,
             ) from None
         return results
 
     def _score(self, raw: Floats) -> Floats:
-        if self._manifest.risk_is_expit:
+        if self.manifest.risk_is_expit:
             return expit(self._logit(raw))
         return self._looked_up(raw)
 
     def _logit(self, raw: Floats) -> Floats:
-        if self._manifest.link == "risk" or self._manifest.risk_table:
+        if self.manifest.link == "risk" or self.manifest.risk_table:
             raw = logit_of(self._looked_up(raw))
-        elif (survival := self._manifest.survival) and survival.baseline:
+        elif (survival := self.manifest.survival) and survival.baseline:
             raw = logit_of_log_hazard(raw + survival.log_baseline_hazard)
-        if self._manifest.recalibration:
-            intercept, slope = self._manifest.recalibration
+        if self.manifest.recalibration:
+            intercept, slope = self.manifest.recalibration
             return intercept + slope * raw
         return raw
 
     def _looked_up(self, raw: Floats) -> Floats:
-        if self._manifest.risk_table:
-            return _table_risks(self._manifest.risk_table, raw)
-        if self._manifest.link == "score" and self._manifest.kind == "logistic":
+        if self.manifest.risk_table:
+            return _table_risks(self.manifest.risk_table, raw)
+        if self.manifest.link == "score" and self.manifest.kind == "logistic":
             return settled(raw)
-        if self._manifest.link != "risk":
+        if self.manifest.link != "risk":
             return raw
         # A forest's leaves can add up to a rounding error more than 1.
         if raw.min() < 0 or raw.max() > 1 + 1e-9:
             raise BadInput(
-                f"Model {self._manifest.name} meets a risk outside 0 to 1. Check whether it is a percentage.",
+                f"Model {self.manifest.name} meets a risk outside 0 to 1. Check whether it is a percentage.",
                 code=Code.UNIT_MISMATCH,
             )
         return np.minimum(raw, 1)

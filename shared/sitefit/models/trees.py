@@ -40,7 +40,7 @@ class Trees:
 
     def __init__(self, weights: Weights, inputs: int, *, float32: bool) -> None:
         _check_arrays(weights)
-        self._float32 = float32
+        self.float32 = float32
         self._roots, self._column, self._left = (
             weights[name].astype(np.intp) for name in ("roots", "column", "left")
         )
@@ -75,7 +75,7 @@ class Trees:
         return *places, self._cut, self._missing_right, self._value, int(self._depths.max())
 
     def __call__(self, block: Floats) -> Floats:
-        if self._float32:
+        if self.float32:
             block = block.astype(np.float32).astype(np.float64)
         if block.shape[1] < _FEWEST_FOR_TOPS:
             return self._total(self._leaves_from_roots(block))

@@ -69,8 +69,8 @@ class GraphWriter(Writer):
         patients = self._node("Shape", next(iter(self._inputs)))
         columns = (self._reshaped(self._node("Expand", each.text, patients), -1, 1) for each in design)
         block = self._node("Concat", *columns, axis=1)
-        if model.manifest.kind == "trees":
-            block = self._trees(model, block)
+        if isinstance(model.body, Trees):
+            block = self._trees(model.body, block)
         elif model.manifest.kind == "onnx":
             block = self._graph(model, block)
         for depth, (weight, bias) in enumerate(model.layers):
@@ -78,10 +78,9 @@ class GraphWriter(Writer):
             block = self._node("Add", self._node("MatMul", block, weight), bias)
         return Value(self, self._reshaped(block, -1))
 
-    def _trees(self, model: Model, block: str) -> str:
+    def _trees(self, trees: Trees, block: str) -> str:
         """Every tree is walked a level at a time. The standard operator for trees gives only float32."""
-        trees = Trees(model.weights, model.design.width, float32=model.manifest.float32_splits)
-        if model.manifest.float32_splits:
+        if trees.float32:
             block = self._node("Cast", self._node("Cast", block, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
         roots, *arrays, leaves, depth = trees.walk()
         column, left, cut, missing_right = map(self._tensor, arrays)
