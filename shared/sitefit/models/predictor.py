@@ -194,9 +194,9 @@ def _table_risks(table: RiskTable, points: Floats) -> Floats:
 
 def _body(manifest: Manifest, weights: Weights) -> "Network | Trees | Graph | ColumnBody":
     if manifest.kind == "onnx":
-        from sitefit.models.graph.body import Graph
+        from sitefit.models.graph.body import graph_of
 
-        return Graph(weights, len(manifest.design))
+        return graph_of(weights, len(manifest.design))
     if manifest.kind == "trees":
         return Trees(weights, len(manifest.design), float32=manifest.float32_splits)
     if manifest.kind == "column":

@@ -21,21 +21,28 @@ from sitefit.models.graph.shapes import values_in
 
 
 class Graph:
-    """A graph from one patient's `inputs` columns to one number. Other `weights` raise ValueError."""
+    """A graph from one patient's `inputs` columns to one number. Other `content` raises ValueError.
+
+    Only the checked copy is ever handed to the runtime.
+    """
 
     lacks: ClassVar[dict[Ability, str]] = {
         "train": "An ONNX graph is run as it is, so its weights are not tuned.",
         "rescale": "An ONNX graph holds its own scaling.",
     }
 
-    def __init__(self, weights: Weights, inputs: int) -> None:
-        if weights.keys() != {"graph"} or weights["graph"].dtype != np.uint8:
-            raise ValueError("it has weights other than one ONNX graph")
-        self._graph = _checked(weights["graph"].tobytes(), inputs)
-        self.parameters, self.cost = self._graph.parameters, self._graph.cost
+    def __init__(self, content: bytes, inputs: int) -> None:
+        model = checked_copy(parsed(content))
+        values = values_in(model, patients=1)
+        ends = [values[each.name] for each in (*model.graph.input, *model.graph.output)]
+        wanted = [(TensorProto.DOUBLE, (1, inputs)), (TensorProto.DOUBLE, (1, 1))]
+        if len(model.graph.input) != 1 or [(each.kind, each.shape) for each in ends] != wanted:
+            raise ValueError("its graph does not take one patient's terms and give one number")
+        self.cost, self.parameters = checked_cost(model, values), parameters(model)
+        self._input, self._content = model.graph.input[0].name, model.SerializeToString()
 
     def __call__(self, block: Floats) -> Floats:
-        session, name = self._graph.session, self._graph.input
+        session, name = self._session, self._input
         patients = np.ascontiguousarray(block.T)[:, None]
         try:
             # One at a time: no patient can then meet another, and the order of a sum is always the same.
@@ -46,23 +53,21 @@ class Graph:
             raise _no_risk()
         return results
 
-
-class CheckedGraph:
-    """A graph that keeps the rules. Only the checked copy is ever handed to the runtime."""
-
-    def __init__(self, content: bytes, inputs: int) -> None:
-        model = checked_copy(parsed(content))
-        values = values_in(model, patients=1)
-        ends = [values[each.name] for each in (*model.graph.input, *model.graph.output)]
-        wanted = [(TensorProto.DOUBLE, (1, inputs)), (TensorProto.DOUBLE, (1, 1))]
-        if len(model.graph.input) != 1 or [(each.kind, each.shape) for each in ends] != wanted:
-            raise ValueError("its graph does not take one patient's terms and give one number")
-        self.cost, self.parameters = checked_cost(model, values), parameters(model)
-        self.input, self._content = model.graph.input[0].name, model.SerializeToString()
-
     @cached_property
-    def session(self) -> Any:
+    def _session(self) -> Any:
         return session_of(self._content)
+
+
+# Each adaptation of a model is a new model with the same graph.
+@cached(LRUCache(8), key=lambda content, inputs: (digest_of(content), inputs), lock=Lock())
+def _checked(content: bytes, inputs: int) -> Graph:
+    return Graph(content, inputs)
+
+
+def graph_of(weights: Weights, inputs: int) -> Graph:
+    if weights.keys() != {"graph"} or weights["graph"].dtype != np.uint8:
+        raise ValueError("it has weights other than one ONNX graph")
+    return _checked(weights["graph"].tobytes(), inputs)
 
 
 def session_of(content: bytes) -> Any:
@@ -83,12 +88,6 @@ def session_of(content: bytes) -> Any:
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise BadInput(f"onnxruntime cannot load this graph: {error}", code=Code.BAD_MODEL) from error
-
-
-# Each adaptation of a model is a new model with the same graph.
-@cached(LRUCache(8), key=lambda content, inputs: (digest_of(content), inputs), lock=Lock())
-def _checked(content: bytes, inputs: int) -> CheckedGraph:
-    return CheckedGraph(content, inputs)
 
 
 def _no_risk() -> BadInput:
