@@ -9,7 +9,14 @@ import numpy as np
 
 from sitefit.domain.feature import Feature
 from sitefit.models.importers.ensemble import Ensemble
-from sitefit.models.importers.translation import Input, Translation, is_a, level_name, unsupported
+from sitefit.models.importers.translation import (
+    Input,
+    Translation,
+    Untranslatable,
+    is_a,
+    level_name,
+    unsupported,
+)
 
 # LightGBM reads anything this close to zero as zero.
 _TINY = float(np.float32(1e-35))
@@ -137,7 +144,7 @@ def from_gradient_boosting(
     if estimator.loss != "log_loss" or not (
         estimator.init_ == "zero" or is_a(estimator.init_, "DummyClassifier")
     ):
-        raise unsupported("boosting with this loss or init", "Refit with the default of each.")
+        raise Untranslatable
     ensemble = Ensemble(inputs, features, sign)
     if estimator.init_ != "zero":
         ensemble.add_constant(float(np.diff(np.log(estimator.init_.class_prior_))[0]))

@@ -17,7 +17,7 @@ from sitefit.models.arrays import Floats
 from sitefit.models.design import Design
 from sitefit.models.importers.bounds import Function, with_each
 from sitefit.models.importers.curves import Hints, exact_weights, factors_of, grid
-from sitefit.models.importers.translation import Untranslatable, unsupported
+from sitefit.models.importers.translation import Untranslatable
 from sitefit.models.terms import MAX_FACTORS, NO_LEVEL, Factor, Term
 
 # Made-up patients, enough that each pair of levels is met.
@@ -53,7 +53,7 @@ def expand(
     patients = np.column_stack([drawn(each) for each in grids])
     columns = steps(patients)
     if not np.isfinite(columns).all():
-        raise _no_equation()
+        raise Untranslatable
     shown = _shown(steps, patients, np.column_stack([drawn(each) for each in grids]), columns)
     xs = [
         values if np.isnan(fill) or feature.levels else np.append(values, fill)
@@ -94,7 +94,7 @@ def _shown(steps: Function, patients: Floats, others: Floats, columns: Floats) -
             shown[index] = dict(np.column_stack([own, change.argmax(axis=0)])[change.max(axis=0) > 1e-9])
             movers[list(shown[index])] += 1
         if movers.max() > MAX_FACTORS:
-            raise _no_equation()
+            raise Untranslatable
     return shown
 
 
@@ -139,7 +139,7 @@ def _factors(feature: Feature, x: Floats, y: Floats, hints: Hints) -> list[Facto
         differing = [level for level, each in zip(feature.levels, y, strict=False) if each != usual]
         return [Factor(feature=feature.name, levels=(level,)) for level in differing]
     if (factors := factors_of(feature.name, x[known], y[known], hints)) is None:
-        raise _no_equation()
+        raise Untranslatable
     if not known.all() and not np.isclose(y[-2], y[-1], rtol=1e-12, atol=1e-12):
         factors.append(Factor(feature=feature.name, is_missing=True))
     return factors
@@ -150,7 +150,7 @@ def _sum(
 ) -> dict[Term, float]:
     """One column's terms and their weights, from the factors of each feature that moves it."""
     if prod(len(each) + 1 for each in factors.values()) > MAX_CANDIDATES:
-        raise _no_equation()
+        raise Untranslatable
     terms = [tuple(filter(None, each)) for each in product(*([None, *own] for own in factors.values()))]
     if len(terms) == 1:
         return {(): float(y[0])}
@@ -161,12 +161,5 @@ def _sum(
     columns = design.inputs(patients, design.unscaled(fills))
     # A term that no patient has could take any weight.
     if not columns.any(axis=0).all() or (weights := exact_weights(columns, y)) is None:
-        raise _no_equation()
+        raise Untranslatable
     return {term: float(weight) for term, weight in zip(terms, weights, strict=True) if weight}
-
-
-def _no_equation() -> Untranslatable:
-    return unsupported(
-        "a function that is no product of logarithms, powers, splines and levels",
-        "Give the column that it computes as an input of its own.",
-    )

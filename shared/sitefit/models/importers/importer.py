@@ -19,7 +19,7 @@ from sitefit.models.importers.proof import check_independent_rows, proved
 from sitefit.models.importers.rows import AuthorRows
 from sitefit.models.importers.sentinels import without_sentinels
 from sitefit.models.importers.splits import in_own_units
-from sitefit.models.importers.translation import Input, Untranslatable, level_name, unsupported
+from sitefit.models.importers.translation import Input, Untranslatable, level_name
 from sitefit.models.manifest import Scaling
 from sitefit.models.model import Model, frozen_fields
 from sitefit.models.network import Network, layer_weights
@@ -95,7 +95,7 @@ def _first_form(
     fields = {**fields, "features": rows.features}
     fills = rows.gap_fills(trace.fills)
     # Terms are inferred from the steps' answers, so a failed proof may be the inference's fault.
-    with suppress(BadInput):
+    with suppress(Untranslatable, BadInput):
         return proved(_on_terms(rows, trace, fills, fields), rows)
     from sitefit.models.importers.carried.assembly import as_graph
 
@@ -175,12 +175,8 @@ def declared_features(
 
 def _terms(inputs: Sequence[Input], features: Sequence[Feature]) -> list[list[dict[str, Any]]]:
     categorical = {feature.name for feature in features if feature.levels}
-    for each in inputs:
-        if each.feature in categorical and not each.levels:
-            raise unsupported(
-                f'"{each.feature}", which is used both as a category and as a number',
-                "Refit with it one-hot encoded only, or as a plain number.",
-            )
+    if any(each.feature in categorical and not each.levels for each in inputs):
+        raise Untranslatable  # a category is also read as a number
     return [[{"feature": each.feature, "levels": each.levels}] for each in inputs]
 
 

@@ -5,22 +5,23 @@ from typing import Any
 import numpy as np
 
 from sitefit.models.arrays import Floats, Layer
-from sitefit.models.importers.translation import is_a, unsupported
+from sitefit.models.importers.translation import Untranslatable, is_a
 
 
 def from_logistic(estimator: Any) -> list[Layer]:
     if getattr(estimator, "link", "logit") != "logit" or getattr(estimator, "loss", "log_loss") != "log_loss":
-        raise unsupported("this regression as an equation", "Its link is not the logit.")
+        raise Untranslatable
     return [(estimator.coef_.T, np.reshape(estimator.intercept_, 1))]
 
 
 def from_mlp(estimator: Any) -> list[Layer]:
     if estimator.activation != "relu":
-        raise unsupported(f"a network with {estimator.activation} units", 'Refit with activation="relu".')
+        raise Untranslatable
     return list(zip(estimator.coefs_, estimator.intercepts_, strict=True))
 
 
 def from_torch(network: Any) -> list[Layer]:
+    """A chain of Linear, BatchNorm1d and ReLU that ends in one or two linear units."""
     layers: list[Layer] = []
     linear_so_far = False
     for module in _modules(network.layers()):
@@ -34,12 +35,9 @@ def from_torch(network: Any) -> list[Layer]:
         elif is_a(module, "ReLU") and linear_so_far:
             linear_so_far = False
         else:
-            raise unsupported(
-                f"the layer {type(module).__name__} in this place",
-                "A Sequential may hold Linear, BatchNorm1d, ReLU and Dropout, then Sigmoid or Softmax.",
-            )
+            raise Untranslatable
     if not linear_so_far or layers[-1][1].size > 2:
-        raise unsupported("this network's output", "End it with a Linear layer of one or two units.")
+        raise Untranslatable
     weight, bias = layers[-1]
     if bias.size == 2:
         layers[-1] = (np.diff(weight), np.diff(bias))
@@ -62,7 +60,7 @@ def _affine(module: Any) -> Layer:
         bias = np.zeros(module.out_features) if module.bias is None else _array(module.bias)
         return _array(module.weight).T, bias
     if module.running_var is None:
-        raise unsupported("a BatchNorm1d that depends on its batch", "Refit with track_running_stats=True.")
+        raise Untranslatable  # it depends on its batch
     gain, shift = (_array(module.weight), _array(module.bias)) if module.affine else (1.0, 0.0)
     slope = gain / np.sqrt(_array(module.running_var) + module.eps)
     return np.diag(slope), shift - slope * _array(module.running_mean)

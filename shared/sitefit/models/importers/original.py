@@ -15,7 +15,7 @@ from sitefit.models.arrays import Floats, Layer
 from sitefit.models.importers import boosters, networks
 from sitefit.models.importers.outputs import event_sign
 from sitefit.models.importers.parts import refuse_stored_rows, unwrapped
-from sitefit.models.importers.translation import Input, Translation, is_a, unsupported
+from sitefit.models.importers.translation import Input, Translation, Untranslatable, is_a
 from sitefit.models.network import layer_weights
 
 # By the name of a class, or else of a library.
@@ -150,7 +150,7 @@ def as_layers(estimator: Any, sign: int) -> Translation:
             *layers, (weight, bias) = read(estimator)
             weights = layer_weights([*layers, (sign * weight, sign * bias)])
             return Translation(weights, [], {"kind": "mlp" if layers else "logistic"})
-    raise unsupported(f"a {type(estimator).__name__} as layers", "It has none.")
+    raise Untranslatable
 
 
 def library_of(part: Any) -> str:

@@ -12,7 +12,7 @@ from math import inf
 import numpy as np
 
 from sitefit.models.importers.rows import AuthorRows
-from sitefit.models.importers.translation import Span, Translation, unsupported
+from sitefit.models.importers.translation import Span, Translation, Untranslatable
 from sitefit.models.trees import MAX_NODES
 
 
@@ -43,10 +43,7 @@ def without_sentinels(trees: Translation, rows: AuthorRows) -> Translation:
             nodes.append((column[node], index if is_leaf else len(queue), value[node], missing_left[node]))
             queue += [] if is_leaf else [(left[node], spans), (left[node] + 1, spans)]
         if len(queue) > MAX_NODES:
-            raise unsupported(
-                f"trees that read a number as missing, and need over {MAX_NODES:,} nodes to say so",
-                "Refit on dense rows with NaN for missing values, and without zero_as_missing or missing=.",
-            )
+            raise Untranslatable
     weights = {
         name: np.array(array, dtype=trees.weights[name].dtype)
         for name, array in zip(

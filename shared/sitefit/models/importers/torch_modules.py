@@ -13,7 +13,7 @@ from torch import nn
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
 from sitefit.models.importers.outputs import are_risks, event_risks
-from sitefit.models.importers.translation import unsupported
+from sitefit.models.importers.translation import Untranslatable
 
 _AS_LAYERS: dict[str, nn.Module] = {
     "relu": nn.ReLU(),
@@ -47,21 +47,20 @@ class TorchClassifier:
 
     def layers(self) -> nn.Sequential:
         """Its forward() as a chain of layers, if that is all that it does."""
-        no_chain = unsupported(f"{self.name} as layers", "Its forward() does more than call each in turn.")
         try:
             traced = torch.fx.symbolic_trace(nn.Sequential(self._module))
         except Exception:  # Tracing runs the author's code.
-            raise no_chain from None
+            raise Untranslatable from None
         layers, nodes = [], list(traced.graph.nodes)
         for previous, node in pairwise(nodes):
             if node.all_input_nodes != [previous]:
-                raise no_chain
+                raise Untranslatable
             if node.op == "call_module":
                 layers.append(traced.get_submodule(node.target))
             elif (layer := _AS_LAYERS.get(getattr(node.target, "__name__", node.target))) is not None:
                 layers.append(layer)
             elif node.op != "output":
-                raise no_chain
+                raise Untranslatable
         return nn.Sequential(*layers)
 
     def exported(self, patient: Floats, opset: int) -> Any:

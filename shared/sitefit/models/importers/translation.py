@@ -51,9 +51,10 @@ def level_name(category: Any) -> str:
     return str(category).removesuffix(".0") if isinstance(category, float | np.floating) else str(category)
 
 
-class Untranslatable(BadInput):
-    """A part that has no form as terms, layers or trees. A graph may still carry it."""
+class Untranslatable(Exception):
+    """A part has no form as terms, layers or trees. No user is told, since a graph may still carry it."""
 
 
-def unsupported(what: str, fix: str) -> Untranslatable:
-    return Untranslatable(f"Cannot import {what}. {fix}")
+def unsupported(what: str, fix: str) -> BadInput:
+    """The refusal of a part that no form can hold."""
+    return BadInput(f"Cannot import {what}. {fix}")

@@ -3,6 +3,7 @@
 A member that sitefit can translate is carried in that exact form: converters round a tree's split points.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,8 @@ def carried(writer: Writer, steps: list[Any], estimator: Any, flow: Flow, *, dec
         return line if decision else _inverse_link(writer, estimator.link, line)
     if is_a(estimator, "CatBoost") and estimator.get_cat_feature_indices():
         return writer.sigmoid(catboost_logit(writer, estimator, flow.columns))
-    try:
+    with suppress(Untranslatable):
         return _translated(writer, estimator, flow, decision)
-    except Untranslatable:
-        if library_of(estimator) in ("xgboost", "lightgbm") or is_a(
-            estimator, "HistGradientBoostingClassifier"
-        ):
-            raise
     return _converted(writer, estimator, flow, decision)
 
 

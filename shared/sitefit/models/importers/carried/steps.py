@@ -73,9 +73,11 @@ def _columns(writer: Writer, step: Any, flow: Flow, result: Any) -> list[Column]
     if is_a(step, *CURVED):
         try:
             return _expanded(writer, step, flow)
-        except Untranslatable as error:
+        except Untranslatable:
             raise unsupported(
-                f"the step {type(step).__name__}", str(error).replace("Cannot import", "It is")
+                f"the step {type(step).__name__}",
+                "It is a function that is no product of logarithms, powers, splines and levels. Give the "
+                "column that it computes as an input of its own.",
             ) from None
     return numbers(by_skl2onnx(writer, step, writer.matrix(columns), len(columns)), result.shape[1])
 
