@@ -2,15 +2,12 @@
 
 import json
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sitefit.domain.feature import Feature
 from sitefit.models.importers.ensemble import Ensemble
 from sitefit.models.importers.translation import (
-    Input,
     Translation,
     Untranslatable,
     is_a,
@@ -28,9 +25,7 @@ def best_rounds(booster: Any) -> int:
     return int(getattr(booster, "best_iteration", booster.num_boosted_rounds() - 1)) + 1
 
 
-def from_xgboost(
-    estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int, *, sparse: bool
-) -> Translation:
+def from_xgboost(estimator: Any, ensemble: Ensemble, *, sparse: bool) -> Translation:
     booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
     if (best := best_rounds(booster)) < (rounds := booster.num_boosted_rounds()):
         if booster is estimator:
@@ -44,12 +39,11 @@ def from_xgboost(
     objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
     if objective not in ("binary:logistic", "reg:logistic") or kind != "gbtree":
         raise unsupported(f"XGBoost's {kind} with {objective}", "Refit a gbtree with binary:logistic.")
-    ensemble = Ensemble(inputs, features, sign, np.float32)
     # A sparse matrix leaves its zeros out, and XGBoost reads what is left out as missing.
     numbers = np.array([getattr(estimator, "missing", None), 0 if sparse else None], dtype=np.float32)
     sentinels = numbers[np.isfinite(numbers)]
     if missing := list(zip(_before(sentinels).tolist(), sentinels.tolist(), strict=True)):
-        ensemble.as_missing = dict.fromkeys(range(len(inputs)), missing)
+        ensemble.as_missing = dict.fromkeys(range(len(ensemble.inputs)), missing)
     base = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
     ensemble.add_constant(float(-np.log(1 / base - 1)))
     for tree in learner["gradient_booster"]["model"]["trees"]:
@@ -75,20 +69,19 @@ def from_xgboost(
             leaf=conditions,
             right_levels=right_levels,
         )
-    return ensemble.translation(routes_missing=True, float32_splits=True)
+    return ensemble.translation(np.float32, routes_missing=True, float32_splits=True)
 
 
 def _before(numbers: Any) -> Any:
     return np.nextafter(numbers, np.float32(-np.inf))
 
 
-def from_lightgbm(estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int) -> Translation:
+def from_lightgbm(estimator: Any, ensemble: Ensemble) -> Translation:
     dump = getattr(estimator, "booster_", estimator).dump_model()
     objective, _, steepness = dump.get("objective", "a custom objective").partition(" sigmoid:")
     if objective not in ("binary", "cross_entropy"):
         raise unsupported(f"LightGBM with {objective}", 'Refit with objective="binary".')
     weight = float(steepness or 1) / (len(dump["tree_info"]) if dump["average_output"] else 1)
-    ensemble = Ensemble(inputs, features, sign)
     for tree in dump["tree_info"]:
         _add_lightgbm(ensemble, tree["tree_structure"], weight)
     return ensemble.translation(routes_missing=True)
@@ -128,24 +121,20 @@ def _add_lightgbm(ensemble: Ensemble, root: dict[str, Any], weight: float) -> No
     )
 
 
-def from_forest(estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int) -> Translation:
+def from_forest(estimator: Any, ensemble: Ensemble) -> Translation:
     trees = [each.tree_ for each in getattr(estimator, "estimators_", [estimator])]
-    ensemble = Ensemble(inputs, features, 1)
     for tree in trees:
         shares = tree.value[:, 0] / tree.value[:, 0].sum(axis=1, keepdims=True)
-        _add_sklearn(ensemble, tree, shares[:, 1 if sign > 0 else 0] / len(trees))
+        _add_sklearn(ensemble, tree, shares[:, 1 if ensemble.sign > 0 else 0] / len(trees))
     routes = estimator.__sklearn_tags__().input_tags.allow_nan
     return ensemble.translation(link="risk", routes_missing=routes, float32_splits=True)
 
 
-def from_gradient_boosting(
-    estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int
-) -> Translation:
+def from_gradient_boosting(estimator: Any, ensemble: Ensemble) -> Translation:
     if estimator.loss != "log_loss" or not (
         estimator.init_ == "zero" or is_a(estimator.init_, "DummyClassifier")
     ):
         raise Untranslatable
-    ensemble = Ensemble(inputs, features, sign)
     if estimator.init_ != "zero":
         ensemble.add_constant(float(np.diff(np.log(estimator.init_.class_prior_))[0]))
     for each in estimator.estimators_[:, 0]:
@@ -164,13 +153,10 @@ def _add_sklearn(ensemble: Ensemble, tree: Any, leaf: Any) -> None:
     )
 
 
-def from_histogram_boosting(
-    estimator: Any, inputs: list[Input], features: Sequence[Feature], sign: int
-) -> Translation:
-    ensemble = Ensemble(inputs, features, sign)
-    categorical = (
-        np.zeros(len(inputs), bool) if estimator.is_categorical_ is None else estimator.is_categorical_
-    )
+def from_histogram_boosting(estimator: Any, ensemble: Ensemble) -> Translation:
+    categorical = estimator.is_categorical_
+    if categorical is None:
+        categorical = np.zeros(len(ensemble.inputs), bool)
     # It moves its categories to the front, and codes each in sorted order.
     columns = np.argsort(~categorical, kind="stable")
     known = estimator._preprocessor.named_transformers_["encoder"].categories_ if categorical.any() else []

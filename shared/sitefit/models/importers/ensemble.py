@@ -13,16 +13,9 @@ from sitefit.models.importers.translation import Input, Span, Translation
 class Ensemble:
     """Trees being gathered. `sign` is −1 where the original's log odds are those of the non-event."""
 
-    def __init__(
-        self,
-        inputs: list[Input],
-        features: Sequence[Feature],
-        sign: int,
-        dtype: type[np.floating] = np.float64,
-    ) -> None:
-        self._inputs = list(inputs)
+    def __init__(self, inputs: list[Input], features: Sequence[Feature], sign: int) -> None:
+        self.inputs, self.sign = list(inputs), sign
         self._levels = {feature.name: feature.levels for feature in features}
-        self._sign, self._dtype = sign, dtype
         self.as_missing: dict[int, list[Span]] = {}
         self._roots: list[int] = []
         self._nodes = 0
@@ -54,42 +47,40 @@ class Ensemble:
         # Renumbered so that the children of the kth split are nodes 2k + 1 and 2k + 2.
         order = np.concatenate([[0], np.column_stack([left[splits], right[splits]]).ravel()])
         first_child = (2 * np.cumsum(splits) - 1)[order]
-        largest = np.finfo(self._dtype).max
-        value = np.where(splits, threshold.clip(-largest, largest), self._sign * np.asarray(leaf, np.float64))
         children = self._nodes + np.where(splits[order], first_child, np.arange(order.size))
         self._parts["left"].append(children.astype(np.int32))
         self._parts["column"].append(np.where(splits, column, 0)[order].astype(np.int32))
-        self._parts["value"].append(value[order].astype(self._dtype))
+        self._parts["value"].append(np.where(splits, threshold, leaf)[order])
         self._parts["missing_left"].append(np.asarray(missing_left, dtype=bool)[order])
         self._roots.append(self._nodes)
         self._nodes += order.size
 
     def levels(self, column: int) -> tuple[str, ...]:
-        return self._levels[self._inputs[column].feature]
+        return self._levels[self.inputs[column].feature]
 
     def codes(self, column: int) -> range:
         return range(len(self.levels(column)))
 
-    def translation(self, **fields: Any) -> Translation:
+    def translation(self, dtype: type[np.floating] = np.float64, **fields: Any) -> Translation:
+        """Leaves are added in `dtype`. If the `link` is "risk", they are the event's already."""
         weights = {name: np.concatenate(parts) for name, parts in self._parts.items()}
         weights["roots"] = np.array(self._roots, dtype=np.int32)
+        value, splits = weights["value"], weights["left"] != np.arange(self._nodes)
+        sign, largest = 1 if fields.get("link") == "risk" else self.sign, np.finfo(dtype).max
+        weights["value"] = np.where(splits, value.clip(-largest, largest), sign * value).astype(dtype)
+        read = np.unique(weights["column"][splits])
         # A category's codes are no number, so its own column, which no split now reads, marks one level.
         inputs = [
             Input(each.feature, self._levels[each.feature][:1])
-            if self._levels[each.feature] and not each.levels and not self._splits_on(weights, index)
+            if self._levels[each.feature] and not each.levels and index not in read
             else each
-            for index, each in enumerate(self._inputs)
+            for index, each in enumerate(self.inputs)
         ]
         return Translation(weights, inputs, {"kind": "trees", **fields}, self.as_missing)
 
     def _marking(self, column: int, codes: Sequence[int]) -> int:
-        name = self._inputs[column].feature
+        name = self.inputs[column].feature
         marked = Input(name, tuple(level for code, level in enumerate(self._levels[name]) if code in codes))
-        if marked not in self._inputs:
-            self._inputs.append(marked)
-        return self._inputs.index(marked)
-
-    @staticmethod
-    def _splits_on(weights: Mapping[str, Any], column: int) -> bool:
-        splits = weights["left"] != np.arange(weights["left"].size)
-        return bool((weights["column"][splits] == column).any())
+        if marked not in self.inputs:
+            self.inputs.append(marked)
+        return self.inputs.index(marked)

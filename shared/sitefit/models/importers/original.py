@@ -13,6 +13,7 @@ from sitefit.domain.feature import Feature
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats, Layer
 from sitefit.models.importers import boosters, networks
+from sitefit.models.importers.ensemble import Ensemble
 from sitefit.models.importers.outputs import event_sign
 from sitefit.models.importers.parts import refuse_stored_rows, unwrapped
 from sitefit.models.importers.translation import Input, Translation, Untranslatable, is_a
@@ -28,7 +29,7 @@ _LAYERS: dict[str, Callable[[Any], list[Layer]]] = {
     "Regression": networks.from_logistic,
     "MLPClassifier": networks.from_mlp,
 }
-_TREES: dict[str, Callable[..., Translation]] = {
+_TREES: dict[str, Callable[[Any, Ensemble], Translation]] = {
     "ForestClassifier": boosters.from_forest,
     "DecisionTreeClassifier": boosters.from_forest,
     "GradientBoostingClassifier": boosters.from_gradient_boosting,
@@ -136,11 +137,12 @@ def translated(
     estimator: Any, sample: Any, inputs: list[Input], features: Sequence[Feature], sign: int
 ) -> Translation:
     """`sample` is some of what the estimator receives. Raises Untranslatable if it is no layers or trees."""
+    ensemble = Ensemble(inputs, features, sign)
     if library_of(estimator) == "xgboost":
-        return boosters.from_xgboost(estimator, inputs, features, sign, sparse=hasattr(sample, "nnz"))
+        return boosters.from_xgboost(estimator, ensemble, sparse=hasattr(sample, "nnz"))
     for kind, translate in _TREES.items():
         if is_a(estimator, kind) or kind == library_of(estimator):
-            return translate(estimator, inputs, features, sign)
+            return translate(estimator, ensemble)
     return replace(as_layers(estimator, sign), inputs=inputs)
 
 
