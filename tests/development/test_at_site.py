@@ -9,8 +9,9 @@ from sitefit import SitefitError
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
-from sitefit.models.combine import SiteFit, combine
+from sitefit.models.combine import combine
 from sitefit.protocol.plan import Develop, PinnedPlan, Plan
+from sitefit.protocol.release import Developed
 from sitefit_agent import develop
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site, without_rare_values
@@ -84,11 +85,15 @@ def test_a_number_that_few_patients_have_is_not_used():
     assert np.isnan(without_rare_values(replace(cohort, values=values)).values[:, 0]).all()
 
 
+def released(fit):
+    return Developed.model_construct(coefficients=fit.coefficients.tolist(), curvature=fit.curvature.tolist())
+
+
 def test_a_single_sites_fit_combines_to_itself():
     cohort = cohort_of(patients(500))
     fit = at_site(cohort, multi_site=True, prior_precision=2)
     settings = Develop(features=cohort.features, multi_site=True, prior_precision=2)
-    site = SiteFit(fit.coefficients.tolist(), fit.curvature.tolist())
+    site = released(fit)
     combined = combine(settings, {"north": site, "south": site}, name="both", outcome="death")
     alone = combined.held_out["south"]
     assert alone.manifest.card.developed_at == ("north",)
@@ -103,7 +108,7 @@ def test_sites_that_lose_patients_still_combine_to_the_true_risk_by_a_horizon():
             "y", time="years", unit="years"
         )
         fit = develop_at_site(snapshot.cohort(features, "y", horizon=horizon), plan, seed=0)
-        fits[f"site {seed}"] = SiteFit(fit.coefficients, fit.curvature)
+        fits[f"site {seed}"] = released(fit)
     model = combine(plan.plan.develop, fits, name="m", outcome="y").model
     values = followed(4000, seed=9)[["x", "z"]].to_numpy()
     predicted, true = model.risks(values, fit_preprocessing(model, values)), hazards().risks(values)
@@ -129,7 +134,7 @@ def test_one_exchange_matches_the_pooled_file_on_the_stroke_trial(real_data):
     plan = plan_for(features, "dead_6m", multi_site=True)
     cohorts = {site: Snapshot.of(rows).cohort(features, "dead_6m") for site, rows in frame.groupby("country")}
     fits = {site: develop_at_site(cohort, plan, seed=0) for site, cohort in cohorts.items()}
-    sent = {site: SiteFit(fit.coefficients, fit.curvature) for site, fit in fits.items()}
+    sent = {site: released(fit) for site, fit in fits.items()}
     combined = combine(plan.plan.develop, sent, name="stroke", outcome="dead_6m")
     pooled = develop(frame, outcome="dead_6m", features=names, cluster="country")
     assert len(pooled.result.clusters) == len(cohorts) > 5

@@ -11,7 +11,7 @@ import numpy as np
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
 from sitefit.models.card import Card
-from sitefit.models.combine import SiteFit, combine
+from sitefit.models.combine import combine
 from sitefit.models.model import Model
 from sitefit.models.survival import Survival
 from sitefit.protocol.plan import Develop, PinnedModel, PinnedPlan
@@ -104,7 +104,7 @@ def _publish_combined(
 ) -> PinnedModel:
     combined = combine(
         develop,
-        {site: SiteFit(each.coefficients, each.curvature) for site, each in developed.items()},
+        developed,
         name=_free_name(tx, pinned.plan.name),
         outcome=pinned.outcome,
         card=card,

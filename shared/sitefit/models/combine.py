@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
@@ -16,15 +15,8 @@ from sitefit.models.design import Design
 from sitefit.models.model import Model
 from sitefit.models.survival import Survival
 from sitefit.protocol.plan import Develop
+from sitefit.protocol.release import Developed
 from sitefit.stats.logistic import expit
-
-
-@dataclass(frozen=True)
-class SiteFit:
-    """A site's ridge fit, intercept first, and the curvature there, prior included. Both are in raw units."""
-
-    coefficients: ArrayLike
-    curvature: ArrayLike
 
 
 @dataclass(frozen=True)
@@ -37,7 +29,7 @@ class CombinedModel:
 
 def combine(
     develop: Develop,
-    fits: Mapping[str, SiteFit],
+    fits: Mapping[str, Developed],
     *,
     name: str,
     outcome: str,
@@ -45,7 +37,10 @@ def combine(
     target_sensitivity: float = 0.85,
     survival: Survival | None = None,
 ) -> CombinedModel:
-    """β = (ΣHᵢ − (k − 1)Λ)⁻¹ ΣHᵢβᵢ, which counts the prior Λ once. Each site imputes for itself."""
+    """β = (ΣHᵢ − (k − 1)Λ)⁻¹ ΣHᵢβᵢ, which counts the prior Λ once. Each site imputes for itself.
+
+    βᵢ is a site's ridge fit, intercept first, and Hᵢ the curvature there, prior included, both in raw units.
+    """
     size = Design(develop.features).width + 1
     prior = develop.prior_precision * np.eye(size)
     checked = {site: _checked(site, fits[site], size) for site in sorted(fits)}
@@ -70,7 +65,7 @@ def combine(
     )
 
 
-def _checked(site: str, fit: SiteFit, size: int) -> tuple[Floats, Floats]:
+def _checked(site: str, fit: Developed, size: int) -> tuple[Floats, Floats]:
     coefficients, curvature = (np.asarray(each, float) for each in (fit.coefficients, fit.curvature))
     if coefficients.shape != (size,) or curvature.shape != (size, size):
         raise BadInput(
