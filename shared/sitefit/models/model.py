@@ -92,7 +92,8 @@ class Model(Predictor):
             "scaling": scaling,
             "threshold": threshold,
             "card": card or Card(),
-            **_survival_fields(survival),
+            "survival": survival,
+            "link": "log_hazard" if survival and survival.baseline else "logit",
         }
         if preprocessing and scaling == "published":
             fields |= frozen_fields(preprocessing)
@@ -218,7 +219,8 @@ class Model(Predictor):
             survival = survival.at(survival.horizons[-1]) if layers is None else survival.without_baseline()
         return self._replaced(
             layers,
-            **({"survival": survival} if layers is None else _survival_fields(survival)),
+            survival=survival,
+            link=self.manifest.link if layers is None else "logit",
             **frozen_fields(self._settled(preprocessing)),
             scaling="published",
             threshold=threshold,
@@ -298,11 +300,6 @@ class Model(Predictor):
         if changes.keys() - {"name", "card"}:
             fields["validation"] = None  # it was of other risks or decisions
         return self.from_parts(fields | changes, self.weights if layers is None else layer_weights(layers))
-
-
-def _survival_fields(survival: Survival | None) -> dict[str, Any]:
-    """The manifest's fields for layers that give log odds, or log hazards if there is a baseline."""
-    return {"survival": survival, "link": "log_hazard" if survival and survival.baseline else "logit"}
 
 
 def frozen_fields(preprocessing: Preprocessing) -> dict[str, Any]:

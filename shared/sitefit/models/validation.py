@@ -50,10 +50,6 @@ class Measured(Closed):
     se: float | None = None
     by_construction: bool = False
 
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(**dict(self))
-
 
 class Validation(Closed):
     """`metrics` are the method's on unseen patients, and `mix` is the saved model's on the whole cohort."""
@@ -70,4 +66,4 @@ class Validation(Closed):
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        return {key: each.estimate for key, each in self.metrics.items()}
+        return {key: Estimate(**dict(each)) for key, each in self.metrics.items()}
