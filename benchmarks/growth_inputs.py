@@ -18,7 +18,8 @@ from sitefit import Model
 from sitefit.files import make_private_folder
 from sitefit.models import catalogue, import_model
 from sitefit_agent.demo.hospitals import FEATURES, HOSPITALS, MEASUREMENTS, OUTCOME, PATIENT, simulate
-from sitefit_agent.scoring.service import MAX_PATIENTS, Service
+from sitefit_agent.scoring.openapi import MAX_PATIENTS
+from sitefit_agent.scoring.service import Service
 from sitefit_agent.store import audit
 from sitefit_agent.store.home import Home
 from sitefit_agent.store.site import Site

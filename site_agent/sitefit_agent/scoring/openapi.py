@@ -9,8 +9,9 @@ from sitefit.domain.feature import Feature
 from sitefit.protocol.problem import PROBLEM_JSON, Problem
 from sitefit.version import __version__
 from sitefit_agent.scoring.fields import DATE, PATIENT_ID, Input
-from sitefit_agent.scoring.service import MAX_PATIENTS, Loaded
+from sitefit_agent.scoring.service import Loaded
 
+MAX_PATIENTS = 1000
 JSON, FHIR_JSON = "application/json", "application/fhir+json"
 CLINICAL_USE = (
     "sitefit is not a certified medical device. Using these risks in patients' care needs the hospital's own "

@@ -26,8 +26,6 @@ from sitefit_agent.scoring.log import (
 from sitefit_agent.scoring.patient_reader import Patient
 from sitefit_agent.scoring.scorer import Prediction, Scorer
 
-MAX_PATIENTS = 1000
-
 Answer = dict[str, Any]
 
 
@@ -125,8 +123,6 @@ class Service:
     def predict(self, patients: Sequence[Patient]) -> list[Answer]:
         """An answer for each patient, in order. A malformed request is refused whole, and is not logged."""
         loaded, asked = self.loaded, []
-        if not 0 < len(patients) <= MAX_PATIENTS:
-            raise BadInput(f"There are {len(patients):,} patients. Send from 1 to {MAX_PATIENTS:,} at once.")
         for number, patient in enumerate(patients, 1):
             try:
                 asked.append(loaded.fields.asked(patient))
