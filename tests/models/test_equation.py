@@ -25,6 +25,11 @@ def typed(tmp_path):
     return built
 
 
+def test_a_level_that_is_a_long_code_may_be_typed_as_a_number(typed):
+    model = typed(EQUATION + "[features.ward]\nlevels = { 4128031 = 0, 4128032 = 0.5 }\nmissing = 4128032")
+    assert model.logits([[math.nan]]) == pytest.approx([0.5])
+
+
 def test_the_trauma_equation_on_its_own_data(real_data):
     model, rows = build(EXAMPLES / "trauma-death.toml"), pd.read_csv(real_data / "crash2.csv")
     values = rows.assign(sex=rows.sex.map({"female": 0, "male": 1}))[["age", "sex", "sbp", "gcs"]]

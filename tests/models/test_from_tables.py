@@ -45,6 +45,12 @@ def test_a_table_as_people_and_programs_write_it(table, text):
     assert predict(table(text), ROWS).risk.tolist() == pytest.approx(RISKS)
 
 
+@pytest.mark.parametrize("named", ["4128032", "0"])
+def test_a_long_code_in_a_column_with_a_blank_keeps_its_digits(table, tmp_path, named):
+    (tmp_path / "rows.csv").write_text(f"ward,age\n4128031,40\n{named},60\n,80\n")
+    assert table(HEAD + f"ward={named},0.5\n").features[0].levels == ("4128031", named)
+
+
 def test_without_rows_the_table_names_the_reference_level(table):
     text = "term,level,beta\nintercept,,-3\nlog(age),,0.2\nage^2,,1e-4\nsex,female,ref\nsex,male,0.5\n"
     expected = expit(-3 + 0.2 * np.log(ROWS.age) + 1e-4 * ROWS.age**2 + 0.5 * MALE)

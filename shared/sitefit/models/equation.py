@@ -114,7 +114,7 @@ def _fill(features: list[tuple[Feature, TypedValues]], path: Path | str) -> list
 
 def _coded(value: Value, feature: Feature, place: str) -> float:
     if feature.kind == "categorical":
-        level = f"{value:g}" if isinstance(value, float) else value
+        level = str(value).removesuffix(".0") if isinstance(value, float) else value
         if level in feature.levels:
             return float(feature.levels.index(level))
         expected = f"one of {', '.join(feature.levels)}"

@@ -14,6 +14,7 @@ from sitefit.errors import BadInput
 from sitefit.files import read_text, validated
 from sitefit.models.equation import from_typed
 from sitefit.models.importers.request import ImportRequest
+from sitefit.models.importers.translation import level_name
 from sitefit.models.model import Model
 from sitefit.models.typed import TypedModel
 
@@ -192,7 +193,7 @@ class _Inputs:
 
     def _levels(self, name: str) -> list[str]:
         values = self._columns[name].unique() if self._columns else ()
-        return sorted(f"{each:g}" if isinstance(each, float) else str(each) for each in values)
+        return sorted(map(level_name, values))
 
     def _matching(self, name: str, level: str) -> str | None:
         return next((each for each in self._levels(name) if each.casefold() == level.casefold()), None)
