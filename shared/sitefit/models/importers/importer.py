@@ -99,7 +99,7 @@ def _first_form(
         return proved(_on_terms(rows, trace, fills, fields), rows)
     from sitefit.models.importers.carried.assembly import as_graph
 
-    own, weights = as_graph(rows.original, rows, fills)
+    own, weights = as_graph(rows, fills)
     return proved(built({**fields, **own}, weights, fills), rows)
 
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from sitefit.domain.feature import Feature
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
-from sitefit.models.importers.bounds import answered_rows, bounded
+from sitefit.models.importers.bounds import answered_rows, bounded, with_each
 from sitefit.models.importers.original import OriginalModel
 from sitefit.models.terms import NO_LEVEL
 
@@ -102,11 +101,9 @@ class AuthorRows:
             columns[feature.name] = cells.astype((types or {}).get(feature.name, self._types[feature.name]))
         return pd.DataFrame({name: columns[name] for name in self._types})
 
-    def seen(self, feature: int, values: ArrayLike) -> Floats:
+    def seen(self, feature: int, values: Sequence[float]) -> Floats:
         """What the estimator receives for the first patient with each of these values of one feature."""
-        patients = np.repeat(self.values[:1], np.size(values), axis=0)
-        patients[:, feature] = values
-        return self.original.inputs(self.table(patients))
+        return self.original.inputs(self.table(with_each(self.values[0], feature, values)))
 
     def seen_by_level(self, feature: int) -> Floats:
         """The same for each level, or for no and yes, and last for a gap: NaN if the steps refuse one."""

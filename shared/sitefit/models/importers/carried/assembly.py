@@ -11,13 +11,12 @@ from sitefit.models.arrays import Floats, Weights
 from sitefit.models.importers.carried.estimators import carried
 from sitefit.models.importers.carried.steps import Flow
 from sitefit.models.importers.carried.writer import Column, Number, Writer
-from sitefit.models.importers.original import OriginalModel
 from sitefit.models.importers.rows import AuthorRows
 
 
-def as_graph(original: OriginalModel, rows: AuthorRows, fills: Floats) -> tuple[Mapping[str, Any], Weights]:
+def as_graph(rows: AuthorRows, fills: Floats) -> tuple[Mapping[str, Any], Weights]:
     """The manifest's fields and the weights. `fills` is NaN for each feature of which it takes no gap."""
-    writer = Writer(rows.features, rows.categories, fills)
+    original, writer = rows.original, Writer(rows.features, rows.categories, fills)
     sample = rows.table(rows.complete)
     columns: list[Column] = []
     for name in sample.columns:
