@@ -1,5 +1,7 @@
 """Release rule 10, horizons under rule 8, and what readers make of weighted releases. Data are simulated."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 
@@ -8,10 +10,12 @@ from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
 from sitefit.protocol.checking import check_release
 from sitefit.reporting.methods_text import sampling
+from sitefit.results.cohorts import ASSUMED_AUROC, expected
 from sitefit.results.study import study_results
+from sitefit.stats import auroc
 from sitefit_agent.analysis.exact import exact_results
 from sitefit_agent.gate.answers import ApprovedTask, Blocked, Hold
-from sitefit_agent.gate.counts import cells
+from sitefit_agent.gate.counts import cells, population
 from sitefit_agent.gate.gate import gate
 from sitefit_agent.gate.weighted import weighted_count
 from tests.support.releases import TASK, Site, followed, hazards, logistic, patients, pin, run_study
@@ -85,9 +89,31 @@ def test_feasibility_foretells_the_precision_under_weights(case):
     foretold, real = results(stage="feasibility", feasibility=True).feasibility[0], results().results[0]
     ratio, area = real.metrics["oe_ratio"], real.metrics["auroc"]
     assert foretold.expected_widths["oe_ratio"] == pytest.approx(3.92 * ratio.se / ratio.value, rel=0.08)
-    # O/E's design effect stands in for AUROC's, which needs the model, and errs on the wide side.
-    assert 0.95 < foretold.expected_widths["auroc"] / (area.high - area.low) < 1.4
+    # It is foretold for an AUROC of 0.75, and these reach 0.79.
+    assert 0.95 < foretold.expected_widths["auroc"] / (area.high - area.low) < 1.2
+    assert ("if the weights vary with the risk" in foretold.sentence) == (case == "strata")
     assert foretold.sentence.startswith("Large enough") == ("are enough" in real.precision)
+
+
+@pytest.mark.parametrize(
+    ("prevalence", "case_weights", "control_weights"),
+    [(0.05, [1], [19]), (0.2, [1], [20]), (0.1, [1, 8], [1, 8])],
+)
+def test_feasibility_foretells_the_spread_of_repeated_samples(prevalence, case_weights, control_weights):
+    generator, plan = np.random.default_rng(0), pin(logistic()).plan
+    shift = 2**0.5 * NormalDist().inv_cdf(ASSUMED_AUROC)
+    threshold, found, foretold = shift - NormalDist().inv_cdf(plan.target_sensitivity), [], []
+    for _ in range(600):
+        y = generator.random(6000) < prevalence
+        weight = np.where(y, *(generator.choice(each, len(y)) for each in (case_weights, control_weights)))
+        kept = generator.random(len(y)) < 1 / weight
+        sample = Outcome(y[kept], weight=weight[kept].astype(float))
+        score = generator.normal(shift * sample.event)
+        sensitivity = sample.total(sample.event & (score >= threshold)) / sample.total(sample.event)
+        found.append((auroc(sample, score).value, sensitivity))
+        widths = expected(population(sample), plan, sampled=True)[0]
+        foretold.append((widths["auroc"], widths["sensitivity"]))
+    assert np.mean(foretold, axis=0) == pytest.approx(3.92 * np.std(found, axis=0), rel=0.08)
 
 
 def test_feasibility_foretells_nothing_from_a_total_that_one_patient_dominates():

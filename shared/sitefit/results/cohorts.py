@@ -11,7 +11,7 @@ from sitefit.results.estimates import prevalence, size
 from sitefit.results.schema import Characteristic, Feasibility, Flow, Patients
 from sitefit.results.sentences import events_in_words, weighting_notes
 from sitefit.stats.calibration import oe_from_counts
-from sitefit.stats.discrimination import hanley_mcneil
+from sitefit.stats.discrimination import hanley_mcneil, newcombe
 from sitefit.stats.rates import wilson
 from sitefit.stats.samplesize import events_needed
 
@@ -26,6 +26,8 @@ STAMPS: dict[Stamp, str] = {
 # Feasibility runs no model, so AUROC's precision is worked out for a modest one.
 ASSUMED_AUROC = 0.75
 HELD_OUT_SHARE = 0.2
+# Above this design effect within each outcome, weights that follow the risk would change AUROC's precision.
+UNEVEN_WEIGHTS = 1.1
 
 
 def excluded(ineligible: Count | None, no_outcome: Count | None, *unscored: Count) -> dict[str, Count]:
@@ -100,7 +102,7 @@ def _missing_percent(variable: Variable, cohort: Population | None) -> float | N
 
 
 def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> Feasibility:
-    widths, sentence = expected(cohort, plan)
+    widths, sentence = expected(cohort, plan, sampled=release.sections[0].sampled)
     return Feasibility(
         site=site,
         events=cohort.events,
@@ -111,7 +113,7 @@ def feasibility(site: str, release: Release, cohort: Population, plan: Plan) -> 
     )
 
 
-def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
+def expected(cohort: Population, plan: Plan, *, sampled: bool) -> tuple[dict[str, float], str]:
     """The widths of the intervals that these patients would give, and what that means."""
     people, totals = cohort.patients or cohort, cohort.represented
     share = HELD_OUT_SHARE if plan.protocol == "holdout" else 1
@@ -129,9 +131,19 @@ def expected(cohort: Population, plan: Plan) -> tuple[dict[str, float], str]:
         "oe_ratio": oe_from_counts(events, events / risk, expected=events),
         "sensitivity": wilson(plan.target_sensitivity * events, events),
     }
+    uneven = 1.0
+    if sampled:
+        # O/E also pays for sampling the outcomes at different rates. A figure within them pays only the rest.
+        variance = sum(1 / (worth * midpoint(each)) for each in (totals.events, totals.non_events))
+        uneven = max(variance / (1 / scored + 1 / others), 1)
+        estimates["auroc"] = newcombe(ASSUMED_AUROC, scored / uneven, others / uneven)
+        estimates["sensitivity"] = wilson(plan.target_sensitivity * scored / uneven, scored / uneven)
     widths = {key: to_figures((each.high or 0) - (each.low or 0)) for key, each in estimates.items()}
     needed = round(events_needed(risk, auroc=ASSUMED_AUROC) * scored / events)
-    return widths, _outlook(scored, needed, widths, events_in_words(has_visits=bool(cohort.patients)))
+    outlook = _outlook(scored, needed, widths, events_in_words(has_visits=bool(cohort.patients)))
+    if uneven > UNEVEN_WEIGHTS:
+        outlook += " AUROC's interval may be wider or narrower, if the weights vary with the risk."
+    return widths, outlook
 
 
 def _outlook(events: int, needed: int, widths: Mapping[str, float], counted: str) -> str:

@@ -86,6 +86,16 @@ def hanley_mcneil(auroc: float, events: float, non_events: float) -> Estimate:
     )
 
 
+def newcombe(auroc: float, events: float, non_events: float) -> Estimate:
+    """Hanley and McNeil's interval with the classes' mean size for each, so that it favours neither.
+
+    Riley's criterion for AUROC solves the same variance for the size.
+    """
+    mean = (events + non_events) / 2
+    se = hanley_mcneil(auroc, mean, mean).se
+    return normal_interval(auroc, se and se * mean / math.sqrt(events * non_events), limits=(0, 1))
+
+
 def average_precision(y: Observed, score: ArrayLike, *, patient: ArrayLike | None = None) -> Estimate:
     """The mean, over events, of the PPV at that event's score. The interval is on the logit scale."""
     return ranked_average_precision(Ranking.of(*as_scores(y, score, patient)))

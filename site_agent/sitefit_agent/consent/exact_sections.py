@@ -76,7 +76,7 @@ def _feasibility(flow: Flow, release: Release | None, plan: Plan) -> Facts:
         "Patients without it": f"{midpoint(people.non_events):,.0f}",
     }
     if release and (cohort := release.sections[0].cohort):
-        facts["What to expect"] = expected(cohort, plan)[1]
+        facts["What to expect"] = expected(cohort, plan, sampled=release.sections[0].sampled)[1]
     return Facts.of(facts)
 
 
