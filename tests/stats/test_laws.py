@@ -130,7 +130,7 @@ def test_a_figure_is_finite_and_inside_its_interval_or_null_with_a_reason(cohort
     y, risk = cohort
     patient = np.arange(len(y)) // visits
     found = stats.metrics(y, risk, threshold=0.3, paper=True, patient=patient, fold=patient % folds)
-    found |= stats.case_mix(risk).as_metrics()
+    found |= stats.case_mix(risk)
     assert found.keys() <= METRICS.keys()
     for key, estimate in found.items():
         assert estimate.value is not None or estimate.reason, key

@@ -59,7 +59,7 @@ def test_model_based_auroc_is_the_weighted_mean_over_pairs(cohort):
     risk = cohort[1]
     weights = np.outer(risk, 1 - risk) * (1 - np.eye(len(risk)))
     expected = np.average(pair_scores(risk, risk), weights=weights)
-    assert stats.case_mix(risk).model_based_auroc == pytest.approx(expected)
+    assert stats.case_mix(risk)["model_based_auroc"].value == pytest.approx(expected)
 
 
 def local_fit(y, risk, at):

@@ -9,7 +9,6 @@ from .benefit import treat_all as treat_all
 from .calibration import calibration_intercept as calibration_intercept
 from .calibration import calibration_slope as calibration_slope
 from .calibration import oe_ratio as oe_ratio
-from .casemix import CaseMix as CaseMix
 from .casemix import case_mix as case_mix
 from .comparison import by_group as by_group
 from .comparison import compare as compare

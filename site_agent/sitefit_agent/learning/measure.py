@@ -36,7 +36,7 @@ def measure(predictions: Predictions, cohort: Cohort) -> dict[str, Estimate]:
     else:
         risk, logit = predictions.risk, predictions.logit
         found = metrics(outcome, risk, logit=logit, fold=predictions.fold)
-        found |= case_mix(risk, logit=logit, outcome=outcome).as_metrics()
+        found |= case_mix(risk, logit=logit, outcome=outcome)
         if predictions.recalibrated:
             found |= _ranking(predictions, outcome)
     return found | classification(predictions, outcome)

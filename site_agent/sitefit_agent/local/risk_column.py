@@ -116,7 +116,7 @@ class RiskColumn:
             horizon=follow_up.horizon if follow_up else None,
             lost=int(follow_up.lost.sum()) if follow_up else None,
             competing=int(follow_up.competing.sum()) if follow_up else None,
-            metrics=found | stats.case_mix(risk, outcome=outcome).as_metrics(),
+            metrics=found | stats.case_mix(risk, outcome=outcome),
             precision=precision_note(
                 outcome.known_patients(),
                 outcome.class_patients[0],
