@@ -16,6 +16,7 @@ from sitefit_agent import develop
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.learning.development.at_site import develop_at_site, without_rare_values
 from sitefit_agent.learning.development.baseline import fit_like
+from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.preprocess import fit_preprocessing
 from tests.development.patients import FEATURES, cohort_of, patients
 from tests.support.releases import followed, hazards
@@ -152,6 +153,8 @@ def test_the_baseline_has_the_models_shape_and_none_of_its_knowledge(options):
     backwards = patients(500).assign(death=lambda rows: 1 - rows.death)
     model = develop(backwards, outcome="death", features=FEATURES, validate="none", **options).model
     cohort = cohort_of(patients(3000, seed=1))
-    fitted, too_few = fit_like(model, cohort, [np.arange(2000), np.arange(10)], seed=0)
-    assert too_few is None and fitted.parameters == model.parameters
+    with pytest.raises(Decline, match="too_few_events"):
+        fit_like(model, cohort, [np.arange(2000), np.arange(10)], seed=0)
+    [fitted] = fit_like(model, cohort, [np.arange(2000)], seed=0)
+    assert fitted.parameters == model.parameters
     assert roc_auc_score(cohort.outcome.event[2000:], fitted.risks(cohort.values[2000:])) > 0.7

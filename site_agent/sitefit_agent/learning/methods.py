@@ -140,12 +140,9 @@ def _site_specific(fitting: Fitting, splits: Sequence[Split], seed: int) -> list
     from sitefit_agent.learning.development.baseline import fit_like
 
     rows = [split.training for split in splits]
-    baselines = fit_like(fitting.model, fitting.cohort, rows, seed=seed, workers=fitting.workers)
-    if not all(baselines):
-        raise Decline("too_few_events")
     return [
         each.adapted(preprocessing=each.published, threshold=each.threshold, method="site_specific")
-        for each in filter(None, baselines)
+        for each in fit_like(fitting.model, fitting.cohort, rows, seed=seed, workers=fitting.workers)
     ]
 
 

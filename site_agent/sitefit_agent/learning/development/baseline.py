@@ -12,6 +12,7 @@ from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.grid_search import batch_size, finished
 from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
+from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.logistic import fit_logistic, with_intercept
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, fresh_job
 from sitefit_agent.learning.on_demand import derived, inputs_of
@@ -32,42 +33,38 @@ STARTING_CELLS = 2_500_000
 
 def fit_like(
     model: Model, cohort: Cohort, row_sets: Sequence[Indices], *, seed: int, workers: Workers = ALONE
-) -> list[Model | None]:
-    """For each set of rows, a model with the same terms and hidden layers, or None if it has too few events.
+) -> list[Model]:
+    """For each set of rows, a model with the same terms and hidden layers. Each set needs enough events.
 
     Trees and graphs get a logistic model. Thresholds are left at 0.5, for the caller to set on other rows.
     """
+    if not all(cohort.outcome_of(rows).has_each_class(FEWEST_FOR_TUNING) for rows in row_sets):
+        raise Decline("too_few_events")
     terms = () if model.manifest.kind in ("trees", "onnx") else model.manifest.terms
     design = Design(model.features, terms)
-    parts = {
-        index: rows
-        for index, rows in enumerate(row_sets)
-        if cohort.outcome_of(rows).has_each_class(FEWEST_FOR_TUNING)
-    }
-    scalers = {index: fresh_preprocessing(design, cohort.values, rows) for index, rows in parts.items()}
+    parts = [(rows, fresh_preprocessing(design, cohort.values, rows)) for rows in row_sets]
     if hidden := [len(bias) for _, bias in model.layers[:-1]]:
         jobs = [
-            _jobs(hidden, design, cohort, rows, scalers[index], derive(seed, "baseline", index))
-            for index, rows in parts.items()
+            _jobs(hidden, design, cohort, rows, scaler, derive(seed, "baseline", index))
+            for index, (rows, scaler) in enumerate(parts)
         ]
         fitted = _best_networks(jobs, workers)
     else:
-        fitted = [_regression(design, cohort, rows, scalers[index]) for index, rows in parts.items()]
-    models = {
-        index: Model.from_layers(
+        fitted = [_regression(design, cohort, rows, scaler) for rows, scaler in parts]
+    return [
+        Model.from_layers(
             model.features,
             layers,
             name=model.name,
             outcome=model.outcome,
             threshold=0.5,
-            preprocessing=scalers[index],
+            preprocessing=scaler,
             terms=terms,
             survival=model.manifest.survival and model.manifest.survival.without_baseline(),
             card=model.manifest.card.model_copy(update={"performance": "", "developed_at": ()}),
         )
-        for index, layers in zip(parts, fitted, strict=True)
-    }
-    return [models.get(index) for index in range(len(row_sets))]
+        for (_, scaler), layers in zip(parts, fitted, strict=True)
+    ]
 
 
 def _regression(design: Design, cohort: Cohort, rows: Indices, preprocessing: Preprocessing) -> list[Layer]:
