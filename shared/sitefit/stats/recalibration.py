@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,8 +24,7 @@ LEAST_SLOPE = 0.01
 _LEVEL = 0.05
 
 
-@dataclass(frozen=True, slots=True)
-class Recalibration:
+class Recalibration(NamedTuple):
     intercept: float
     slope: float
 

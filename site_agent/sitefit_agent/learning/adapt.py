@@ -232,8 +232,8 @@ class Adaptation(Fitting):
             return Fit(
                 scored, self._threshold(method, thresholding, score, points=self.model.output == "score")
             )
-        score = every.take(thresholding).recalibrated(*line).score
-        return Fit(scored.recalibrated(*line), self._threshold(method, thresholding, score), line)
+        score = every.take(thresholding).recalibrated(line).score
+        return Fit(scored.recalibrated(line), self._threshold(method, thresholding, score), line)
 
     def _retrained(self, method: MethodKey, splits: Sequence[Split]) -> list[Model]:
         try:
@@ -268,7 +268,7 @@ class Adaptation(Fitting):
             fit.trained or self.model, series.values, None if fit.trained else self.preprocessing
         )
         if fit.recalibration:
-            output = output.recalibrated(*fit.recalibration)
+            output = output.recalibrated(fit.recalibration)
         return series.alerts(output.score >= fit.threshold)
 
     def _threshold(self, method: MethodKey, rows: Indices, score: Floats, *, points: bool = False) -> float:

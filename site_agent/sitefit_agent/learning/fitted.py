@@ -11,6 +11,7 @@ from sitefit.models.preprocessing import Preprocessing
 from sitefit.protocol.findings import Declined
 from sitefit.protocol.plan import Analysis
 from sitefit.stats.logistic import expit
+from sitefit.stats.recalibration import Recalibration
 from sitefit.stats.thresholds import sensitivity_threshold, specificity_threshold
 from sitefit_agent.data.arrays import Floats, Indices, blocks
 from sitefit_agent.data.cohort import Cohort
@@ -55,8 +56,8 @@ class Output:
     def take(self, rows: Indices) -> "Output":
         return Output(self.score[rows], self.logit[rows])
 
-    def recalibrated(self, intercept: float, slope: float) -> "Output":
-        logit = intercept + slope * self.logit
+    def recalibrated(self, line: Recalibration) -> "Output":
+        logit = line.apply(self.logit)
         return Output(expit(logit), logit)
 
 
@@ -66,7 +67,7 @@ class Fit:
 
     output: Output
     threshold: float
-    recalibration: tuple[float, float] | None = None
+    recalibration: Recalibration | None = None
     trained: Model | None = None
 
 

@@ -15,7 +15,7 @@ from sitefit.protocol.plan import Analysis
 from sitefit.stats.calibration import slope_fit
 from sitefit.stats.inputs import Floats, Indices
 from sitefit.stats.logistic import expit
-from sitefit.stats.recalibration import LEAST_SLOPE, intercept_for_mean, recalibrate
+from sitefit.stats.recalibration import LEAST_SLOPE, Recalibration, intercept_for_mean, recalibrate
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, logits
@@ -25,9 +25,6 @@ from sitefit_agent.learning.preprocess import fit_preprocessing
 from sitefit_agent.learning.protocols import Split
 from sitefit_agent.learning.splits import derive
 from sitefit_agent.learning.train import train
-
-# An intercept and a slope for the model's logit.
-Line = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +38,7 @@ class Fitting:
     workers: Workers = ALONE
 
 
-def _recalibrate(fitting: Fitting, rows: Indices, logit: Floats) -> Line:
+def _recalibrate(fitting: Fitting, rows: Indices, logit: Floats) -> Recalibration:
     outcome = fitting.cohort.outcome.take(rows)
     events, others = (outcome.take(members).mean(logit[members]) for members in outcome.classes)
     if events < others:  # the sign of the unshrunken slope
@@ -51,16 +48,15 @@ def _recalibrate(fitting: Fitting, rows: Indices, logit: Floats) -> Line:
         line = slope_fit(outcome, logit)[1]
         if line is None or line.slope <= 0:
             raise Decline("fit_failed")
-        return line.intercept - line.slope * line.centre, line.slope
+        return Recalibration(line.intercept - line.slope * line.centre, line.slope)
     return _shrunken_line(outcome, logit)
 
 
-def _shrunken_line(outcome: Outcome, logit: Floats) -> Line:
+def _shrunken_line(outcome: Outcome, logit: Floats) -> Recalibration:
     try:
-        update = recalibrate(outcome, logit)
+        return recalibrate(outcome, logit)
     except BadInput:
         raise Decline("fit_failed") from None
-    return update.intercept, update.slope
 
 
 def _fine_tune(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Model]:
@@ -128,12 +124,12 @@ def _calibrated_like(
         shared = np.cov(before, after)[0, 1] / np.var(after, ddof=1) if old > 0 else 0
         slope = max(new - shared * (old - 1), LEAST_SLOPE)
     intercept = intercept_for_mean(outcome, slope * after, outcome.mean(expit(before)))
-    return _through(tuned, (intercept, slope))
+    return _through(tuned, Recalibration(intercept, slope))
 
 
-def _through(layers: Sequence[Layer], line: Line) -> list[Layer]:
-    (weights, bias), (intercept, slope) = layers[-1], line
-    return [*layers[:-1], (slope * weights, intercept + slope * bias)]
+def _through(layers: Sequence[Layer], line: Recalibration) -> list[Layer]:
+    weights, bias = layers[-1]
+    return [*layers[:-1], (line.slope * weights, line.apply(bias))]
 
 
 def _site_specific(fitting: Fitting, splits: Sequence[Split], seed: int) -> list[Model]:
@@ -147,7 +143,7 @@ def _site_specific(fitting: Fitting, splits: Sequence[Split], seed: int) -> list
 
 
 # A method that keeps the model's ranking fits a line, or none, to some rows and their logits.
-LINE_FITS: dict[MethodKey, Callable[[Fitting, Indices, Floats], Line | None]] = {
+LINE_FITS: dict[MethodKey, Callable[[Fitting, Indices, Floats], Recalibration | None]] = {
     "rethreshold": lambda *_: None,
     "recalibrate": _recalibrate,
 }
