@@ -7,9 +7,8 @@ from functools import partial
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.models.model import Model
-from sitefit.protocol.findings import Declined
 from sitefit_agent.analysis.validation import validated
-from sitefit_agent.learning.adapt import Adaptation, Run
+from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.margins import Margins
 from sitefit_agent.learning.measure import classification, measure, unmeasured
@@ -31,7 +30,7 @@ class MethodRunner:
     name: str
     adaptation: Adaptation
     twin: "MethodRunner | None" = None
-    runs: dict[MethodKey, Run | Declined] = field(default_factory=dict, init=False)
+    runs: dict[MethodKey, ExactPerformance] = field(default_factory=dict, init=False)
     done: dict[MethodKey, ExactPerformance] = field(default_factory=dict, init=False)
 
     def performance(self, method: MethodKey) -> ExactPerformance:
@@ -54,9 +53,9 @@ class MethodRunner:
         )
 
     def _predictions(self, method: MethodKey) -> Predictions | None:
-        return run.predictions if isinstance(run := self._run(method), Run) else None
+        return self._run(method).predictions
 
-    def _run(self, method: MethodKey) -> Run | Declined:
+    def _run(self, method: MethodKey) -> ExactPerformance:
         twin = self.twin
         if twin and METHODS[method].from_scratch and twin.adaptation.cohort is self.adaptation.cohort:
             return twin._run(method)
@@ -64,26 +63,22 @@ class MethodRunner:
             try:
                 self.runs[method] = self.adaptation.run(method)
             except Decline as decline:
-                self.runs[method] = decline.reason
+                self.runs[method] = ExactPerformance(model=self.name, method=method, declined=decline.reason)
         return self.runs[method]
 
     def _evaluate(self, method: MethodKey) -> ExactPerformance:
-        run, cohort = self._run(method), self.adaptation.cohort
-        if not isinstance(run, Run):
-            return ExactPerformance(model=self.name, method=method, declined=run)
+        run, cohort = replace(self._run(method), model=self.name), self.adaptation.cohort
+        if run.predictions is None:
+            return run
         if METHODS[method].changes == "threshold":
             metrics = self.performance("as_is").metrics | classification(
                 run.predictions, cohort.outcome.take(run.predictions.rows).reweighed()
             )
         else:
             metrics = measure(run.predictions, cohort)
-        return ExactPerformance(
-            model=self.name,
-            method=method,
-            predictions=run.predictions,
+        return replace(
+            run,
             metrics=self._marked(method, metrics),
-            threshold=run.threshold,
-            recalibration=run.recalibration,
             scaled_locally=self.adaptation.model.manifest.scaling == "local",
             keeps_threshold=self.adaptation.keeps_threshold(method),
         )

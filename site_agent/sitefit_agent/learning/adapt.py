@@ -1,7 +1,7 @@
 """Fits each adaptation method to a cohort, and predicts its unseen rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -22,16 +22,7 @@ from sitefit_agent.learning.methods import LINE_FITS, MODEL_FITS, Fitting
 from sitefit_agent.learning.preprocess import fit_preprocessing
 from sitefit_agent.learning.protocols import Split, divide, fit_and_score
 from sitefit_agent.learning.splits import derive
-from sitefit_agent.local_result import Predictions
-
-
-@dataclass(frozen=True)
-class Run:
-    """One method's predictions, with the threshold and recalibration that stand for it."""
-
-    predictions: Predictions
-    threshold: float
-    recalibration: tuple[float, float] | None = None
+from sitefit_agent.local_result import ExactPerformance, Predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +79,11 @@ class Adaptation(Fitting):
             alerts=self._alerts(rows, Fit(output, self.model.threshold)),
         )
 
-    def run(self, method: MethodKey) -> Run:
+    def run(self, method: MethodKey) -> ExactPerformance:
+        """The method's predictions, unmeasured, with the threshold and recalibration that stand for it."""
+        ran = partial(ExactPerformance, model=self.model.name, method=method)
         if not METHODS[method].adapts:
-            return Run(self.as_is, self.model.threshold)
+            return ran(predictions=self.as_is, threshold=self.model.threshold)
         fits = self.fits(method)
         if self.cohort.is_large:
             release_memory()
@@ -109,18 +102,12 @@ class Adaptation(Fitting):
                 fold=fold if self.cross_fitted else None,
                 alerts=alerts,
             )
-            return Run(predictions, float(np.median([fit.threshold for fit in fits])))
-        recalibrated = not METHODS[method].keeps_risks
-        predictions = Predictions(
-            rows=self.as_is.rows,
-            score=self.as_is.score,
-            logit=logit if recalibrated else self.as_is.logit,
-            flagged=flagged,
-            recalibrated=recalibrated,
-            alerts=alerts,
-        )
+            return ran(predictions=predictions, threshold=float(np.median([fit.threshold for fit in fits])))
+        predictions = replace(self.as_is, flagged=flagged, alerts=alerts)
+        if not METHODS[method].keeps_risks:
+            predictions = replace(predictions, logit=logit, recalibrated=True)
         shown = self.update_on_all(method) if self.cross_fitted else fits[0]
-        return Run(predictions, shown.threshold, shown.recalibration)
+        return ran(predictions=predictions, threshold=shown.threshold, recalibration=shown.recalibration)
 
     def fits(self, method: MethodKey) -> list[Fit]:
         """One for each split."""
