@@ -102,12 +102,12 @@ class Margins:
         """The errors of level and spread. A model that gives no risks has none."""
         if self.adaptation.model.output != "risk":
             return {}
-        test, refitted = self._test
+        test = self._test
 
         def fault(update: Update, tested: Estimate, ideal: float, ratio: Estimate, least: float) -> Fault:
             shown = self._rejects("original")
             # A test against the refit can reject on the coefficients alone, so a fault needs its interval.
-            if refitted or test.choice != update:
+            if self._refit or test.choice != update:
                 shown = min(shown, NEVER if tested.se is None else abs(_above(tested, ideal)) - Z)
             if ratio.value is None:  # as under separation, where the slope is infinite
                 return Fault(shown, math.inf)
@@ -127,7 +127,7 @@ class Margins:
         """The signs that the coefficients are wrong: the closed test's, or else a trained method's."""
         if self.adaptation.model.output != "risk":
             return {}
-        if self._test[1]:
+        if self._refit:
             simpler: tuple[Update, ...] = ("original", "intercept", "recalibration")
             return {"coefficients_differ": min(map(self._rejects, simpler))}
         trained = (method for method in self.adaptation.analysis.methods if METHODS[method].trains)
@@ -157,7 +157,7 @@ class Margins:
         In a large cohort the test nearly always rejects, and this saves cross-fitting a model for nothing.
         A refit changes which of an episode's scores is the highest, so there it sets no such bound.
         """
-        if (refit := self._test[1]) is None or self.adaptation.analysis.episodes:
+        if (refit := self._refit) is None or self.adaptation.analysis.episodes:
             return False
         gain = auroc_difference(refit.outcome, refit.logit, refit.unchanged)
         return gain.value is not None and _above(gain, self._tolerances.auroc_gain) < -Z
@@ -243,14 +243,37 @@ class Margins:
 
     def _rejects(self, update: Update) -> float:
         """An update that could not be fitted is no way to keep the risks."""
-        test = self._test[0]
+        test = self._test
         if update not in test.p_values:
             return NEVER if update == test.choice else math.inf
         return -NormalDist().inv_cdf(max(test.p_values[update] / 2, 1e-300)) - Z
 
     @cached_property
-    def _test(self) -> tuple[ClosedTest, _Refitted | None]:
-        return _closed_test(self.adaptation)
+    def _test(self) -> ClosedTest:
+        if fit := self._refit:
+            refit = Refit(log_likelihood_of(fit.outcome, fit.logit), fit.coefficients)
+            return closed_test(fit.outcome, fit.unchanged, refit=refit)
+        predictions = self.adaptation.as_is
+        return closed_test(self.adaptation.cohort.outcome.take(predictions.rows), _logit(predictions))
+
+    @cached_property
+    def _refit(self) -> _Refitted | None:
+        """Unpenalised, and as changes to the model's own logit, so that the original is nested in it."""
+        model, predictions = self.adaptation.model, self.adaptation.as_is
+        if not (len(model.layers) == 1 and model.can("train") and model.design.width >= 2):
+            return None
+        # A cohort is in the order of a hash of its patients, so its first rows are a random sample.
+        sample = slice(MOST_CELLS // model.design.width)
+        rows, unchanged = predictions.rows[sample], _logit(predictions)[sample]
+        outcome = self.adaptation.cohort.outcome.take(rows)
+        if not outcome.has_each_class(EVENTS_PER_COEFFICIENT * model.design.width):
+            return None
+        design = _orthonormal(self.adaptation.inputs(rows))
+        fits = fit_logistic(design, outcome, offset=unchanged, tolerance=1e-4)
+        # Under separation the likelihood still settles at its upper bound, which is all that the test needs.
+        if not fits.converged[0] or design.shape[1] < 3:
+            return None
+        return _Refitted(outcome, unchanged, unchanged + design @ fits.coefficients[0], design.shape[1] - 1)
 
 
 def _above(estimate: Estimate, line: float, limit: float | None = None) -> float:
@@ -268,32 +291,6 @@ def _gains(outcome: Outcome, flagged: Flags, threshold: float) -> tuple[Estimate
         net_benefit(outcome, each.astype(float), threshold=threshold) for each in (flagged, ~flagged)
     )
     return over_none, forgone.negated()
-
-
-def _closed_test(adaptation: Adaptation) -> tuple[ClosedTest, _Refitted | None]:
-    """The test, and its refit if it reached as far as refitting every coefficient."""
-    model, cohort, predictions = adaptation.model, adaptation.cohort, adaptation.as_is
-    if len(model.layers) == 1 and model.can("train") and model.design.width >= 2:
-        # A cohort is in the order of a hash of its patients, so its first rows are a random sample.
-        sample = predictions.take(np.arange(min(len(predictions.rows), MOST_CELLS // model.design.width)))
-        if fit := _refit(adaptation, sample):
-            refit = Refit(log_likelihood_of(fit.outcome, fit.logit), fit.coefficients)
-            return closed_test(fit.outcome, fit.unchanged, refit=refit), fit
-    return closed_test(cohort.outcome.take(predictions.rows), _logit(predictions)), None
-
-
-def _refit(adaptation: Adaptation, sample: Predictions) -> _Refitted | None:
-    """Unpenalised, and as changes to the model's own logit, so that the original is always nested in it."""
-    outcome = adaptation.cohort.outcome.take(sample.rows)
-    if not outcome.has_each_class(EVENTS_PER_COEFFICIENT * adaptation.model.design.width):
-        return None
-    design = _orthonormal(adaptation.inputs(sample.rows))
-    fits = fit_logistic(design, outcome, offset=_logit(sample), tolerance=1e-4)
-    # Under separation the likelihood still settles at its upper bound, which is all that the test needs.
-    if not fits.converged[0] or design.shape[1] < 3:
-        return None
-    logit = _logit(sample) + design @ fits.coefficients[0]
-    return _Refitted(outcome, _logit(sample), logit, design.shape[1] - 1)
 
 
 def _orthonormal(inputs: Floats) -> Floats:
