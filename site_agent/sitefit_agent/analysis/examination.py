@@ -1,7 +1,7 @@
 """Every model under every method on one population: the main analysis, then each sensitivity analysis."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
@@ -41,15 +41,18 @@ class Examiner:
     def examine(self, cohorts: Cohorts) -> tuple[ExactSection, ...]:
         return (self._primary(cohorts), *self._sensitivity_analyses(cohorts))
 
+    def adaptation(self, model: Model, cohort: Cohort) -> Adaptation:
+        return Adaptation(model, cohort, self.analysis, self.seed, self.workers)
+
     def _primary(self, cohorts: Cohorts) -> ExactSection:
         performances: list[ExactPerformance] = []
         verdicts = []
         twins: dict[Hashable, MethodRunner] = {}
         total = sum(len(self._methods(name)) for name in self.models)
         for name, model in self.models.items():
-            trial = self._trial(name, model, cohorts.own[name])
-            blueprint = _blueprint(trial.adaptation)
-            trial = replace(trial, twin=twins.get(blueprint))
+            adaptation = self.adaptation(model, cohorts.own[name])
+            blueprint = _blueprint(adaptation)
+            trial = MethodRunner(name, adaptation, twin=twins.get(blueprint))
             twins.setdefault(blueprint, trial)
             for method in self._methods(name):
                 advance(len(performances), total)
@@ -104,7 +107,7 @@ class Examiner:
                 ExactPerformance(model=name, method=each, declined="too_few_events")
                 for each in self._methods(name)
             ]
-        trial = self._trial(name, model, cohort)
+        trial = MethodRunner(name, self.adaptation(model, cohort))
         if variant == "multiple_imputation":
             from sitefit_agent.analysis.imputed import imputed_performance
 
@@ -113,9 +116,6 @@ class Examiner:
 
     def _methods(self, name: str) -> Sequence[MethodKey]:
         return (AT_DEVELOPMENT_SITE,) if name in self.trained_here else self.analysis.methods
-
-    def _trial(self, name: str, model: Model, cohort: Cohort) -> MethodRunner:
-        return MethodRunner(name, Adaptation(model, cohort, self.analysis, self.seed, self.workers))
 
     def _comparisons(
         self, performances: Sequence[ExactPerformance], cohort: Cohort

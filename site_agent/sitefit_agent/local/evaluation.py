@@ -25,7 +25,6 @@ from sitefit_agent.analysis.learning_curve import FEWEST_EVENTS, learning_curve
 from sitefit_agent.data import snapshot as snapshots
 from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.snapshot import Snapshot
-from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.parallel import ALONE, Workers, one_core_each
 from sitefit_agent.local_result import ExactSection, ExactVerdict, LocalResult
 from sitefit_agent.scoring.saving import check_may_be_saved
@@ -46,9 +45,7 @@ class Assessment:
     results: Results
     scored_rows: Indices = field(compare=False)
     _decisions: Mapping[str, ExactVerdict]
-    _analysis: Analysis
-    _models: Mapping[str, Model]
-    _seed: int
+    _examiner: Examiner
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -59,8 +56,8 @@ class Assessment:
         from sitefit.models.description import describe
         from sitefit.reporting.evaluation import evaluation_report
 
-        models = {name: describe(model) for name, model in self._models.items()}
-        return evaluation_report(self.results, self._analysis, models, seed=self._seed)
+        models = {name: describe(model) for name, model in self._examiner.models.items()}
+        return evaluation_report(self.results, self._examiner.analysis, models, seed=self._examiner.seed)
 
     @stage("Adapting the model to all patients")
     def adapted(self, name: str | None = None) -> Model:
@@ -69,7 +66,7 @@ class Assessment:
         if name not in names and (name or len(names) > 1):
             raise BadInput(f"Name the model to adapt: one of {', '.join(names)}.")
         decision = self._decisions[name or names[0]]
-        check_may_be_saved(decision.choice, self._analysis.methods)
+        check_may_be_saved(decision.choice, self._examiner.analysis.methods)
         if model := decision.adapted:
             return model
         raise BadInput(
@@ -136,7 +133,7 @@ def evaluate(
     decisions = {decision.model: decision for decision in sections[0].verdicts}
     scored = next(each.predictions.rows for each in sections[0].performances if each.predictions)
     rows = np.sort(sections[0].cohort.rows[scored]).astype(np.intp)
-    return Assessment(results, rows, decisions, analysis, named, seed)
+    return Assessment(results, rows, decisions, examiner)
 
 
 def loaded(model: ModelOrPath) -> Model:
@@ -186,7 +183,4 @@ def _require_an_answer(examination: ExactSection, source: str) -> None:
 
 def _learning_curves(examiner: Examiner, cohorts: Cohorts) -> Iterator[LearningPoint]:
     for name, cohort in cohorts.own.items():
-        adaptation = Adaptation(
-            examiner.models[name], cohort, examiner.analysis, examiner.seed, examiner.workers
-        )
-        yield from learning_curve(name, adaptation)
+        yield from learning_curve(name, examiner.adaptation(examiner.models[name], cohort))
