@@ -15,7 +15,7 @@ from sitefit_agent.data.arrays import unique
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.final_model import as_model, fit_all_rows, pipeline_for
 from sitefit_agent.learning.development.grid_search import fitting_weights
-from sitefit_agent.learning.development.matching import match_controls
+from sitefit_agent.learning.development.matching import Matched, training_rows
 from sitefit_agent.learning.development.pipeline import FEWEST_FOR_TUNING
 from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.logistic import fit_logistic, information, with_intercept
@@ -40,11 +40,15 @@ def develop_at_site(cohort: Cohort, plan: PinnedPlan, *, seed: int) -> Developed
             code=Code.TOO_FEW_EVENTS,
         )
     cohort = without_rare_values(cohort)
-    patients = _training_patients(cohort, settings, seed)
+    weights = np.ones(len(cohort))
+    if settings.kind == "mlp":
+        weights = fitting_weights(cohort, weights, seed=seed)
+    training = training_rows(cohort, weights, settings, seed=seed)
+    patients = cohort.outcome.known_patients(training.weights > 0)
     widths = _widths_allowed(settings, patients)
     with one_core_each():
         if settings.multi_site:
-            return _fit_and_curvature(cohort, settings, seed, patients)
+            return _fit_and_curvature(cohort, settings, training, patients)
         recipe = Recipe(
             **settings.model_dump(include=set(Training.model_fields)) | {"widths": widths},
             penalty="ridge" if settings.kind == "logistic" else "none",
@@ -81,15 +85,6 @@ def without_rare_values(cohort: Cohort) -> Cohort:
     return replace(cohort, values=values)
 
 
-def _training_patients(cohort: Cohort, settings: Develop, seed: int) -> int:
-    weights = np.ones(len(cohort))
-    if settings.kind == "mlp":
-        weights = fitting_weights(cohort, weights, seed=seed)
-    if settings.matched_controls:
-        weights = match_controls(cohort, weights, seed=seed).weights
-    return cohort.outcome.known_patients(weights > 0)
-
-
 def _widths_allowed(settings: Develop, patients: int) -> tuple[int, ...]:
     """Those of the plan's networks that are small enough. A logistic model must be too, and ignores them."""
     inputs = Design(settings.features).width
@@ -118,15 +113,12 @@ def _own_model(cohort: Cohort, recipe: Recipe, plan: PinnedPlan, seed: int) -> M
     return model.revised(threshold=float(f"{model.threshold:.2g}"), card=card)
 
 
-def _fit_and_curvature(cohort: Cohort, settings: Develop, seed: int, patients: int) -> DevelopedModel:
+def _fit_and_curvature(cohort: Cohort, settings: Develop, training: Matched, patients: int) -> DevelopedModel:
     """In raw units, so that every site's coefficients mean the same."""
     design = Design(cohort.features)
     fill = fresh_preprocessing(design, cohort.values).fill
     columns = with_intercept(design.inputs(cohort.values, design.unscaled(fill)))
-    weights, offset = np.ones(len(cohort)), np.zeros(len(cohort))
-    if settings.matched_controls:
-        matched = match_controls(cohort, weights, seed=seed)
-        weights, offset = matched.weights, matched.offset
+    weights, offset = training.weights, training.offset
     fit = fit_logistic(
         columns, cohort.outcome, weights=weights[None], offset=offset, ridge=settings.prior_precision
     )

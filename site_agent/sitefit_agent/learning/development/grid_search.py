@@ -13,7 +13,7 @@ from sitefit.models.preprocessing import Preprocessing
 from sitefit.results.development import GridPoint
 from sitefit.stats.logistic import fit_intercept
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.learning.development.matching import match_controls
+from sitefit_agent.learning.development.matching import training_rows
 from sitefit_agent.learning.development.pipeline import (
     INNER_FOLDS,
     Failure,
@@ -46,12 +46,11 @@ class GridSearch(Pipeline):
 
     def _fit_one(self, weights: Floats, seed: int, workers: Workers) -> Fitted | Failure:
         fitting = fitting_weights(self.cohort, weights, seed=seed)
-        matched = match_controls(self.cohort, fitting, seed=seed) if self.recipe.matched_controls else None
-        training, offset = (matched.weights, matched.offset) if matched else (fitting, np.zeros(len(fitting)))
-        grid = self._search(training, offset, seed, workers)
+        training = training_rows(self.cohort, fitting, self.recipe, seed=seed)
+        grid = self._search(training.weights, training.offset, seed, workers)
         best = min(grid, key=lambda point: np.inf if point.log_loss is None else point.log_loss)
         preprocessing = fresh_preprocessing(self._design, self.cohort.values[repeated_rows(fitting)])
-        examples = self._examples(training, offset, preprocessing)
+        examples = self._examples(training.weights, training.offset, preprocessing)
         settings = Settings(
             best.learning_rate, max(best.epochs, 1), batch_size(len(examples.outcome)), best.dropout
         )
@@ -68,7 +67,7 @@ class GridSearch(Pipeline):
             cut_weights=weights - fitting,
             reduced=bool(_is_constant(examples.inputs).any()),
             grid=tuple(replace(point, chosen=point is best) for point in grid),
-            matching=matched.counts if matched else None,
+            matching=training.counts,
         )
 
     def _search(self, weights: Floats, offset: Floats, seed: int, workers: Workers) -> list[GridPoint]:

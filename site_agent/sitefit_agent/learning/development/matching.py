@@ -9,6 +9,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
+from sitefit.protocol.plan import Training
 from sitefit.results.development import Matching
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.splits import derive
@@ -23,7 +24,14 @@ class Matched:
 
     weights: Floats
     offset: Floats
-    counts: Matching
+    counts: Matching | None
+
+
+def training_rows(cohort: Cohort, weights: Floats, settings: Training, *, seed: int) -> Matched:
+    """Those of `weights` as they are, with no `counts`, unless the settings ask for matched controls."""
+    if settings.matched_controls:
+        return match_controls(cohort, weights, seed=seed)
+    return Matched(weights, np.zeros(len(weights)), None)
 
 
 def match_controls(cohort: Cohort, weights: Floats, *, seed: int) -> Matched:
