@@ -12,7 +12,6 @@ from sitefit.domain.horizon import Horizon, TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.card import Card
-from sitefit.models.design import Design
 from sitefit.models.manifest import Manifest, Scaling
 from sitefit.models.model import Model
 from sitefit.progress import stage
@@ -182,7 +181,7 @@ def _develop(
         sample_size=summary.sample_size(cohort, auroc, is_network=recipe.kind == "mlp"),
         penalty=recipe.penalty,
         penalty_strength=fitted.strength,
-        coefficients=summary.coefficients(Design(cohort.features), fitted, smaller),
+        coefficients=summary.coefficients(pipeline.design, fitted, smaller),
         shrinkage=factor,
         shrunk=scheme.shrink,
         grid=fitted.grid,
@@ -191,7 +190,7 @@ def _develop(
         notes=(
             *cohort.notes(),
             *weighting_notes(outcome.is_sampled, outcome.loss_depends_on_risk),
-            *summary.fit_notes(cohort, fitted),
+            *summary.fit_notes(pipeline, fitted),
             *summary.refit_notes(found.refits),
             *found.notes,
             *summary.shrinkage_notes(factor, applied=scheme.shrink),

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitefit.models.arrays import Floats, Layer
-from sitefit.models.design import Design
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.results.development import GridPoint
 from sitefit.stats.logistic import fit_intercept
@@ -22,7 +21,6 @@ from sitefit_agent.learning.development.pipeline import (
     inner_folds,
     repeated_rows,
 )
-from sitefit_agent.learning.development.recipe import Recipe
 from sitefit_agent.learning.network import Examples, Settings, TrainingJob, fresh_job, logits
 from sitefit_agent.learning.on_demand import Matrix, parts
 from sitefit_agent.learning.parallel import Workers
@@ -37,10 +35,6 @@ STEPS_PER_EPOCH = 20
 class GridSearch(Pipeline):
     """The grid search as a pipeline. A quarter of the patients train nothing, and set the threshold."""
 
-    def __init__(self, cohort: Cohort, recipe: Recipe) -> None:
-        super().__init__(cohort, recipe)
-        self._design = Design(cohort.features)
-
     def _fit(self, weights: Floats, seeds: Sequence[int], workers: Workers) -> list[Fitted | Failure]:
         return [self._fit_one(row, seed, workers) for row, seed in zip(weights, seeds, strict=True)]
 
@@ -49,7 +43,7 @@ class GridSearch(Pipeline):
         training = training_rows(self.cohort, fitting, self.recipe, seed=seed)
         grid = self._search(training.weights, training.offset, seed, workers)
         best = min(grid, key=lambda point: np.inf if point.log_loss is None else point.log_loss)
-        preprocessing = fresh_preprocessing(self._design, self.cohort.values[repeated_rows(fitting)])
+        preprocessing = fresh_preprocessing(self.design, self.cohort.values[repeated_rows(fitting)])
         examples = self._examples(training.weights, training.offset, preprocessing)
         settings = Settings(
             best.learning_rate, max(best.epochs, 1), batch_size(len(examples.outcome)), best.dropout
@@ -58,7 +52,7 @@ class GridSearch(Pipeline):
         if best.log_loss is None or trained.diverged:
             return Failure.NO_CONVERGENCE
         layers = finished(trained.layers, examples)
-        scores = logits(layers, self._design.inputs(self.cohort.values, preprocessing))
+        scores = logits(layers, self.design.inputs(self.cohort.values, preprocessing))
         return Fitted(
             layers=layers,
             preprocessing=preprocessing,
@@ -106,7 +100,7 @@ class GridSearch(Pipeline):
         self, weights: Floats, offset: Floats, held_out: NDArray[np.bool_]
     ) -> tuple[Examples, Examples]:
         preprocessing = fresh_preprocessing(
-            self._design, self.cohort.values[repeated_rows(weights * ~held_out)]
+            self.design, self.cohort.values[repeated_rows(weights * ~held_out)]
         )
         return (
             self._examples(weights * ~held_out, offset, preprocessing),
@@ -115,7 +109,7 @@ class GridSearch(Pipeline):
 
     def _examples(self, weights: Floats, offset: Floats, preprocessing: Preprocessing) -> Examples:
         rows = repeated_rows(weights)
-        inputs = self._design.inputs(self.cohort.values[rows], preprocessing)
+        inputs = self.design.inputs(self.cohort.values[rows], preprocessing)
         return Examples(inputs, self.cohort.outcome.take(rows), offset[rows])
 
 

@@ -9,7 +9,6 @@ from sitefit.domain.codes import Code
 from sitefit.domain.follow_up import COMPETING, EVENT
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats
-from sitefit.models.design import Design
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.stats.cox import TOLERANCE, CoxFit, PartialLikelihood, RiskSets, fit_cox
 from sitefit.stats.inputs import Indices
@@ -60,11 +59,11 @@ class CoxRegression(Pipeline):
                 "--kind logistic with the same --time and --horizon, which models the risk by the horizon.",
                 code=Code.FIT_FAILED,
             )
-        self.columns = SharedColumns(Design(cohort.features), cohort.values)
+        self.columns = SharedColumns(self.design, cohort.values)
 
     def shrunk(self, fitted: Fitted, factor: float) -> Fitted:
         [(weights, bias)] = fitted.layers
-        inputs = self.columns.design.inputs(self.cohort.values, fitted.preprocessing)
+        inputs = self.design.inputs(self.cohort.values, fitted.preprocessing)
         predictor = factor * (inputs @ weights + bias)[:, 0]
         likelihood = PartialLikelihood(self._sets(np.arange(len(predictor))), predictor)
         baseline = likelihood.log_baseline_hazard(self._follow_up.horizon)
@@ -88,7 +87,7 @@ class CoxRegression(Pipeline):
         if stabilised:
             if self.divides_every_row(self.columns.matrix @ (slopes @ fit.coefficients), weights):
                 return Failure.SEPARATION
-            fit = fit_cox(sample.sets, sample.x, ridge=weak_prior(self.columns.design, sample.mixing)[1:])
+            fit = fit_cox(sample.sets, sample.x, ridge=weak_prior(self.design, sample.mixing)[1:])
         if not fit.finite:
             return Failure.NO_CONVERGENCE
         shared, scaler = slopes @ fit.coefficients, self.columns.preprocessing

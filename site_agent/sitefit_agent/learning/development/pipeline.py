@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
 from sitefit.models.arrays import Floats, Layer
+from sitefit.models.design import Design
 from sitefit.models.preprocessing import Preprocessing
 from sitefit.results.development import GridPoint, Matching
 from sitefit_agent.data.cohort import Cohort
@@ -61,7 +62,7 @@ class Pipeline(ABC):
     at_once = 1
 
     def __init__(self, cohort: Cohort, recipe: Recipe) -> None:
-        self.cohort, self.recipe = cohort, recipe
+        self.cohort, self.recipe, self.design = cohort, recipe, Design(cohort.features)
         self.fewest_patients = FEWEST_FOR_TUNING if recipe.is_tuned else 1
         self._a_row_of_each_patient = [
             rows[np.unique(cohort.patient[rows], return_index=True)[1]]

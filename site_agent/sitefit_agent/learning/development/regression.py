@@ -41,8 +41,8 @@ def weak_prior(design: Design, mixing: Floats) -> Floats:
 class Regression(Pipeline):
     def __init__(self, cohort: Cohort, recipe: Recipe) -> None:
         super().__init__(cohort, recipe)
-        self.columns = SharedColumns(Design(cohort.features), cohort.values)
-        self._width = self.columns.design.width + 1
+        self.columns = SharedColumns(self.design, cohort.values)
+        self._width = self.design.width + 1
         self._slopes = np.arange(self._width) > 0
         self.at_once = max(1, min(50, CELLS_AT_ONCE // max(len(cohort), self._width**2)))
         # Newton's method ends in the same place from anywhere, so this start leaks nothing.
@@ -153,7 +153,7 @@ class Regression(Pipeline):
         )
 
     def _solve_with_prior(self, weights: Floats, offset: Floats, mixing: Floats) -> Fits:
-        prior = weak_prior(self.columns.design, mixing)
+        prior = weak_prior(self.design, mixing)
         return self._solve(weights, offset, mixing, prior, self._start_for(mixing), TOLERANCE)
 
     def _strengths(self, weights: Floats, offset: Floats, seeds: Sequence[int]) -> Floats:

@@ -11,7 +11,7 @@ from sitefit.results.development import KIND_NAMES, Coefficient, DevelopmentResu
 from sitefit.stats.samplesize import development_size
 from sitefit.version import __version__
 from sitefit_agent.data.cohort import Cohort
-from sitefit_agent.learning.development.pipeline import Fitted
+from sitefit_agent.learning.development.pipeline import Fitted, Pipeline
 
 # Below this, no size would do; above it, the criteria are taken at it, which errs towards more patients.
 USEFUL_AUROC = (0.51, 0.95)
@@ -82,8 +82,8 @@ def _least_observed(cohort: Cohort) -> tuple[int, str]:
     return min(counts, default=(cohort.patients, ""))
 
 
-def fit_notes(cohort: Cohort, fitted: Fitted) -> list[str]:
-    design = Design(cohort.features)
+def fit_notes(pipeline: Pipeline, fitted: Fitted) -> list[str]:
+    cohort, design = pipeline.cohort, pipeline.design
     spans = np.ptp(design.inputs(cohort.values, fitted.preprocessing), axis=0)
     constant = [label for label, span in zip(design.labels, spans, strict=True) if not span]
     notes = []
