@@ -16,14 +16,7 @@ from sitefit_agent.learning.development.cross_validation import TIMED
 from sitefit_agent.learning.development.instability import PLOTTED_CURVES, Movement, OriginalPredictions
 from sitefit_agent.learning.development.performance import bootstrap_and_test
 from sitefit_agent.learning.development.pipeline import Fitted, Pipeline, repeated_rows
-from sitefit_agent.learning.development.refits import (
-    RefitStatus,
-    Repeater,
-    Validated,
-    corrected,
-    count_refits,
-    fate_of,
-)
+from sitefit_agent.learning.development.refits import Fates, Repeater, Validated, corrected, fates
 from sitefit_agent.learning.splits import derive
 
 RECOMMENDED_RESAMPLES = 500
@@ -31,9 +24,8 @@ RECOMMENDED_RESAMPLES = 500
 
 @dataclass(frozen=True)
 class _BootstrapBatch:
-    fates: list[RefitStatus]
     optimisms: dict[str, Floats]
-    movement: Movement | None
+    movement: Movement
 
 
 def bootstrap(
@@ -41,15 +33,13 @@ def bootstrap(
 ) -> Validated:
     pipeline = repeater.pipeline.near(fitted)
     original = OriginalPredictions(pipeline.cohort.outcome, expit(fitted.logits), fitted.logits >= fitted.cut)
-    batches = repeater.run(partial(_resample, pipeline, original, repeater.seed), resamples)
-    refits = count_refits([fate for batch in batches for fate in batch.fates])
-    optimisms = {
-        key: np.concatenate([batch.optimisms.get(key, np.empty(0)) for batch in batches]) for key in apparent
-    }
+    found, refits = repeater.run(partial(_resample, pipeline, original, repeater.seed), resamples)
+    batches = [batch for batch in found if batch]
+    scored = batches[0].optimisms if batches else ()
+    optimisms = {key: np.concatenate([batch.optimisms[key] for batch in batches]) for key in scored}
     metrics, optimism, notes = corrected(apparent, optimisms, refits)
-    if refits.used:
+    if batches:
         smoothed = Estimate(None, reason="the bootstrap does not correct it, but k-fold validation does")
-        scored = {key for batch in batches for key in batch.optimisms}
         metrics |= {key: smoothed for key in apparent if key not in scored}
     if resamples < RECOMMENDED_RESAMPLES:
         notes += (
@@ -57,13 +47,12 @@ def bootstrap(
         )
     if pipeline.recipe.kind == "mlp":
         notes += ("The bootstrap under-corrects a network that nearly memorises its rows. Prefer k-fold.",)
-    movements = [batch.movement for batch in batches if batch.movement]
     return Validated(
         metrics=metrics,
         summary=f"Corrected for optimism by repeating the whole pipeline on {resamples:,} bootstrap samples.",
         refits=refits,
         optimism=optimism,
-        instability=original.instability(movements) if movements else None,
+        instability=original.instability([batch.movement for batch in batches]) if batches else None,
         notes=notes,
     )
 
@@ -77,13 +66,13 @@ def resample_weights(cohort: Cohort, seed: int) -> Floats:
 
 def _resample(
     pipeline: Pipeline, original: OriginalPredictions, seed: int, numbers: range
-) -> _BootstrapBatch:
+) -> tuple[_BootstrapBatch | None, Fates]:
     seeds = [derive(seed, "bootstrap", number) for number in numbers]
     weights = np.array([resample_weights(pipeline.cohort, each) for each in seeds])
     fits = pipeline.fit(weights, seeds)
-    fates, used = [fate_of(fit) for fit in fits], [fit for fit in fits if isinstance(fit, Fitted)]
+    used = [fit for fit in fits if isinstance(fit, Fitted)]
     if not used:
-        return _BootstrapBatch(fates, {}, None)
+        return None, fates(fits)
     logits: Floats = np.array([fit.logits for fit in used], dtype=np.float32)
     flagged, predicted = np.array([fit.logits >= fit.cut for fit in used]), expit(logits)
     if len(used) < len(fits):
@@ -94,7 +83,7 @@ def _resample(
     if (outcome := pipeline.cohort.outcome).follow_up:
         each = [_timed_optimism(outcome, fit.logits, row) for fit, row in zip(used, weights, strict=True)]
         optimisms |= dict(zip(TIMED, np.transpose(each), strict=True))
-    return _BootstrapBatch(fates, optimisms, movement)
+    return _BootstrapBatch(optimisms, movement), fates(fits)
 
 
 def _timed_optimism(outcome: Outcome, logits: Floats, weights: Floats) -> Floats:

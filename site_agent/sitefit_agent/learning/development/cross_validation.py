@@ -22,14 +22,7 @@ from sitefit.stats.pooling import pool_metric
 from sitefit.stats.summary import metrics
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipeline
-from sitefit_agent.learning.development.refits import (
-    RefitStatus,
-    Repeater,
-    Validated,
-    corrected,
-    count_refits,
-    fate_of,
-)
+from sitefit_agent.learning.development.refits import Fates, Repeater, Validated, corrected, fates
 from sitefit_agent.learning.splits import derive, folds, shares
 
 TIMED = ("harrell_c", "hazard_slope")
@@ -136,18 +129,18 @@ def _fold_rows(cohort: Cohort, k: int, seed: int, number: int) -> Flags:
 def _hold_out(
     repeater: Repeater, test_rows: Callable[[int], Flags], count: int
 ) -> tuple[Sequence[dict[str, Estimate]], Refits]:
-    batches = repeater.run(partial(_refit_and_test, repeater.pipeline, test_rows, repeater.seed), count)
-    fates, held_out = zip(*chain.from_iterable(batches), strict=True)
-    return held_out, count_refits(fates)
+    work = partial(_refit_and_test, repeater.pipeline, test_rows, repeater.seed)
+    batches, refits = repeater.run(work, count)
+    return list(chain.from_iterable(batches)), refits
 
 
 def _refit_and_test(
     pipeline: Pipeline, test_rows: Callable[[int], Flags], seed: int, numbers: range
-) -> list[tuple[RefitStatus, dict[str, Estimate]]]:
+) -> tuple[list[dict[str, Estimate]], Fates]:
     cohort, tests = pipeline.cohort, [test_rows(number) for number in numbers]
     weights = np.array([~np.isin(cohort.patient, cohort.patient[rows]) for rows in tests], dtype=float)
     fits = pipeline.fit(weights, [derive(seed, "held out", number) for number in numbers])
-    return [(fate_of(fit), _tested(cohort, fit, rows)) for fit, rows in zip(fits, tests, strict=True)]
+    return [_tested(cohort, fit, rows) for fit, rows in zip(fits, tests, strict=True)], fates(fits)
 
 
 def _tested(cohort: Cohort, fit: Fitted | Failure, rows: Flags) -> dict[str, Estimate]:

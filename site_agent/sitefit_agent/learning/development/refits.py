@@ -16,6 +16,8 @@ from sitefit_agent.learning.development.pipeline import Failure, Fitted, Pipelin
 from sitefit_agent.learning.parallel import Workers
 
 Result = TypeVar("Result")
+# How many refits met each failure, and how many of the rest were "reduced" or "stabilised".
+Fates = Counter[Failure | str]
 
 MOVED_INTERVALS = (
     "Each validated interval is the apparent one, moved by the optimism. It leaves out the uncertainty of "
@@ -23,15 +25,6 @@ MOVED_INTERVALS = (
 )
 # With fewer refits left, they are a selected few, and their mean would flatter the model.
 LEAST_USABLE_SHARE = 0.5
-
-
-@dataclass(frozen=True)
-class RefitStatus:
-    """What became of one refit."""
-
-    failure: Failure | None
-    reduced: bool = False
-    stabilised: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,17 +46,25 @@ class Repeater:
     seed: int
     workers: Workers
 
-    def run(self, work: Callable[[range], Result], count: int) -> list[Result]:
+    def run(self, work: Callable[[range], tuple[Result, Fates]], count: int) -> tuple[list[Result], Refits]:
         size = self.pipeline.at_once
         batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
-        results = []
+        results, total = [], Fates()
         _keep_freed_memory()
         advance(0, count)
         finished = self.workers.map(work, batches, processes=self.pipeline.recipe.kind == "mlp")
-        for batch, result in zip(batches, finished, strict=True):
+        for batch, (result, counts) in zip(batches, finished, strict=True):
             results.append(result)
+            total += counts
             advance(batch.stop, count)
-        return results
+        failed = {failure.value: total[failure] for failure in Failure if total[failure]}
+        return results, Refits(
+            attempted=count,
+            used=count - sum(failed.values()),
+            failed=failed,
+            reduced=total["reduced"],
+            stabilised=total["stabilised"],
+        )
 
 
 def _keep_freed_memory() -> None:
@@ -74,19 +75,11 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def fate_of(fit: Fitted | Failure) -> RefitStatus:
-    return RefitStatus(fit) if isinstance(fit, Failure) else RefitStatus(None, fit.reduced, fit.stabilised)
-
-
-def count_refits(fates: Sequence[RefitStatus]) -> Refits:
-    failures = Counter(fate.failure for fate in fates)
-    return Refits(
-        attempted=len(fates),
-        used=failures[None],
-        failed={failure.value: failures[failure] for failure in Failure if failures[failure]},
-        reduced=sum(fate.reduced for fate in fates),
-        stabilised=sum(fate.stabilised for fate in fates),
-    )
+def fates(fits: Sequence[Fitted | Failure]) -> Fates:
+    used = [fit for fit in fits if isinstance(fit, Fitted)]
+    counts: Fates = Counter(fit for fit in fits if isinstance(fit, Failure))
+    counts.update(reduced=sum(fit.reduced for fit in used), stabilised=sum(fit.stabilised for fit in used))
+    return counts
 
 
 def corrected(

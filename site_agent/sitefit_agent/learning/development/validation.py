@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.schema import Closed, Label
-from sitefit.results.development import Validation
+from sitefit.results.development import Refits, Validation
 from sitefit_agent.learning.development.bootstrap import RECOMMENDED_RESAMPLES, bootstrap
 from sitefit_agent.learning.development.cross_validation import (
     Clusters,
@@ -18,7 +18,7 @@ from sitefit_agent.learning.development.cross_validation import (
     split,
 )
 from sitefit_agent.learning.development.pipeline import Fitted, Pipeline
-from sitefit_agent.learning.development.refits import Repeater, Validated, count_refits
+from sitefit_agent.learning.development.refits import Repeater, Validated
 
 # A network's every refit is a whole grid search.
 KFOLD_REPEATS = {"logistic": 10, "cox": 10, "mlp": 2}
@@ -73,5 +73,7 @@ def run_validation(
     if scheme.method == "split":
         return split(repeater)
     return Validated(
-        metrics={}, summary="Not validated: apparent figures are optimistic.", refits=count_refits([])
+        metrics={},
+        summary="Not validated: apparent figures are optimistic.",
+        refits=Refits(attempted=0, used=0),
     )
