@@ -6,6 +6,7 @@ import numpy as np
 
 from sitefit.domain.window import DAY
 from sitefit_agent.data.arrays import Flags, emptied, strings
+from sitefit_agent.data.code.ages import completed_years
 from sitefit_agent.data.dataset import AGE, SEX
 from sitefit_agent.data.events.files import patiently
 from sitefit_agent.data.events.gather import Patients, no_one_matches
@@ -43,8 +44,8 @@ def describe(
     except ValueError:
         raise unreadable(f"{source.source} has a date of birth that is no date. Correct it.") from None
     day = (clock.local(moments.seconds) // DAY).astype("datetime64[D]")
-    years = ((_as_number(day) - _as_number(born)) // 10_000).astype(float)
-    age = Column.of_numbers(AGE, emptied(years, np.isnat(born) | ~moments.known | (years < 0)))
+    years = completed_years(born, day)
+    age = Column.of_numbers(AGE, emptied(years, ~moments.known | (years < 0)))
     columns = {
         AGE: replace(age, aliases=("age (years)",)),
         SEX: Column.encode(SEX, strings([each.sex for each in rows])),
@@ -52,10 +53,3 @@ def describe(
     if any(ends := [each.observed_until for each in rows]):
         columns[OBSERVED_UNTIL] = Column.encode(OBSERVED_UNTIL, strings(ends))
     return columns, np.isin(patients.row, list(found))
-
-
-def _as_number(days: np.typing.NDArray[np.datetime64]) -> np.typing.NDArray[np.int64]:
-    """Such as 19500403, so that a difference counts birthdays in its ten thousands."""
-    months = days.astype("datetime64[M]")
-    year, month = np.divmod(months.astype(np.int64), 12)
-    return 10_000 * year + 100 * month + (days - months).astype(np.int64)
