@@ -34,8 +34,13 @@ class Analyte:
     substance: str | None = None
     rare: tuple[str, ...] = ()
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (every analyte lasts as long as the program)
     def to_base(self, unit: str) -> Conversion | None:
-        return _to_base(self, unit)
+        for listed in sorted(self.units, key=lambda name: unit_key(name) != unit_key(unit)):
+            if step := between(unit, listed):
+                way = self.units[listed]
+                return step.then(way if isinstance(way, Conversion) else Conversion(way))
+        return None
 
     def answers_to(self, key: str, *, loosely: bool = False) -> bool:
         return key in self._keys or (loosely and key in self.short.split())
@@ -43,15 +48,6 @@ class Analyte:
     @cached_property
     def _keys(self) -> set[str]:
         return {name_key(self.name), *self.names.split()}
-
-
-@lru_cache(maxsize=4096)
-def _to_base(analyte: Analyte, unit: str) -> Conversion | None:
-    listed = {
-        name: way if isinstance(way, Conversion) else Conversion(way) for name, way in analyte.units.items()
-    }
-    nearest_first = sorted(listed, key=lambda name: unit_key(name) != unit_key(unit))
-    return next((step.then(listed[name]) for name in nearest_first if (step := between(unit, name))), None)
 
 
 def _molar(grams_per_mole: float, *, micro: bool = False, valence: int | None = None) -> dict[str, float]:
@@ -140,20 +136,18 @@ def same_substance(one: Analyte | None, other: Analyte | None) -> bool:
 
 
 @cache
-def find_analyte(name: str, unit: str | None = None, *, loosely: bool = False) -> Analyte | None:
+def find_analyte(
+    name: str, unit: str | None = None, *, loosely: bool = False, summaries: bool = True
+) -> Analyte | None:
     """The analyte that a name means. A unit that it cannot have, given or in the name, rules it out."""
-    return _analyte(name_key(name), (unit, split_heading(name)[1]), loosely)
-
-
-def measured_analyte(name: str, unit: str | None = None) -> Analyte | None:
-    """The analyte whose units a name has: bun_max is no synonym of BUN, but converts as it does."""
-    summarised = name_key(name, summaries=False)
-    return find_analyte(name, unit) or _analyte(summarised, (unit, split_heading(name)[1]), loosely=False)
-
-
-def _analyte(key: str, stated: tuple[str | None, ...], loosely: bool) -> Analyte | None:
-    units = [unit for unit in stated if unit]
+    key = name_key(name, summaries=summaries)
+    units = [each for each in (unit, split_heading(name)[1]) if each]
     for analyte in ANALYTES:
         if analyte.answers_to(key, loosely=loosely or bool(units)):
             return analyte if not analyte.units or all(map(analyte.to_base, units)) else None
     return None
+
+
+def measured_analyte(name: str, unit: str | None = None) -> Analyte | None:
+    """The analyte whose units a name has: bun_max is no synonym of BUN, but converts as it does."""
+    return find_analyte(name, unit) or find_analyte(name, unit, summaries=False)
