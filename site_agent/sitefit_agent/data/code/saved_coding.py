@@ -106,15 +106,13 @@ def _unit_setting(coding: Coding) -> dict[str, Any]:
 
 def _unit_changed(reading: ColumnCoder, coding: Coding, verdict: str, *options: str) -> BadInput:
     units, advice = reading.unit_check.fitting(reading.sample), reading.advice
-    return BadInput(
-        f"{reading.where}: typical value {reading.sample.median:g} is {verdict} when it is read as "
-        f"the model's cohort was ({coding.summary(reading.feature.unit) or 'with no conversion'}). "
-        "Check the column and its unit."
-        + "".join(advice.option(f"If it is now in {unit}", unit=unit) for unit in units)
-        + (advice.option("If it needs no conversion", scale=1) if coding.converts else "")
-        + "".join(options),
+    return reading.unclear(
+        f"typical value {reading.sample.median:g} is {verdict} when it is read as the model's cohort was "
+        f"({coding.summary(reading.feature.unit) or 'with no conversion'}). Check the column and its unit.",
+        *(advice.option(f"If it is now in {unit}", unit=unit) for unit in units),
+        advice.option("If it needs no conversion", scale=1) if coding.converts else "",
+        *options,
         code=Code.UNIT_MISMATCH,
-        feature=reading.feature.name,
     )
 
 
@@ -150,13 +148,11 @@ def _decimal_mark(reading: ColumnCoder, saved: Coding) -> str | None:
         differs = np.abs(own.values - read_numbers(table, column, saved.decimal).values) > 0
         if differs.any():
             advice = Suggestions(reading.dataset)
-            raise BadInput(
-                f'{reading.where}: the decimal mark of the model\'s cohort was "{saved.decimal}", and this '
-                f"file seems to have the other, so {quoted(column.text(differs.argmax()))} is ambiguous."
-                + advice.option("If the decimal mark is a point", decimal=".")
-                + advice.option("If the decimal mark is a comma", decimal=","),
-                code=Code.UNCLEAR_VALUES,
-                feature=reading.feature.name,
+            raise reading.unclear(
+                f'the decimal mark of the model\'s cohort was "{saved.decimal}", and this file seems to have '
+                f"the other, so {quoted(column.text(differs.argmax()))} is ambiguous.",
+                advice.option("If the decimal mark is a point", decimal="."),
+                advice.option("If the decimal mark is a comma", decimal=","),
             )
     return saved.decimal
 
@@ -227,11 +223,9 @@ def _two_readings(reading: ColumnCoder, saved: Coding, fresh: Coded) -> BadInput
         }
         own = {"values": {word(cell): meaning for cell, meaning in cells.items()}}
         as_saved = own | as_saved
-    return BadInput(
-        f"{reading.where}: the model's cohort had this feature under {quoted(saved.column)} "
-        f"({saved.summary(feature.unit)}), and nothing says whether this column is written in that way."
-        + reading.advice.option("If it is written as the cohort's was", **as_saved)
-        + reading.advice.option("If it is in the model's own terms", **own),
-        code=Code.UNCLEAR_VALUES,
-        feature=feature.name,
+    return reading.unclear(
+        f"the model's cohort had this feature under {quoted(saved.column)} "
+        f"({saved.summary(feature.unit)}), and nothing says whether this column is written in that way.",
+        reading.advice.option("If it is written as the cohort's was", **as_saved),
+        reading.advice.option("If it is in the model's own terms", **own),
     )

@@ -189,9 +189,8 @@ class FeatureColumn:
         part, whole = self.rows(unclear), self.rows(filled)
         return f"{part:,} of {whole:,} filled cells ({part / whole:.1%})"
 
-    def unclear(self, fault: str, *options: str) -> BadInput:
-        message = f"{self.where}: {fault}{''.join(options)}"
-        return BadInput(message, code=Code.UNCLEAR_VALUES, feature=self.feature.name)
+    def unclear(self, fault: str, *options: str, code: Code = Code.UNCLEAR_VALUES) -> BadInput:
+        return BadInput(f"{self.where}: {fault}{''.join(options)}", code=code, feature=self.feature.name)
 
 
 def as_float(text: str) -> float:

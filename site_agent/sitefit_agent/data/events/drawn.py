@@ -60,13 +60,11 @@ class EventCoder(ColumnCoder):
         foreign = coded.unreadable & ~numbers.bare
         if coding.unit and not coding.unreadable and self.too_many(foreign, ~numbers.missing):
             units = [quoted(unit) for unit, entries in numbers.units.items() if foreign[entries].any()]
-            raise BadInput(
-                f"{self.where}: {self.share(foreign, ~numbers.missing)} are in "
-                f"{' or '.join(units[:4])}, with "
-                f'no known conversion to "{coding.unit}". Check that each code is the right one.'
-                + self.advice.option("To discard those events", unreadable="missing"),
+            raise self.unclear(
+                f"{self.share(foreign, ~numbers.missing)} are in {' or '.join(units[:4])}, with no known "
+                f'conversion to "{coding.unit}". Check that each code is the right one.',
+                self.advice.option("To discard those events", unreadable="missing"),
                 code=Code.UNIT_MISMATCH,
-                feature=self.feature.name,
             )
         super().check_share(coded, coding, numbers, codebook)
 
