@@ -275,8 +275,7 @@ class Snapshot:
         def tally(feature: Feature, whole: Tally) -> Tally:
             if whole.imputed or whole.coding is None:
                 return replace(whole, missing=len(part))
-            reading = self.coder(feature, part.rows)
-            own = self._for_rows(reading, reading.apply(whole.coding), part.rows).tally
+            own = self.code_under(feature, whole.coding, part.rows).tally
             return replace(own, coding=whole.coding, recoded=whole.recoded, as_saved=whole.as_saved)
 
         return replace(part, tallies=tuple(map(tally, part.features, part.tallies)), rows_read=len(part))
@@ -332,7 +331,7 @@ class Snapshot:
         """The index of every row's level; `len(levels)` stands for other or missing."""
         feature = Feature.model_construct(name=name, kind="categorical", levels=tuple(levels))
         reading = self.reading(feature)
-        return np.nan_to_num(reading.levels()[0], nan=len(levels)).astype(np.intp)[reading.column.codes]
+        return np.nan_to_num(reading.levels(), nan=len(levels)).astype(np.intp)[reading.column.codes]
 
     def labels(self, name: str) -> tuple[list[str], Indices]:
         """A column's labels in sorted order, and the index of every row's label; -1 stands for missing."""

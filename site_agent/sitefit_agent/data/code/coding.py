@@ -32,7 +32,7 @@ class ColumnCoder(FeatureColumn):
     def code(self) -> Coded:
         """Settle the column's meaning and apply it. A column that is unclear is refused."""
         if self.feature.kind != "numeric":
-            self.check_codes(codebook := self.codebook(self.stated))
+            self.check_codes(codebook := self.codebook())
             self.check_blanks(codebook)
             return self._categorical(codebook, self.stated)
         coded = self._numeric(self.parsed, coding := self._settled_numbers())
@@ -43,7 +43,7 @@ class ColumnCoder(FeatureColumn):
         """Read the cells as `coding` says, whatever the mapping and the other cells are."""
         if self.feature.kind != "numeric":
             return self._categorical(self.codebook(coding), coding)
-        return self._numeric(self._numbers(coding), coding)
+        return self._numeric(self.numbers(coding), coding)
 
     def code_under(self, coding: Coding) -> Coded:
         """Apply `coding`. Cells that it cannot read are refused as a cohort's are, with the same advice."""
@@ -57,12 +57,12 @@ class ColumnCoder(FeatureColumn):
             self.check_share(text_alone, coding, self.parsed, self.codebook())
         return coded
 
-    def levels(self) -> tuple[Floats, Flags]:
-        """Each entry's level, and whether it names none."""
-        codebook = self.codebook(self.stated)
+    def levels(self) -> Floats:
+        """Each entry's level, or NaN if it names none."""
+        codebook = self.codebook()
         if codebook.left_to_default.any():
             raise self.omitted(codebook, codebook.left_to_default)
-        return codebook.values, codebook.unknown
+        return codebook.values
 
     def figures(self, within: tuple[float, float]) -> Coded:
         """Computed figures, such as risks, by entry. Empty cells are NaN; any other doubt is refused."""
@@ -105,7 +105,7 @@ class ColumnCoder(FeatureColumn):
     @cached_property
     def parsed(self) -> Numbers:
         """Each entry's number under the mapping, before any conversion."""
-        return self._numbers(self.stated)
+        return self.numbers(self.stated)
 
     @cached_property
     def unit_check(self) -> UnitCheck:
@@ -164,7 +164,7 @@ class ColumnCoder(FeatureColumn):
     def _written(self, decimal: str | None) -> Numbers:
         return read_numbers(self.table, self.column, decimal, self.feature.name, self.dataset)
 
-    def _numbers(self, coding: Coding) -> Numbers:
+    def numbers(self, coding: Coding) -> Numbers:
         read = self._written(coding.decimal)
         meanings: dict[str, Cell] = dict.fromkeys(map(word, coding.missing), np.nan)
         meanings |= {word(cell): meaning for cell, meaning in coding.values.items()}

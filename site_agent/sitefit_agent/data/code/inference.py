@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def infer_feature(reading: ColumnCoder) -> Feature:
     No range is given, because the lowest and highest values are each one patient's.
     """
     name, mapping = reading.feature.name, reading.mapping
-    read = replace(reading, dataset=_without_values(reading)).parsed
+    read = reading.numbers(reading.stated.model_copy(update={"values": {}}))
     values, text = read.values, read.text
     numbers = reading.counts[~np.isnan(values)].sum()
     worded = any(isinstance(meaning, str) for meaning in mapping.values.values())
@@ -105,11 +104,6 @@ def unit_notes(inferred: Iterable[Feature], dataset: Dataset) -> list[str]:
     return [
         f"The model records {', '.join(taken)}, judging by the data. If that is wrong, set unit in a mapping."
     ]
-
-
-def _without_values(reading: ColumnCoder) -> Dataset:
-    columns = {reading.feature.name: reading.mapping.model_copy(update={"values": {}})}
-    return reading.dataset.model_copy(update={"columns": columns})
 
 
 def entry_labels(reading: ColumnCoder) -> list[str | None]:
