@@ -22,12 +22,12 @@ from sitefit.files import validated
 from sitefit.models.coding import Coding
 from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, narrowed, strings
 from sitefit_agent.data.code.ages import ages
-from sitefit_agent.data.code.codes import outcome_vocabulary, vocabulary
+from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.dates import read_dates
 from sitefit_agent.data.code.identity import canonical_order, numbered, patient_keys, starts
 from sitefit_agent.data.code.inference import entry_labels, infer_feature
-from sitefit_agent.data.code.labels import as_feature, as_levels, as_numbers, as_written, named_in
+from sitefit_agent.data.code.labels import as_feature, as_numbers, as_written, named_in
 from sitefit_agent.data.code.matrix import matrix, shared_matrix
 from sitefit_agent.data.code.outcomes import code_outcome
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE
@@ -297,15 +297,7 @@ class Snapshot:
 
     def statuses(self, name: str) -> Floats:
         """1, 0, COMPETING or NaN for every row."""
-        listed = named_in(self.dataset, self.dataset.outcome(name))
-        column = as_levels(self.outcome_column(name), outcome_vocabulary(name), listed)
-        values = code_outcome(self.table, self.dataset, column, name)
-        if np.isnan(values).all():
-            raise BadInput(
-                f'{self.table.source}, column "{column.name}" (outcome {name}) is empty. Check the export.',
-                code=Code.MISSING_OUTCOME,
-            )
-        return values.take(column.codes)
+        return code_outcome(self.table, self.dataset, self.outcome_column(name), name)
 
     def dates(self) -> NDArray[np.datetime64]:
         fix = f"Name the column of dates with --date, or with date {Suggestions(self.dataset).place}."

@@ -16,8 +16,7 @@ from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
 from sitefit.protocol.plan import PinnedPlan
 from sitefit.wording import count_of, items, unquoted
-from sitefit_agent.data.code.codes import MOST_LISTED, Codebook, outcome_vocabulary
-from sitefit_agent.data.code.labels import as_levels, named_in
+from sitefit_agent.data.code.codes import MOST_LISTED, Codebook
 from sitefit_agent.data.code.outcomes import outcome_codebook
 from sitefit_agent.data.dataset import Cell, ColumnMapping, OutcomeMapping
 from sitefit_agent.data.read.cells import MISSING, word
@@ -222,10 +221,8 @@ class MappingForm:
     def _codebook(self, subject: Subject) -> Codebook:
         if subject.feature:
             return self.snapshot.coder(subject.feature).codebook()
-        dataset, name = self.snapshot.dataset, subject.name
-        named = named_in(dataset, dataset.outcome(name))
-        column = as_levels(self.snapshot.outcome_column(name), outcome_vocabulary(name), named)
-        return outcome_codebook(dataset, column, name)
+        column = self.snapshot.outcome_column(subject.name)
+        return outcome_codebook(self.snapshot.dataset, column, subject.name)
 
     def _codes(self, subject: Subject) -> Iterator[_Control]:
         """A column with more kinds of cell than codes could have is the wrong one, and none is listed."""
