@@ -96,8 +96,16 @@ def read_numbers(
         )
     read = _readings(column)
     ambiguous = np.abs(read.with_point - read.with_comma) > 0
-    if decimal is None and ambiguous.any():
-        decimal = _settle(table, column, read, ambiguous, feature, Suggestions(dataset or Dataset()))
+    if decimal is None and ambiguous.any() and not (decimal := _proved_mark(table, column, read, ambiguous)):
+        advice = Suggestions(dataset or Dataset())
+        raise BadInput(
+            f'{table.source}, column "{column.name}": "{column.text(ambiguous.argmax())}" is ambiguous, as '
+            "its separator could mark decimals or thousands."
+            + advice.option("If the decimal mark is a point, as in 1,234.5", decimal=".")
+            + advice.option("If the decimal mark is a comma, as in 1.234,5", decimal=","),
+            code=Code.UNCLEAR_VALUES,
+            feature=feature,
+        )
     if decimal is None and len(marks := read.marks) == 1:
         decimal = marks.pop()
     first, second = (
@@ -159,36 +167,19 @@ def _readings(column: Column) -> _Readings:
     return _Readings(point, comma, missing, bounded, {unit: np.array(at) for unit, at in units.items()})
 
 
-def _settle(
-    table: SourceTable,
-    column: Column,
-    read: _Readings,
-    ambiguous: Flags,
-    feature: str | None,
-    advice: Suggestions,
-) -> str:
+def _proved_mark(table: SourceTable, column: Column, read: _Readings, ambiguous: Flags) -> str | None:
     """The mark for entries such as 1,234.
 
     Evidence only ever adds up to one mark or to a refusal, so a row reads the same alone as in any batch.
     Outside files with semicolons, 1.234 is itself evidence of a point.
     """
-    example = column.text(np.argmax(ambiguous))
     pointed = ambiguous & (np.abs(read.with_point) < np.abs(read.with_comma))
     marks = read.marks | ({"."} if pointed.any() and table.delimiter != ";" else set())
     if read.marks != {"."} or table.delimiter == ";" or (ambiguous & ~pointed).any():
         marks = marks.union(
             *(_marks_if_numeric(table, other) for other in table.columns if other is not column)
         )
-    if len(marks) == 1:
-        return marks.pop()
-    raise BadInput(
-        f'{table.source}, column "{column.name}": "{example}" is ambiguous, as its separator could mark '
-        "decimals or thousands."
-        + advice.option("If the decimal mark is a point, as in 1,234.5", decimal=".")
-        + advice.option("If the decimal mark is a comma, as in 1.234,5", decimal=","),
-        code=Code.UNCLEAR_VALUES,
-        feature=feature,
-    )
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _marks_if_numeric(table: SourceTable, column: Column) -> set[str]:
