@@ -20,7 +20,7 @@ from sitefit.domain.horizon import Horizon, TimeUnit
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, narrowed, strings
+from sitefit_agent.data.arrays import Flags, Floats, Hashes, Indices, narrowed
 from sitefit_agent.data.code.ages import ages
 from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.code.coding import ColumnCoder
@@ -405,7 +405,7 @@ class Snapshot:
 
         mapping = self.dataset.column(name)
         if mapping.constant is not None:
-            return replace(Column.empty(name, len(self)), entries=strings([str(mapping.constant)]))
+            return Column.constant(name, len(self), str(mapping.constant))
         column = self.find(
             declared or name, role, fix, Code.MISSING_FEATURE, name, bool(declared), naming, likely
         )
@@ -501,7 +501,7 @@ class Snapshot:
             and mapping.constant is None
             and not self.table.matching(feature.name)
         ):
-            return Coded(feature, Column.empty(feature.name, len(self)), np.array([np.nan]), imputed)
+            return Coded(feature, Column.constant(feature.name, len(self)), np.array([np.nan]), imputed)
         if drawn := self.drawn(feature.name):
             drawn.check(feature)
         reading = self.coder(feature, rows)

@@ -145,7 +145,7 @@ class _Drawing:
             stream = found.streams[frozenset(mapping.codes)]
             drawn = Drawn(name, mapping, dataset, origin, stream, self._windows(mapping, known), known)
             self.built.drawn[match_key(name)] = drawn
-            self.built.put(Column.empty(name, len(known)))
+            self.built.put(Column.constant(name, len(known)))
             self._check_spellings(drawn, found)
             self._check_codes(drawn, found, known_codes)
             try:

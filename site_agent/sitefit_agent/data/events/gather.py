@@ -80,7 +80,7 @@ class _Growing:
 
     def finish(self) -> Stream:
         keys = np.concatenate([np.empty(0, np.int64), *self.keys])
-        cells = Column.join(self.cells or [Column.empty("", 0)])
+        cells = Column.join(self.cells or [Column.constant("", 0)])
         self.keys, self.cells = [], []
         if (keys[1:] < keys[:-1]).any():
             order = np.argsort(keys, kind="stable")
@@ -188,7 +188,7 @@ def answering(codes: Column, names: dict[str, set[str]]) -> dict[str, Flags]:
 
 def _cells(batch: Batch, rows: pa.Array) -> Column:
     if batch.value is None:
-        return Column.empty("", len(rows))
+        return Column.constant("", len(rows))
     values = batch.value.take(rows)
     if batch.unit is not None:
         values = pc.binary_join_element_wise(values, batch.unit.take(rows), SEPARATOR)

@@ -72,27 +72,22 @@ class Column:
         return cls(name, to_arrow(numbers), _every_row(len(numbers)))
 
     @classmethod
-    def empty(cls, name: str, rows: int) -> Self:
-        return cls(name, strings([""]), np.zeros(rows, np.uint8))
+    def constant(cls, name: str, rows: int, text: str = "") -> Self:
+        return cls(name, strings([text]), np.zeros(rows, np.uint8))
 
     @classmethod
     def join(cls, parts: Sequence["Column"]) -> "Column":
         """Stack the parts of a column that was read in batches."""
-        stacked, rounded = cls._stack(parts), any(part.rounded for part in parts)
-        return replace(parts[0], entries=stacked.entries, codes=stacked.codes, rounded=rounded)
-
-    @classmethod
-    def _stack(cls, parts: Sequence["Column"]) -> "Column":
-        name = parts[0].name
+        first, rounded = parts[0], any(part.rounded for part in parts)
         if all(part.numeric for part in parts):
             # A copy, even of a DataFrame's own.
-            return _compacted(name, np.concatenate([part.numbers for part in parts]))
+            return _compacted(replace(first, rounded=rounded), np.concatenate([p.numbers for p in parts]))
         if len(parts) == 1:
-            return parts[0]
-        merged = cls.encode(name, pa.concat_arrays([p.texts if p.numeric else p.entries for p in parts]))
+            return first
+        merged = cls.encode("", pa.concat_arrays([p.texts if p.numeric else p.entries for p in parts]))
         recodings = np.split(merged.codes, np.cumsum([len(part.entries) for part in parts[:-1]]))
         codes = np.concatenate([part.at(new) for new, part in zip(recodings, parts, strict=True)])
-        return cls(name, merged.entries, codes)
+        return replace(first, entries=merged.entries, codes=codes, rounded=rounded)
 
     @property
     def numbers(self) -> Floats:
@@ -163,13 +158,15 @@ class Column:
         """Those rows, without the entries that only other rows held."""
         codes = self.codes[rows]
         used = _count(codes, len(self.entries)) > 0
-        recoded = _narrow(np.cumsum(used) - 1, len(used))[codes]
+        recoded = (np.cumsum(used) - 1).astype(np.min_scalar_type(len(used)))[codes]
         return replace(self, entries=pick(self.entries, used), codes=recoded)
 
     def with_empty_cell(self) -> "Column":
         """With one more row, which is empty."""
         empty = (
-            Column.of_numbers(self.name, np.array([np.nan])) if self.numeric else Column.empty(self.name, 1)
+            Column.of_numbers(self.name, np.array([np.nan]))
+            if self.numeric
+            else Column.constant(self.name, 1)
         )
         return Column.join([self, empty])
 
@@ -205,8 +202,7 @@ class GrowingColumn:
     def finished(self) -> Column:
         if not self._filled:
             return Column.join([self._first, *self._later])
-        whole = _compacted(self._first.name, self._numbers[: self._filled])
-        first = replace(self._first, entries=whole.entries, codes=whole.codes)
+        first = _compacted(self._first, self._numbers[: self._filled])
         return Column.join([first, *self._later]) if self._later else first
 
 
@@ -215,9 +211,11 @@ def spell(number: float) -> str:
     return "" if number != number else repr(number).removesuffix(".0")
 
 
-def _compacted(name: str, numbers: Floats) -> Column:
+def _compacted(column: Column, numbers: Floats) -> Column:
+    """The column, with these numbers for its cells."""
     repeat = any(_repeat(numbers[:rows]) for rows in _PROBE_ROWS)
-    return Column.encode(name, to_arrow(numbers)) if repeat else Column.of_numbers(name, numbers)
+    cells = Column.encode("", to_arrow(numbers)) if repeat else Column.of_numbers("", numbers)
+    return replace(column, entries=cells.entries, codes=cells.codes)
 
 
 def _repeat(numbers: Floats) -> bool:
@@ -238,7 +236,3 @@ def _every_row(rows: int) -> Indices:
     if (codes := _EVERY_ROW.get(rows)) is None:
         codes = _EVERY_ROW.setdefault(rows, np.arange(rows, dtype=np.min_scalar_type(rows)))
     return codes
-
-
-def _narrow(codes: Indices, entries: int) -> Indices:
-    return codes.astype(np.min_scalar_type(entries))

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile, read_metadata
 
-from sitefit_agent.data.arrays import strings
 from sitefit_agent.data.read.advice import quoted
 from sitefit_agent.data.read.column import SPACES, Column
 from sitefit_agent.data.read.limits import check_dense, check_shape, check_unpacked, memory_for
@@ -71,10 +69,11 @@ def _parts(path: Path, parts: list[Path], packed: int) -> Iterator[list[Column]]
     names: list[str] = []
     unpacked = 0
     for part in parts:
-        partitions = [name.split("=", 1) for name in part.relative_to(path).parts[:-1] if "=" in name]
+        folders = (name.split("=", 1) for name in part.relative_to(path).parts[:-1] if "=" in name)
+        partitions = [(unquote(key), "" if text == _NO_VALUE else unquote(text)) for key, text in folders]
         for batch in _batches(part, packed):
             held, rows = {column.name for column in batch}, len(batch[0].codes)
-            batch += [_constant(key, text, rows) for key, text in partitions if unquote(key) not in held]
+            batch += [Column.constant(key, rows, text) for key, text in partitions if key not in held]
             unpacked += sum(column.entries.nbytes for column in batch if not column.numeric)
             check_unpacked(str(path), unpacked, packed)
             found = [column.name for column in batch]
@@ -86,12 +85,6 @@ def _parts(path: Path, parts: list[Path], packed: int) -> Iterator[list[Column]]
                     "again to an empty folder."
                 )
             yield batch if found == names else sorted(batch, key=lambda column: names.index(column.name))
-
-
-def _constant(key: str, text: str, rows: int) -> Column:
-    return Column(
-        unquote(key), strings(["" if text == _NO_VALUE else unquote(text)]), np.zeros(rows, np.uint8)
-    )
 
 
 def _batches(path: Path, packed: int) -> Iterator[list[Column]]:

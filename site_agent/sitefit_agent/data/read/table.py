@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
+from sitefit.domain.grouping import collected, grouped_by
 from sitefit.errors import BadInput
 from sitefit_agent.data.arrays import LARGE_BYTES, Flags, Indices, strings, to_numpy
 from sitefit_agent.data.read.column import SPACES, Column, GrowingColumn
@@ -62,14 +63,8 @@ class SourceTable:
 
     @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
-        columns: dict[str, list[Column]] = {}
-        for column in self.columns:
-            columns.setdefault(match_key(column.name), []).append(column)
-        aliased: dict[str, list[Column]] = {}
-        for column in self.columns:
-            for key in set(map(match_key, column.aliases)):
-                aliased.setdefault(key, []).append(column)
-        return aliased | columns
+        aliased = collected((match_key(alias), column) for column in self.columns for alias in column.aliases)
+        return aliased | grouped_by(self.columns, lambda column: match_key(column.name))
 
     def take(self, rows: Indices | Flags) -> Self:
         return replace(self, columns=tuple(column.take(rows) for column in self.columns))
