@@ -40,8 +40,8 @@ def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+    held = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(held)])
 
 
 def strings(texts: Sequence[str]) -> pa.Array:

@@ -92,7 +92,7 @@ def loosen(texts: pa.Array) -> pa.Array:
         return texts
     if (short := _matches(texts, _SHORT_EXPONENT)).any():
         in_full = strings([spell(float(text)) for text in pick(texts, short).to_pylist()])
-        texts = pc.replace_with_mask(texts, to_arrow(short.view(np.uint8)).cast(pa.bool_()), in_full)
+        texts = pc.replace_with_mask(texts, to_arrow(short), in_full)
     for pattern, plain in _RESPELLINGS.items():
         if _matches(texts, pattern).any():
             texts = pc.replace_substring_regex(texts, pattern, plain)

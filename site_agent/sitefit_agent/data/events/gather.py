@@ -156,7 +156,8 @@ class Gathering:
         rows = np.flatnonzero(ours)
         found.seen.update(numbers[np.bincount(who.codes[rows], minlength=len(numbers)) > 0].tolist())
         patient, origin = patient[rows], SourceTable(self.source.source, ())
-        times = self.clock.read(origin, self.source.time_column, _only(batch.time, ours))
+        texts = batch.time if ours.all() else batch.time.filter(to_arrow(ours))
+        times = self.clock.read(origin, self.source.time_column, texts)
         found.whole_days += int(np.count_nonzero(times.whole_day & times.known))
         seconds, (first, after) = times.latest, self.reach
         kept = np.flatnonzero(((seconds >= first[patient]) & (seconds < after[patient])) | ~times.known)
@@ -171,11 +172,6 @@ class Gathering:
                     chosen = chosen[dated[chosen]]
                 growing.keys.append(keys[chosen])
                 growing.cells.append(cells.take(chosen))
-
-
-def _only(cells: pa.Array, where: Flags) -> pa.Array:
-    bits = pa.py_buffer(np.packbits(where, bitorder="little"))
-    return cells if where.all() else cells.filter(pa.Array.from_buffers(pa.bool_(), len(where), [None, bits]))
 
 
 def answering(codes: Column, names: dict[str, set[str]]) -> dict[str, Flags]:
