@@ -135,8 +135,10 @@ class Drawn:
 
     def coder(self, dataset: Dataset, feature: Feature, rows: Indices | None = None) -> EventCoder:
         """For the events in the windows of `rows`."""
-        every_row = rows is None or len(rows) == len(self.known)
-        counts = self._counts if every_row or rows is None else self.stream.counts(self.windows[rows])
+        if rows is None or len(rows) == len(self.known):
+            counts = self._counts
+        else:
+            counts = self.stream.counts(Windows(self.windows.starts[rows], self.windows.ends[rows]))
         column, units = replace(self.stream.values, name=self.name), self.stream.units
         recorded: dict[str, Indices] = {
             unit: np.flatnonzero(units.at(np.array(units.texts.to_pylist(), object) == unit))

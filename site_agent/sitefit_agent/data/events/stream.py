@@ -3,7 +3,6 @@
 An event is held once however many windows cover it, so a stay may have a prediction every hour.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,18 +31,13 @@ def keys_of(patient: Indices, seconds: Seconds) -> Keys:
 class Windows:
     """For each row, the key at which its window starts, and the one before which it ends.
 
-    An event with no time of day is held at the end of its day. `day_ends` lets a window that closes during
-    that day keep it, as a stay keeps the death that ended it.
+    An event with no time of day is held at the end of its day. `day_ends` lets an outcome's window that
+    closes during that day keep it as its `earliest`, as a stay keeps the death that ended it.
     """
 
     starts: Keys
     ends: Keys
     day_ends: Keys | None = None
-
-    def __getitem__(self, rows: Indices) -> "Windows":
-        return Windows(
-            self.starts[rows], self.ends[rows], None if self.day_ends is None else self.day_ends[rows]
-        )
 
     @property
     def patient(self) -> Indices:
@@ -55,6 +49,11 @@ class Windows:
 
     def within(self, keys: Keys) -> tuple[Indices, Indices]:
         return np.searchsorted(keys, self.starts), np.searchsorted(keys, self.ends)
+
+    def first_of(self, keys: Keys) -> Keys:
+        """The first key in each window, without its patient. An empty window has that of LATEST."""
+        first, after = self.within(keys)
+        return np.where(after > first, np.append(keys, 0)[first] & _TIME_BITS, (LATEST - EARLIEST) << 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,26 +84,17 @@ class Stream:
 
     def count(self, counted: Flags, windows: Windows) -> Indices:
         """`counted` says of each entry whether its events count."""
-        return np.sum([after - first for _, first, after in self._spans(counted, windows)], axis=0)
+        first, after = windows.within(self._only(counted)[0])
+        return after - first
 
     def earliest(self, counted: Flags, windows: Windows) -> tuple[Seconds, Flags]:
         """The second of each window's first event, or LATEST, and whether only its day was known."""
-        none = (LATEST - EARLIEST) << 1
-        found = np.min(
-            [
-                np.where(after > first, np.append(keys, 0)[first] & _TIME_BITS, none)
-                for keys, first, after in self._spans(counted, windows)
-            ],
-            axis=0,
-        )
-        return (found >> 1) + EARLIEST, (found & 1).astype(bool)
-
-    def _spans(self, counted: Flags, windows: Windows) -> Iterator[tuple[Keys, Indices, Indices]]:
         keys = self._only(counted)[0]
-        yield keys, *windows.within(keys)
+        found = windows.first_of(keys)
         if windows.day_ends is not None:
             days = keys[keys & 1 == 1]
-            yield days, *Windows(windows.ends, windows.day_ends).within(days)
+            found = np.minimum(found, Windows(windows.ends, windows.day_ends).first_of(days))
+        return (found >> 1) + EARLIEST, (found & 1).astype(bool)
 
     def as_days(self, clock: Clock) -> "Stream":
         """If every time is midnight, none was known, and the events have only their days."""
