@@ -21,7 +21,7 @@ _LONGEST_LIST = 1000
 class DatabaseTable:
     """One of a database's tables, or else the rows of the dataset's query."""
 
-    delimiter = None
+    delimiter: str | None = None
 
     def __init__(self, dataset: Dataset, name: str | None = None, schema: str | None = None) -> None:
         self._dataset = dataset

@@ -71,13 +71,12 @@ class _Concept(NamedTuple):
 
 @dataclass
 class Omop(StandardSource):
-    """`tables` opens each table that there is, by its name in lower case."""
+    """`tables` gives each table that there is, by its name in lower case. It opens one on first use."""
 
     source: str
     tables: Mapping[str, Callable[[], LongTable]]
     visits: Sequence[str] = ()
     pads_days = True
-    _opened: dict[str, LongTable] = field(default_factory=dict)
     _concepts: dict[str, _Concept] = field(default_factory=lambda: dict.fromkeys(("", "0"), _Concept()))
     _absent: dict[str, str] = field(default_factory=dict)
 
@@ -207,9 +206,7 @@ class Omop(StandardSource):
         """An `optional` column that this version or export lacks is empty."""
         if name not in self.tables:
             raise unreadable(self._lacks(name))
-        if name not in self._opened:
-            self._opened[name] = self.tables[name]()
-        table = self._opened[name]
+        table = self.tables[name]()
         spelt = {heading.casefold(): heading for heading in table.names}
         if lacking := [column for column in required if column not in spelt]:
             raise unreadable(

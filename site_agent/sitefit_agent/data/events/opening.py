@@ -1,7 +1,7 @@
 """Opens the source that a section of dataset.toml describes."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from sitefit.domain.grouping import grouped_by
@@ -22,7 +22,7 @@ Tables = dict[str, Callable[[], LongTable]]
 def open_source(dataset: Dataset, name: str) -> Source:
     settings = dataset.events[name]
     own = dict.fromkeys((*SOURCE_FIELDS, *_LAYOUT)) | settings.model_dump(include=SOURCE_FIELDS)
-    if settings.file is None and not settings.url and not settings.url_variable:
+    if settings.file is None and not settings.names_database:
         own |= dataset.model_dump(include={"url", "url_variable"})
     # Every cell is kept as it is written, and not as a number.
     located = dataset.model_copy(update=own | {"patient_id": settings.patient_id, "columns": {}})
@@ -31,7 +31,7 @@ def open_source(dataset: Dataset, name: str) -> Source:
     if settings.omop:
         folder = dataset.omop_folder(name)
         source, tables = _in_folder(folder, located) if folder else _in_database(settings.omop, located)
-        return Omop(source, tables, settings.visits)
+        return Omop(source, {table: cache(opener) for table, opener in tables.items()}, settings.visits)
     advice = Suggestions(dataset, "events", name)
     if settings.file:
         return OwnTable(FileTable(settings.file, located), settings, advice)

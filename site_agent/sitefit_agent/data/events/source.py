@@ -62,9 +62,7 @@ class LongTable(Protocol):
 
     source: str
     names: list[str]
-
-    @property
-    def delimiter(self) -> str | None: ...
+    delimiter: str | None
 
     def scan(self, columns: Sequence[str], where: Where) -> Iterator[list[pa.Array]]:
         """Those columns as text, for the rows in which any column of `where` holds one of its codes."""
