@@ -45,7 +45,7 @@ def find_headings(source: str, opening: Rows, dataset: Dataset) -> Headings:
     words = [sum(map(_is_word, row)) for row in opening]
     if not any(words) and not dataset.header_row:
         raise unreadable(f"{source} has no header. Its first row must name the columns, with the data below.")
-    first = last = words.index(max(words)) if any(words) else 0
+    first = words.index(max(words)) if any(words) else 0
     if (dataset.header_row or 0) > len(opening):
         raise unreadable(
             f"{source} has no row {dataset.header_row} near its top."

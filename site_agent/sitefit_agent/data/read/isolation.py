@@ -45,15 +45,11 @@ def watched(
     command: list[str], request: bytes, memory: int, seconds: int, environment: dict[str, str] | None = None
 ) -> bytes:
     """A command's output. Only Linux enforces both limits itself, so the child is also watched from here."""
-    import subprocess
     from concurrent.futures import ThreadPoolExecutor, wait
+    from subprocess import DEVNULL, PIPE, Popen
 
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-    }
-    with subprocess.Popen(command, env=environment, **pipes) as child, ThreadPoolExecutor(1) as pool:
+    child = Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    with child, ThreadPoolExecutor(1) as pool:
         exchange = pool.submit(child.communicate, request)
         try:
             import psutil  # while the child starts

@@ -34,7 +34,11 @@ def database_name(dataset: Dataset) -> str:
 
 
 def query_text(dataset: Dataset) -> str:
-    return _without_terminator(_query(dataset))
+    try:
+        query = read_text(dataset.query_file, limit=MAX_TOML_BYTES) if dataset.query_file else dataset.query
+    except BadInput as fault:
+        raise unreadable(str(fault)) from None
+    return _without_terminator(query or "")
 
 
 @contextmanager
@@ -89,12 +93,3 @@ def _url(dataset: Dataset) -> sql.URL:
 def _without_terminator(query: str) -> str:
     """Oracle rejects a closing semicolon, which may have comments after it."""
     return query[: max((token.end() for token in _TOKEN.finditer(query) if not token["idle"]), default=0)]
-
-
-def _query(dataset: Dataset) -> str:
-    if dataset.query_file is None:
-        return dataset.query or ""
-    try:
-        return read_text(dataset.query_file, limit=MAX_TOML_BYTES)
-    except BadInput as fault:
-        raise unreadable(str(fault)) from None

@@ -67,7 +67,7 @@ def read_statistical(path: Path, kind: str, dataset: Dataset) -> SourceTable:
         ) from None
     check_shape(source, len(variables[0].cells) if variables else 0, len(variables))
     notes = (f"Read value labels from {catalogue}.",) if catalogue else ()
-    return SourceTable(source, gather(source, [[_column(each, kind) for each in variables]]), notes)
+    return SourceTable(source, gather(source, [[_column(each, package) for each in variables]]), notes)
 
 
 def _catalogue(path: Path, dataset: Dataset) -> Path | None:
@@ -88,15 +88,15 @@ def _check_transport(path: Path) -> None:
             raise unreadable(f"{path} is a SAS transport file with several tables. Export the one alone.")
 
 
-def _column(variable: StatisticalVariable, kind: str) -> Column:
+def _column(variable: StatisticalVariable, package: str) -> Column:
     name, cells = variable.name, variable.cells
     if isinstance(cells, list):
         column = from_objects(name, cells)
-    elif (moments := _moments(variable, PACKAGES[kind])) is not None:
+    elif (moments := _moments(variable, package)) is not None:
         column = moments
     else:
         column = from_arrow(name, to_arrow(cells))
-        if PACKAGES[kind] == "SAS" and variable.width < 8:
+        if package == "SAS" and variable.width < 8:
             # A short number loses the last bytes of its 53 bits.
             column = replace(column, rounded=bool((np.abs(cells) > 2.0 ** (8 * variable.width - 11)).any()))
     labels = {
