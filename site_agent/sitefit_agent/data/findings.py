@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -136,32 +137,21 @@ def _event_counts(snapshot: Snapshot, cohort: Cohort, outcome: str, floor: int) 
     return [size, *(DataFinding("note", note) for note in cohort.notes() if note not in snapshot.warnings)]
 
 
-def _cautions(feature: Feature, coded: Coded, rows: int) -> list[DataFinding]:
+def _cautions(feature: Feature, coded: Coded, rows: int) -> Iterator[DataFinding]:
     tally, name = coded.tally, feature.name
-    found = [
-        DataFinding("warning" if tally.imputed else "note", note, feature=name)
-        for note in tally_notes([tally])
-    ]
+    note, warning = partial(DataFinding, "note", feature=name), partial(DataFinding, "warning", feature=name)
+    yield from map(warning if tally.imputed else note, tally_notes([tally]))
     if tally.imputed:
-        return found
-    found += [
-        DataFinding("note", note, feature=name)
-        for note in missing_notes({name: tally.missing}, rows, ruled=None)
-    ]
-    cautions = {
-        f"{name} is missing in {tally.missing / rows:.0%} of rows. Check the export.": (
-            tally.missing > _MUCH * rows
-        ),
-        f"{name} is often beyond the range that the model was developed on. Check its column and unit.": (
-            tally.beyond_range > _MUCH * (rows - tally.missing)
-        ),
-        f"{name} has one value in every row. Check that it is the right column.": (
-            len(_sample(coded, None).values) == 1
-        ),
-    }
-    return found + [
-        DataFinding("warning", message, feature=name) for message, holds in cautions.items() if holds
-    ]
+        return
+    yield from map(note, missing_notes({name: tally.missing}, rows, ruled=None))
+    if tally.missing > _MUCH * rows:
+        yield warning(f"{name} is missing in {tally.missing / rows:.0%} of rows. Check the export.")
+    if tally.beyond_range > _MUCH * (rows - tally.missing):
+        yield warning(
+            f"{name} is often beyond the range that the model was developed on. Check its column and unit."
+        )
+    if len(_sample(coded, None).values) == 1:
+        yield warning(f"{name} has one value in every row. Check that it is the right column.")
 
 
 def _sample(coded: Coded, rows: Indices | None) -> ValueCounts:
