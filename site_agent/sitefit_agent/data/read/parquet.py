@@ -19,29 +19,25 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata": "Iceberg"}
 
 
-def _parts_in(folder: Path) -> list[Path]:
-    """Without markers and checksums, such as _SUCCESS and .part-0.crc."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if not any(name[0] in "._" and "=" not in name for name in path.relative_to(folder).parts)
-        and path.is_file()
-    )
-
-
 def parts_of(folder: Path) -> list[Path]:
-    """The files of a table that has been written whole."""
+    """The files of a table that has been written whole, without markers such as _SUCCESS and .part-0.crc."""
     if (folder / "_temporary").exists():
         raise unreadable(f"{folder} is still being written, or its export failed: it holds _temporary.")
     for marker, kind in _VERSIONED.items():
         if (folder / marker).is_dir():
             raise unreadable(f"{folder} is a {kind} table. Export its current rows as plain Parquet.")
-    if not (parts := _parts_in(folder)):
+    parts = sorted(
+        path
+        for path in folder.rglob("*")
+        if not any(name[0] in "._" and "=" not in name for name in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+    if not parts:
         raise unreadable(f"{folder} is a folder with no data in it. Check the export.")
     return parts
 
 
-def read_parquet_folder(folder: Path) -> SourceTable:
+def _parquet_parts(folder: Path) -> list[Path]:
     for part in (parts := parts_of(folder)):
         with part.open("rb") as file:
             if file.read(4) != b"PAR1":
@@ -49,10 +45,11 @@ def read_parquet_folder(folder: Path) -> SourceTable:
                     f"{folder} is a folder, and {part.relative_to(folder)} in it is not Parquet. Give one "
                     "file, or a folder that holds only the parts of one Parquet table."
                 )
-    return read_parquet(folder, parts)
+    return parts
 
 
-def read_parquet(path: Path, parts: list[Path]) -> SourceTable:
+def read_parquet(path: Path) -> SourceTable:
+    parts = _parquet_parts(path) if path.is_dir() else [path]
     source, packed = str(path), sum(part.stat().st_size for part in parts)
     facts = [read_metadata(part) for part in parts]
     rows, width = sum(each.num_rows for each in facts), max(each.num_columns for each in facts)

@@ -63,13 +63,9 @@ def _version(path: Path) -> list[tuple[int, int, int]]:
 
 
 def _read_file(path: Path, dataset: Dataset) -> SourceTable:
-    if path.is_dir():
-        from sitefit_agent.data.read.parquet import read_parquet_folder
-
-        return read_parquet_folder(path)
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise unreadable(f"{path} is a pipe or a device. Save the data as a file, and give that.")
-    kind, compression = identify(path)
+    kind, compression = ("parquet", None) if path.is_dir() else identify(path)
     if kind == "text":
         return tidy(read_delimited(path, dataset, compression))
     if kind == "workbook":
@@ -79,7 +75,7 @@ def _read_file(path: Path, dataset: Dataset) -> SourceTable:
     if kind == "parquet":
         from sitefit_agent.data.read.parquet import read_parquet
 
-        return read_parquet(path, [path])
+        return read_parquet(path)
     from sitefit_agent.data.read.statistical import read_statistical
 
     return read_statistical(path, kind, dataset)
