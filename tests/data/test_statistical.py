@@ -60,6 +60,14 @@ def test_a_simulated_sites_share_of_a_labelled_file_means_the_same(tmp_path):
     assert_clean(write_part(Snapshot.of(path).table, mapping, tmp_path / "site.csv"))
 
 
+def test_a_simulated_sites_share_keeps_its_numbers_beside_decimal_commas(tmp_path):
+    frame = pd.DataFrame({"stored": [1.234, 2.5, 12000], "typed": ["1,5", "2,250", "1.300"]})
+    pyreadstat.write_sav(frame, path := tmp_path / "cohort")
+    part = Snapshot.of(write_part(Snapshot.of(path).table, Dataset(decimal=","), tmp_path / "site.csv"))
+    assert part.numbers("stored").tolist() == [1.234, 2.5, 12000]
+    assert part.numbers("typed").tolist() == [1.5, 2.25, 1300]
+
+
 def test_a_sas_catalogue_gives_the_labels(tmp_path):
     """The catalogue holds LABELS, as the formats SEXF, DEATHF and MARKERF."""
     formats = {name: f"{name.upper()}F" for name in LABELS}

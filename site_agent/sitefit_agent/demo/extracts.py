@@ -1,10 +1,12 @@
 """Writing a site's extract, with the dataset.toml that describes it."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from sitefit.domain.statement import Statement
@@ -12,6 +14,7 @@ from sitefit.errors import BadInput
 from sitefit.files import write_atomically
 from sitefit_agent.data.code.labels import without_labels
 from sitefit_agent.data.dataset import SOURCE_FIELDS, ColumnMapping, Dataset, OutcomeMapping
+from sitefit_agent.data.read.column import Column
 from sitefit_agent.data.read.table import SourceTable
 from sitefit_agent.demo import hospitals
 
@@ -62,13 +65,21 @@ def write_simulated(frame: pd.DataFrame, path: Path) -> Path:
 def write_part(table: SourceTable, mapping: Dataset, path: Path) -> Path:
     """One site's rows of a multi-centre file, with the whole file's mapping."""
     delimiter = table.delimiter or ","
+    columns = tuple(map(_as_written, without_labels(table, mapping).columns))
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(table.names)
-        writer.writerows(without_labels(table, mapping).text_rows())
+        writer.writerows(replace(table, columns=columns).text_rows())
     layout = dict.fromkeys((*SOURCE_FIELDS, "sheet", "row_names")) | {"encoding": "utf-8", "header_row": 1}
     source = {"file": path, "delimiter": delimiter, "one_row_per_patient": not mapping.patient_id}
     return _described(mapping.model_copy(update=layout | source), path)
+
+
+def _as_written(column: Column) -> Column:
+    """A fourth decimal keeps the number 1.234 from being read as a thousand where typed text has commas."""
+    if not column.numeric:
+        return column
+    return replace(column, entries=pc.replace_substring_regex(column.texts, r"(\.\d{3})$", r"\10"))
 
 
 def _described(dataset: Dataset, extract: Path) -> Path:
