@@ -237,3 +237,17 @@ def test_a_broken_line_is_named(tmp_path, line, words):
     (tmp_path / "Encounter.ndjson").write_text(f"{json.dumps(encounter('a'))}\n\n{line}\n")
     with pytest.raises(BadInput, match=rf"Encounter.ndjson, line 3, {words}"):
         Snapshot.of(described(tmp_path, {"fhir": "."}, file=None))
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y"])
+def test_follow_up_ends_with_the_last_observation_period(tmp_path, spelling):
+    (export := tmp_path / "omop").mkdir()
+    (export / "person.csv").write_text("person_id,gender_concept_id,year_of_birth\n1,8507,1950\n2,8507,1950")
+    (export / "death.csv").write_text("person_id,death_date\n2,2021-04-11")
+    ends = (f"1,{moment(day):{spelling}}" for day in ("2022-01-15", "2021-05-31"))
+    lines = ["person_id,observation_period_end_date", *ends, "1,"]
+    (export / "observation_period.csv").write_text("\n".join(lines))
+    (tmp_path / "stays.csv").write_text("stay,admitted\n1,2021-04-01\n")
+    outcomes = {"died": drawn(["death"], "first", (0, 8766))}
+    snapshot = Snapshot.of(described(tmp_path, {"omop": "omop"}, outcomes=outcomes))
+    assert numbers(snapshot, "died_days") == [289]

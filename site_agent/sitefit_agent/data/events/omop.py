@@ -164,15 +164,16 @@ class Omop(StandardSource):
         return found
 
     def people(self) -> dict[str, Person]:
-        ends: dict[str, str] = {}
+        ends: dict[str, list[str]] = {}
         if "observation_period" in self.tables:
             for person, end in self._rows("observation_period", ("person_id", "observation_period_end_date")):
-                ends[person] = max(end, ends.get(person, ""))
+                if end:
+                    ends.setdefault(person, []).append(end)
         rows = self._rows(
             "person", ("person_id", "gender_concept_id", "year_of_birth"), ("month_of_birth", "day_of_birth")
         )
         return {
-            person: Person(_birthday(*born), _SEXES.get(sex, ""), ends.get(person, ""))
+            person: Person(_birthday(*born), _SEXES.get(sex, ""), ends.get(person, ()))
             for person, sex, *born in rows
         }
 

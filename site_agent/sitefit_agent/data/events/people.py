@@ -7,7 +7,8 @@ import numpy as np
 from sitefit.domain.window import DAY
 from sitefit_agent.data.arrays import Flags, emptied, strings
 from sitefit_agent.data.code.ages import completed_years
-from sitefit_agent.data.dataset import AGE, SEX
+from sitefit_agent.data.code.dates import read_dates
+from sitefit_agent.data.dataset import AGE, SEX, Dataset
 from sitefit_agent.data.events.files import patiently
 from sitefit_agent.data.events.gather import Patients, no_one_matches
 from sitefit_agent.data.events.moments import Clock, Moments
@@ -50,6 +51,17 @@ def describe(
         AGE: replace(age, aliases=("age (years)",)),
         SEX: Column.encode(SEX, strings([each.sex for each in rows])),
     }
-    if any(ends := [each.observed_until for each in rows]):
+    if any(ends := _last_ends(rows, source.source, clock.dataset)):
         columns[OBSERVED_UNTIL] = Column.encode(OBSERVED_UNTIL, strings(ends))
     return columns, np.isin(patients.row, list(found))
+
+
+def _last_ends(people: list[Person], source: str, dataset: Dataset) -> list[str]:
+    """Going by the dates, since 31/05/2021 is after 15/01/2022 as text. A placeholder comes after any."""
+    ends = sorted({end for each in people for end in each.period_ends})
+    if any(len(each.period_ends) > 1 for each in people):
+        column = Column.encode("observation_period_end_date", strings(ends))
+        days = read_dates(SourceTable(source, ()), column, dataset)[column.codes]
+        ends = [ends[at] for at in np.argsort(days, kind="stable")]
+    rank = {end: at for at, end in enumerate(ends)}
+    return [max(each.period_ends, key=rank.__getitem__, default="") for each in people]

@@ -41,11 +41,11 @@ class Batch(NamedTuple):
 
 
 class Person(NamedTuple):
-    """Dates are ISO 8601. One that is not known is empty."""
+    """`born` is ISO 8601, or empty. `period_ends` are those of the observation periods, as written."""
 
     born: str
     sex: str
-    observed_until: str = ""
+    period_ends: Sequence[str] = ()
 
 
 class Stay(NamedTuple):
