@@ -211,3 +211,30 @@ def test_every_table_links_the_sites_that_it_names(results):
         markup = macros.table(table, link=lambda site: f"?site={len(site)}")
         named = sum("north" in cell for row in (table.header, *table.rows) for cell in row)
         assert markup.count('<a href="?site=5">north</a>') == named and HOSTILE not in markup, table.title
+
+
+@pytest.mark.parametrize("size", [1500, 12_000])
+@pytest.mark.parametrize("sites", [1, 2])
+def test_a_threshold_has_one_net_benefit_in_the_table_and_on_the_curve(sites, size):
+    def sampled(seed):
+        frame = patients(size, seed=seed, intercept=-3.2)
+        kept = frame[(frame.y == 1) | (frame.index % 3 == 0)]
+        return kept.assign(stands_for=3 - 2 * kept.y)
+
+    frames = {f"site{seed}": sampled(seed) for seed in range(sites)}
+    results = run_study(frames, logistic(intercept=-3.2, threshold=0.05), clinical_thresholds=[0.05])
+    for row, curves in zip(results.results, results.curves, strict=True):
+        [benefit], [point] = row.benefits, [at for at in curves.operating if at.threshold == 0.05]
+        assert (point.net_benefit, point.treat_all) == (benefit.net_benefit.value, benefit.treat_all)
+
+    def printed(title):
+        [table] = (each for name, each in tables(page(results)).items() if name.startswith(title))
+        rows = (dict(zip(table.header, row, strict=True)) for row in table.rows)
+        return [
+            (row["Net benefit"].split()[0], row["Treating all"])
+            for row in rows
+            if row.get("Threshold", row.get("Risk threshold")) == "0.05"
+        ]
+
+    assert len(printed("Decision curve")) == sites
+    assert printed("Decision curve") == printed("Net benefit at the clinical thresholds")

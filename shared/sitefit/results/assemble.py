@@ -18,7 +18,7 @@ from sitefit.results.schema import Count, Flow, Results, SensitivityAnalysis
 from sitefit.results.source_means import source_means
 from sitefit.results.verdicts import worded_verdicts
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 
 def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySites | None = None) -> Results:

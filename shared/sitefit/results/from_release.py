@@ -22,7 +22,14 @@ from sitefit.results import estimates
 from sitefit.results.cohorts import patients
 from sitefit.results.estimates import ReleasedConfusion
 from sitefit.results.rows import operating_point, unmeasured
-from sitefit.results.schema import Comparison, Curves, Performance, ReportedCalibrationPoint, Subgroup
+from sitefit.results.schema import (
+    Comparison,
+    Curves,
+    OperatingPoint,
+    Performance,
+    ReportedCalibrationPoint,
+    Subgroup,
+)
 from sitefit.results.sentences import NO_FIGURES, WITHHELD
 from sitefit.stats.intervals import difference
 from sitefit.stats.rates import Confusion, wilson
@@ -92,6 +99,10 @@ def read_bands(whole: Performance, sent: ReleasedPerformance) -> Curves:
     bands, usual = sent.bands, sent.population and sent.population.design_effect
     missed = list(accumulate(band.events for band in bands))
     cleared = list(accumulate(band.non_events for band in bands))
+    points = (
+        operating_point(band.start, Confusion(tp=missed[-1] - fn, fn=fn, fp=cleared[-1] - tn, tn=tn))
+        for band, fn, tn in zip(bands[1:], missed, cleared, strict=False)
+    )
     return copied(
         Curves,
         whole,
@@ -103,11 +114,16 @@ def read_bands(whole: Performance, sent: ReleasedPerformance) -> Curves:
             for band in bands
             for effect in [band.design_effect or usual or 1]
         ),
-        operating=tuple(
-            operating_point(band.start, Confusion(tp=missed[-1] - fn, fn=fn, fp=cleared[-1] - tn, tn=tn))
-            for band, fn, tn in zip(bands[1:], missed, cleared, strict=False)
-        ),
+        operating=tuple(_as_in_the_table(each, whole) for each in points),
     )
+
+
+def _as_in_the_table(point: OperatingPoint, whole: Performance) -> OperatingPoint:
+    """A clinical threshold's own counts were rounded once, so they outrank a sum of rounded bands."""
+    for benefit in whole.benefits:
+        if benefit.threshold == point.threshold and benefit.net_benefit.value is not None:
+            return replace(point, net_benefit=benefit.net_benefit.value, treat_all=benefit.treat_all)
+    return point
 
 
 def _measured(measures: Measures, population: Population, *, whole: bool) -> dict[str, Any]:

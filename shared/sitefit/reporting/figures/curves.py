@@ -103,13 +103,20 @@ def decision(view: View) -> Figure | None:
     """Treating all is worth a different amount at each site, so several sites are drawn by what they gain."""
     chosen = [each for each in _chosen(view) if _benefits(each)]
     gains = len({each.curves.site for each in chosen}) > 1
+    # A clinical threshold is printed as finely here as in the table of those.
+    decimals = {
+        (row.site, row.method, at.threshold): at.net_benefit.decimals
+        for row in view.of_model(view.results.results)
+        for at in row.benefits
+    }
 
-    def point(threshold: float, benefit: float, everyone: float) -> Point:
-        beside = ({"Net benefit": benefit} if gains else {}) | {"Treating all": everyone}
-        about = {name: figure_of(Estimate(value), 3) for name, value in beside.items()}
-        return Point.of(threshold, Estimate(benefit - gains * max(everyone, 0)), about)
+    def point(of: Curves, threshold: float, benefit: float, everyone: float) -> Point:
+        net = Estimate(benefit, decimals=decimals.get((of.site, of.method, threshold)))
+        beside = ({"Net benefit": net} if gains else {}) | {"Treating all": Estimate(everyone)}
+        about = {name: figure_of(each, 3) for name, each in beside.items()}
+        return Point.of(threshold, replace(net, value=benefit - gains * max(everyone, 0)), about)
 
-    series = [each.series(point(*at) for at in _benefits(each)) for each in chosen]
+    series = [each.series(point(each.curves, *at) for at in _benefits(each)) for each in chosen]
     pooled = [each for each in _drawn(view).of_method(view.results.pooled_benefits) if each.gain.is_headline]
     if gains and pooled:
         clinical = _pooled_series(view, (Point.of(each.threshold, each.gain) for each in pooled))
