@@ -198,6 +198,16 @@ def test_simulated_data_is_labelled_on_every_tab(study, visitor):
         assert "Simulated data" in visitor.read(f"/studies/{name}{tab}")
 
 
+def test_a_real_site_is_told_apart_from_a_simulated_one(study, visitor):
+    name, sites = study("mock", "genuine")
+    answer(sites["mock"], "mock", name, mapping=Dataset(simulated=True))
+    answer(sites["genuine"], "genuine", name)
+    for tab in ("", "/progress", "?site=genuine"):
+        assert "Includes simulated data from mock" in visitor.read(f"/studies/{name}{tab}")
+    assert "The data of genuine itself are not simulated" in visitor.read(f"/studies/{name}?site=genuine")
+    assert "These are not real patients" in visitor.read(f"/studies/{name}?site=mock")
+
+
 def test_members_come_and_go(study, served, admin, visitor):
     name, _ = study("joined")
     admin.add_user("reader", "viewer")

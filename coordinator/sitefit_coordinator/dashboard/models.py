@@ -10,6 +10,7 @@ from sitefit.models.container import MAX_MODEL_BYTES
 from sitefit.models.description import describe
 from sitefit.models.model import Model
 from sitefit.reporting.model_card import model_card
+from sitefit.reporting.simulated import Simulated
 from sitefit.rest.registry import PublishedModel
 from sitefit.rest.study import StudySummary
 from sitefit_coordinator.api.guard import MAX_BODY_BYTES
@@ -81,8 +82,10 @@ def _uploaded(request: PageRequest) -> Model:
 
 def _findings(
     tx: Transaction, request: PageRequest, model: PublishedModel, studies: Sequence[StudySummary]
-) -> dict[str, tuple[str, bool]]:
+) -> dict[str, tuple[str, Simulated]]:
     """By study: what it found of the model, and whether on simulated data."""
     cache = request.coordinator.results
     found = {each.name: cache.of(tx, find_study(tx, request.caller, each.name)).results for each in studies}
-    return {name: (each.findings.get(model.reference, ""), each.simulated) for name, each in found.items()}
+    return {
+        name: (each.findings.get(model.reference, ""), each.simulated_at()) for name, each in found.items()
+    }

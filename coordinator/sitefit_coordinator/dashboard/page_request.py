@@ -189,7 +189,7 @@ class PageRequest:
 
     def study_tab(self, tx: Transaction, study: StudyRow, template: str, **context: Any) -> Response:
         outcome = registry.outcome_of(tx, study.plan.pinned)
-        simulated = self.coordinator.results.of(tx, study).results.simulated
+        simulated = self.coordinator.results.of(tx, study).results.simulated_at()
         return self.page(template, study=study, outcome=outcome, simulated=simulated, **context)
 
     def confirm(self, question: str, consequence: str, *, button: str, back: str) -> Response:

@@ -52,7 +52,7 @@ def results_page(request: ThisRequest, study: str) -> Response:
             site=site,
             outcome=registry.outcome_of(tx, row.plan.pinned),
             progress=now,
-            simulated=view.results.simulated,
+            simulated=view.simulated,
             is_empty=is_empty,
             declined=list(advice.about_declined(tx, row.plan.pinned)) if is_new else [],
             answered=record.describe(tx, row).last_answered_plan if len(row.plans) > 1 else 1,

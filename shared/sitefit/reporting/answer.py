@@ -31,7 +31,7 @@ def in_brief(results: Results) -> Document:
             Section.of("Other alerts", Bullets(tuple(earlier))),
             replace(figures, note=f"{figures.note} {rest}."),
         ),
-        simulated=results.simulated,
+        simulated=results.simulated_at(),
     )
 
 

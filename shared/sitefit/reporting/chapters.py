@@ -32,7 +32,7 @@ def in_tables(results: Results) -> Document:
     return Document(
         opening=answer.warnings(results),
         sections=(*answer.conclusions(results), *parts, *shared),
-        simulated=results.simulated,
+        simulated=results.simulated_at(),
     )
 
 

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from sitefit.reporting import drawing
 from sitefit.reporting.downloads import attachment, file_name
+from sitefit.reporting.simulated import Simulated
 from sitefit.reporting.svg import text_width
 from sitefit.wording import Naming as Naming
 
-SIMULATED = "These are not real patients. Nothing here is evidence about any model or hospital."
 SUPPLEMENT = "Supplement"
 
 Image = Literal["svg", "narrow.svg", "titled.svg", "png"]
@@ -93,7 +93,7 @@ class Figure:
     alternative: str
     table: Table
     chart: drawing.Chart
-    simulated: bool
+    simulated: Simulated
     printed_with_table: bool = False
 
     def __bool__(self) -> bool:
@@ -228,7 +228,7 @@ class Document:
     opening: tuple[Block, ...] = ()
     sections: tuple[Section, ...] = ()
     supplement: tuple[Section, ...] = ()
-    simulated: bool = False
+    simulated: Simulated = False
 
     @property
     def blocks(self) -> tuple[Block, ...]:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple, Protocol
 
+from sitefit.reporting.simulated import Simulated, simulated_label
 from sitefit.reporting.svg import INK, group, mark, page, text_width
 from sitefit.version import __version__
 
@@ -36,15 +37,19 @@ class Caption(NamedTuple):
     source: str
 
 
-def size(chart: Chart, *, narrow: bool, simulated: bool) -> tuple[int, int]:
+def size(chart: Chart, *, narrow: bool, simulated: Simulated) -> tuple[int, int]:
     width, height = chart.size(narrow)
-    return width, height + _BANNER * simulated
+    return width, height + _BANNER * bool(simulated)
 
 
-def svg(chart: Chart, *, narrow: bool, simulated: bool, caption: Caption | None = None) -> str:
+def svg(chart: Chart, *, narrow: bool, simulated: Simulated, caption: Caption | None = None) -> str:
     width, height = size(chart, narrow=narrow, simulated=simulated)
-    label = {"text": "SIMULATED DATA", "x": width - 2, "y": height - 8, "anchor": "end"}
-    banner = [mark("text", [label], font_size=11, font_weight="bold", fill="#8a5600")] if simulated else []
+    label = {"text": simulated_label(simulated).stamp, "x": width - 2, "y": height - 8, "limit": width - 4}
+    banner = (
+        [mark("text", [label], anchor="end", font_size=11, font_weight="bold", fill="#8a5600")]
+        if simulated
+        else []
+    )
     whole = group([*chart.marks(narrow), *banner])
     if caption:
         whole, width, height = _captioned(whole, max(width, _NARROWEST_CAPTION), height, caption)

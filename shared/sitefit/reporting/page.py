@@ -45,10 +45,15 @@ def results_page(view: View, pinned: PinnedPlan) -> Document:
     developer = next((each.released_by for each in pinned.models if each.reference == view.model), None)
     results = view.results
     said = tuple(each for each in results.warnings if _concerns(each, view.site))
+    opening: tuple[Block, ...] = warnings(
+        replace(results, warnings=said, alerts=tuple(view.here(results.alerts)))
+    )
+    if results.simulated and not results.simulated_at(view.site):
+        opening = (f"The data of {view.site} itself are not simulated.", *opening)
     return Document(
-        opening=warnings(replace(results, warnings=said, alerts=tuple(view.here(results.alerts)))),
+        opening=opening,
         sections=(*filter(None, answer(view, developer) if view.model else ()), *evidence),
-        simulated=results.simulated,
+        simulated=view.simulated,
     )
 
 

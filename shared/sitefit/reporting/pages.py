@@ -11,7 +11,8 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup, escape
 
 from sitefit.reporting.cells import Estimated
-from sitefit.reporting.document import SIMULATED, SUPPLEMENT, Badge, Document, Naming, Withheld
+from sitefit.reporting.document import SUPPLEMENT, Badge, Document, Naming, Withheld
+from sitefit.reporting.simulated import simulated_label
 from sitefit.version import __version__
 
 # Gives the address of a site's page, or nothing on that page itself.
@@ -44,7 +45,7 @@ def environment(*loaders: BaseLoader) -> Environment:
     pages.globals |= {
         "stylesheet": stylesheet,
         "version": __version__,
-        "SIMULATED": SIMULATED,
+        "simulated_label": simulated_label,
         "SUPPLEMENT": SUPPLEMENT,
     }
     pages.filters |= {"cells": _cells, "text": _text, "commands": _commands}

@@ -12,7 +12,6 @@ from sitefit.progress import counted, stage
 from sitefit.reporting import drawing
 from sitefit.reporting.document import (
     PRINTED_WIDTH,
-    SIMULATED,
     SUPPLEMENT,
     Block,
     Document,
@@ -23,6 +22,7 @@ from sitefit.reporting.document import (
     Withheld,
     figures_in,
 )
+from sitefit.reporting.simulated import simulated_label
 from sitefit.reporting.svg import text_width
 
 _SMALLEST_TYPE, _BOLD = 0.8, 1.15
@@ -36,8 +36,7 @@ def to_pdf(document: Document) -> bytes:
     content = {
         "title": document.title,
         "subtitle": document.subtitle,
-        "simulated": document.simulated,
-        "simulated_words": SIMULATED,
+        "simulated": simulated_label(document.simulated)._asdict() if document.simulated else None,
         "opening": _blocks(document.opening),
         "sections": _blocks(document.sections),
         "supplement_title": SUPPLEMENT,

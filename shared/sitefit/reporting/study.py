@@ -100,7 +100,7 @@ class StudyReport:
             opening=(*self._cautions(), *answer.warnings(self.results)),
             sections=sections,
             supplement=supplement,
-            simulated=self.results.simulated,
+            simulated=self.results.simulated_at(),
         ).numbered()
 
     def about_site(self, view: View) -> Document:

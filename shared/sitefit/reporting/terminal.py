@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from sitefit.reporting.document import (
-    SIMULATED,
     Block,
     Bullets,
     Callout,
@@ -16,6 +15,7 @@ from sitefit.reporting.document import (
     Section,
     Table,
 )
+from sitefit.reporting.simulated import simulated_label
 from sitefit.wording import printable
 
 _GUTTER = "  "
@@ -33,7 +33,8 @@ class Terminal:
     encoded: Callable[[str], str] = str
 
     def text(self, document: Document) -> str:
-        warning = f"SIMULATED DATA. {SIMULATED}" * document.simulated
+        label = simulated_label(document.simulated)
+        warning = f"{label.stamp}. {label.words}" if document.simulated else ""
         heading = [line for each in (warning, document.title, document.subtitle) for line in self.wrap(each)]
         paragraphs = [heading, *self._paragraphs(document.blocks)]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

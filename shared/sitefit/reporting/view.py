@@ -12,6 +12,7 @@ from sitefit.reporting.cells import counted, patients_behind, site_cell
 from sitefit.reporting.charts.figure import charted
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
+from sitefit.reporting.simulated import Simulated
 from sitefit.results.rows import lone_small_sites
 from sitefit.results.schema import Patients, Performance, PooledSubject, Results, Subject, Verdict
 from sitefit.results.sentences import NO_FIGURES
@@ -105,6 +106,11 @@ class View:
         return f"{self.model}{self.place}{method}"
 
     @property
+    def simulated(self) -> Simulated:
+        """Of its page. A real site's page sets it among the others, so includes any that are simulated."""
+        return self.results.simulated_at(self.site) or self.results.simulated_at()
+
+    @property
     def place(self) -> str:
         return f" at {self.site}" if self.site else ""
 
@@ -179,7 +185,8 @@ class View:
         self, key: str, title: str, chart: Chart, *, reading: str, shows: str, metric: str = ""
     ) -> Figure:
         """If it has nothing to draw, it says why, from the reasons that its `metric` lacks a value."""
-        found = charted(key, title, chart, reading=reading, shows=shows, simulated=self.results.simulated)
+        simulated = self.results.simulated_at(self.site)
+        found = charted(key, title, chart, reading=reading, shows=shows, simulated=simulated)
         return found or replace(found, reading=self.why_absent(metric))
 
 

@@ -24,7 +24,6 @@ from docx.text.paragraph import Paragraph
 
 from sitefit.reporting.document import (
     PRINTED_WIDTH,
-    SIMULATED,
     SUPPLEMENT,
     Block,
     Bullets,
@@ -39,6 +38,7 @@ from sitefit.reporting.document import (
     Table,
     Withheld,
 )
+from sitefit.reporting.simulated import simulated_label
 from sitefit.wording import printable
 
 _PAGE, _MARGIN = (Mm(210), Mm(297)), Mm(19)
@@ -55,7 +55,9 @@ def to_docx(document: Document) -> bytes:
     writer.paragraph(document.title, "Title")
     writer.paragraph(document.subtitle, "Subtitle")
     if document.simulated:
-        writer.blocks([Callout("Simulated data", SIMULATED)])
+        label = simulated_label(document.simulated)
+        writer.file.sections[0].header.paragraphs[0].text = _text(label.stamp)
+        writer.blocks([Callout(label.title, label.words)])
     writer.blocks((*document.opening, *document.sections))
     if document.supplement:
         writer.paragraph(SUPPLEMENT, "Title").paragraph_format.page_break_before = True
@@ -72,7 +74,6 @@ class _Writer:
         page.page_width, page.page_height = _PAGE
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
         page.header_distance = page.footer_distance = Mm(9)
-        page.header.paragraphs[0].text = "SIMULATED DATA" * document.simulated
         page.footer.paragraphs[0]._p.append(OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"}))
         styles["Normal"].font.name, styles["Normal"].font.size = "Times New Roman", Pt(10)
         styles["Normal"].paragraph_format.space_after = Pt(5)

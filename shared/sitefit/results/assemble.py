@@ -39,6 +39,7 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         if plan and plan.monitoring
         else ()
     )
+    simulated = [site for site, sent in by_site.items() if any(each.simulated for each in sent)]
     results = Results(
         results=rows,
         verdicts=worded_verdicts(
@@ -56,7 +57,8 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         validations=validations,
         alerts=(*(alert for each in measured for alert in each.alerts), *drift),
         notes=tuple(note for each in latest for note in each.notes),
-        simulated=any(each.simulated for each in latest),
+        simulated=bool(simulated),
+        simulated_only_at=tuple(filter(None, simulated)) if len(simulated) < len(by_site) else (),
         warnings=(*_horizon(latest), *_by_episode(analysis), *_latest_period(latest)),
         adapted_in=plan.adapted_in if plan else None,
         benefit_threshold=next(iter(analysis.clinical_thresholds), None),

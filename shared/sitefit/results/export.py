@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter
 
@@ -28,7 +28,7 @@ PLACE_COLUMNS = ("analysis", "outcome", "grouping", "level", "against", "thresho
 _PRECISION = ("decimals", "sites_as_range")
 COLUMNS = (
     *("kind", "site", "model", "method", "metric", *_ESTIMATE, "n", "events", "development_site", *_POOLED),
-    *(*PLACE_COLUMNS, "simulated", *_PRECISION),
+    *(*PLACE_COLUMNS, "simulated", *_PRECISION, "simulated_only_at"),
 )
 _BLANK: Row = dict.fromkeys(COLUMNS) | {"analysis": "primary"}
 _FIGURES = {
@@ -100,8 +100,11 @@ def to_csv(results: Results) -> str:
 
 
 def _tidy(results: Results) -> Iterator[Row]:
+    only_at = ", ".join(results.simulated_only_at) or None
     for row in _rows(results):
-        row["simulated"] = results.simulated
+        site = cast(str | None, row["site"])
+        row["simulated"] = bool(results.simulated_at(site))
+        row["simulated_only_at"] = None if site else only_at
         yield row
 
 

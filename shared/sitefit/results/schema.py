@@ -407,6 +407,7 @@ class Results:
     `rules_version` rises whenever the same figures come to give different results.
 
     `notes` say what was imputed, dropped or retyped. Only a site's own exact results have any.
+    They are `simulated` if any site's data are. If others' are not, `simulated_only_at` names those that are.
     """
 
     results: tuple[Performance, ...] = ()
@@ -440,6 +441,13 @@ class Results:
     adapted_in: str | None = None
     benefit_threshold: float | None = None
     rules_version: int = 1
+    simulated_only_at: tuple[str, ...] = ()
+
+    def simulated_at(self, site: str | None = None) -> bool | tuple[str, ...]:
+        """Whether a site's data are simulated or, with no site, all of them. If only some are, whose."""
+        if not self.simulated_only_at:
+            return self.simulated
+        return site in self.simulated_only_at if site else self.simulated_only_at
 
     @property
     def horizon(self) -> Horizon | None:

@@ -3,9 +3,10 @@
 from sitefit.reporting.cells import table
 from sitefit.reporting.document import Figure
 from sitefit.reporting.drawing import Chart
+from sitefit.reporting.simulated import Simulated
 
 
-def charted(key: str, title: str, chart: Chart, *, reading: str, shows: str, simulated: bool) -> Figure:
+def charted(key: str, title: str, chart: Chart, *, reading: str, shows: str, simulated: Simulated) -> Figure:
     return Figure(
         key=key,
         title=title,

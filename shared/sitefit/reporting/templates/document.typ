@@ -10,7 +10,7 @@
 #set page(
   paper: "a4",
   margin: (x: (210mm - text-width) / 2, y: 20mm),
-  header: if doc.simulated { align(right, text(8pt, fill: rgb("#8a5600"), strong[SIMULATED DATA])) },
+  header: if doc.simulated != none { align(right, text(8pt, fill: rgb("#8a5600"), strong(doc.simulated.stamp))) },
   footer: context text(8pt, fill: muted)[#doc.title #h(1fr) #counter(page).display("1 of 1", both: true)],
 )
 #show heading: set text(fill: brand)
@@ -77,7 +77,7 @@
 
 #text(11pt, fill: muted, doc.subtitle)
 #block(above: 0.7em, below: 1.2em, text(21pt, fill: brand, strong(breakable(doc.title))))
-#if doc.simulated { callout("Simulated data", doc.simulated_words, amber) }
+#if doc.simulated != none { callout(doc.simulated.title, doc.simulated.words, amber) }
 #show-blocks(doc.opening, 1)
 #show-blocks(doc.sections, 1)
 #if doc.supplement.len() > 0 {
