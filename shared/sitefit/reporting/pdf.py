@@ -1,8 +1,6 @@
 """A document as a PDF. Typst sets it, from a fixed template that reads the document as data."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +11,8 @@ from sitefit.reporting import drawing
 from sitefit.reporting.document import (
     PRINTED_WIDTH,
     SUPPLEMENT,
-    Block,
     Document,
     Figure,
-    Gallery,
-    Section,
     Table,
     Withheld,
     figures_in,
@@ -33,21 +28,14 @@ _LEEWAY = 1.7
 def to_pdf(document: Document) -> bytes:
     import typst
 
-    content = {
-        "title": document.title,
-        "subtitle": document.subtitle,
-        "simulated": simulated_label(document.simulated)._asdict() if document.simulated else None,
-        "opening": _blocks(document.opening),
-        "sections": _blocks(document.sections),
-        "supplement_title": SUPPLEMENT,
-        "supplement": _blocks(document.supplement),
-    }
+    label = simulated_label(document.simulated)._asdict() if document.simulated else None
+    content = vars(document) | {"simulated": label, "supplement_title": SUPPLEMENT}
     with TemporaryDirectory() as name:
         folder = Path(name)
         with stage("Drawing the report's charts"):
             for figure in counted(list(figures_in(document.blocks))):
                 (folder / _file(figure)).write_bytes(drawing.pdf(figure.svg()))
-        (folder / "document.json").write_text(json.dumps(content), encoding="utf-8")
+        (folder / "document.json").write_text(json.dumps(content, default=_block), encoding="utf-8")
         template = folder / "document.typ"
         template.write_bytes((files("sitefit.reporting") / "templates" / template.name).read_bytes())
         with stage("Setting the report's pages"):
@@ -56,25 +44,11 @@ def to_pdf(document: Document) -> bytes:
     return pdf
 
 
-def _blocks(blocks: Iterable[Block]) -> list[dict[str, Any]]:
-    return [_block(block) for block in blocks]
-
-
-def _block(block: Block) -> dict[str, Any]:
-    match block:
-        case str():
-            return {"kind": "text", "text": block}
-        case Section():
-            fields = {"title": block.title, "blocks": _blocks(block.blocks)}
-        case Gallery():
-            fields = {"figures": _blocks(block.figures)}
-        case Figure():
-            return {"kind": block.kind, **_figure(block)}
-        case Table():
-            return {"kind": block.kind, **_table(block)}
-        case _:
-            fields = asdict(block)
-    return {"kind": block.kind, **fields}
+def _block(block: Any) -> dict[str, Any]:
+    """Any block but a paragraph, which is a string. Only figures and tables need more than their fields."""
+    if isinstance(block, Figure):
+        return {"kind": block.kind, **_figure(block)}
+    return {"kind": block.kind, **(_table(block) if isinstance(block, Table) else vars(block))}
 
 
 def _figure(figure: Figure) -> dict[str, Any]:
@@ -86,7 +60,7 @@ def _figure(figure: Figure) -> dict[str, Any]:
         "file": _file(figure),
         "width": width,
         "height": height,
-        "table": _table(figure.table) if figure.printed_with_table else None,
+        "table": figure.table if figure.printed_with_table else None,
     }
 
 

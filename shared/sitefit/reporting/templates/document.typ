@@ -53,7 +53,7 @@
 })
 
 #let show-blocks(items, level) = for item in items {
-  if item.kind == "text" { par(breakable(item.text)) }
+  if type(item) == str { par(breakable(item)); continue }
   if item.kind == "section" { heading(level: level, item.title); show-blocks(item.blocks, level + 1) }
   if item.kind == "table" { tabulate(item) }
   if item.kind == "figure" { picture(item); if item.table != none { tabulate(item.table, titled: false) } }
