@@ -59,31 +59,17 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         notes=tuple(note for each in latest for note in each.notes),
         simulated=bool(simulated),
         simulated_only_at=tuple(filter(None, simulated)) if len(simulated) < len(by_site) else (),
-        warnings=(*_horizon(latest), *_by_episode(analysis), *_latest_period(latest)),
+        warnings=tuple(_warnings(latest, analysis)),
         adapted_in=plan.adapted_in if plan else None,
         benefit_threshold=next(iter(analysis.clinical_thresholds), None),
         rules_version=RULES_VERSION,
     )
     if network:
-        results = _with_pooled(results, network)
+        results = network.with_pooled(results)
     results = replace(results, overall_finding=overall_finding(results, sites=sites, reported=len(latest)))
     models = dict.fromkeys(row.model for row in rows)
     said = {model: finding(model, results) for model in models}
     return replace(results, finding_sentences=said, findings={key: " ".join(said[key]) for key in said})
-
-
-def _with_pooled(results: Results, network: StudySites) -> Results:
-    return replace(
-        results,
-        pooled=network.pooled(results.results),
-        pooled_with_inputs=network.pooled_with_inputs(results.results, results.verdicts),
-        pooled_comparisons=network.pooled_comparisons(results.comparisons),
-        pooled_comparisons_with_inputs=network.comparisons_with_inputs(results.comparisons, results.verdicts),
-        pooled_benefits=network.pooled_benefits(results.results),
-        pooled_subgroups=network.pooled_subgroups(results.subgroups),
-        pooled_gaps=network.pooled_gaps(results.subgroups),
-        pooled_curves=network.pooled_curves(results.curves),
-    )
 
 
 def _sensitivity_analyses(
@@ -116,20 +102,14 @@ def _total(counts: Sequence[Count]) -> Count:
     return sum(count for count in counts if count != HIDDEN) or (HIDDEN if HIDDEN in counts else 0)
 
 
-def _horizon(latest: Sequence[Results]) -> tuple[str, ...]:
-    horizon = latest[0].flow[0].horizon if latest else None
-    words = f"Risks and outcomes are at a horizon of {horizon}, allowing for any loss to follow-up."
-    return (words,) if horizon else ()
-
-
-def _by_episode(analysis: Analysis) -> tuple[str, ...]:
-    caution = (
-        "Counts are of episodes. A longer one has more chances of a high score, so early events lower AUROC."
-    )
-    return (f"{analysis.episodes.in_words} {caution}",) if analysis.episodes else ()
-
-
-def _latest_period(latest: Sequence[Results]) -> tuple[str, ...]:
-    spans = {f"{row.start} to {row.end - timedelta(days=1)}" for each in latest for row in each.periods}
-    which = f"the latest period, {min(spans)}" if len(spans) == 1 else "each site's latest period"
-    return (f"Apart from trends, alerts and the flow of patients, figures are for {which}.",) if spans else ()
+def _warnings(latest: Sequence[Results], analysis: Analysis) -> Iterator[str]:
+    if latest and (horizon := latest[0].horizon):
+        yield f"Risks and outcomes are at a horizon of {horizon}, allowing for any loss to follow-up."
+    if analysis.episodes:
+        yield (
+            f"{analysis.episodes.in_words} Counts are of episodes. A longer one has more chances of a high "
+            "score, so early events lower AUROC."
+        )
+    if spans := {f"{row.start} to {row.end - timedelta(days=1)}" for each in latest for row in each.periods}:
+        which = f"the latest period, {min(spans)}" if len(spans) == 1 else "each site's latest period"
+        yield f"Apart from trends, alerts and the flow of patients, figures are for {which}."

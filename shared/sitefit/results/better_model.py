@@ -8,6 +8,7 @@ from typing import Self
 from sitefit.domain.estimate import FEWEST_FOR_A_HEADLINE, Estimate
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.domain.metric import METRICS
+from sitefit.results.rows import between_models
 from sitefit.results.schema import Comparison, Performance, PooledComparison, PooledPerformance, Results
 from sitefit.results.sentences import under_method
 from sitefit.wording import capitalised, listed
@@ -124,12 +125,7 @@ def _evidence(results: Results) -> tuple[MethodKey, list[_Contest], str]:
 
 def _at_external_sites(results: Results) -> list[Comparison]:
     at_home = {(row.site, row.model) for row in results.results if row.development_site}
-    return [
-        each
-        for each in results.comparisons
-        if each.model != each.against_model
-        and at_home.isdisjoint({(each.site, each.model), (each.site, each.against_model)})
-    ]
+    return between_models(results.comparisons, apart=at_home)
 
 
 def _of_two(contest: _Contest, under: str, where: str, threshold: float | None) -> str:

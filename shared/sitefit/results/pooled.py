@@ -13,6 +13,7 @@ from sitefit.domain.metric import metric_keys
 from sitefit.protocol.checking import methods_in
 from sitefit.protocol.plan import OTHER_OR_MISSING, PinnedModel, PinnedPlan
 from sitefit.results.pooled_curves import pooled_benefit, pooled_calibration
+from sitefit.results.rows import between_models
 from sitefit.results.schema import (
     Comparison,
     Curves,
@@ -23,9 +24,9 @@ from sitefit.results.schema import (
     PooledGap,
     PooledPerformance,
     PooledSubgroup,
+    Results,
     Subgroup,
     Subject,
-    Verdict,
 )
 from sitefit.stats.gaps import within_limits
 from sitefit.stats.pooling import pool_differences, pool_metric, pool_ranges, predictive_values
@@ -48,6 +49,28 @@ class StudySites:
     pinned: PinnedPlan
     sites: frozenset[str]
 
+    def with_pooled(self, results: Results) -> Results:
+        """Where an external site lacks a model's inputs, the others are pooled without it too."""
+        lacking = {
+            (each.site, each.model)
+            for each in results.verdicts
+            if each.lacks_inputs and each.site in self._external(each.model, "as_is")
+        }
+        affected = {model for _, model in lacking}
+        with_inputs = (row for row in results.results if (row.site, row.model) not in lacking)
+        fair = between_models(results.comparisons, apart=lacking) if lacking else []
+        return replace(
+            results,
+            pooled=self.pooled(results.results),
+            pooled_with_inputs=self.pooled(row for row in with_inputs if row.model in affected),
+            pooled_comparisons=self.pooled_comparisons(results.comparisons),
+            pooled_comparisons_with_inputs=self.pooled_comparisons(fair),
+            pooled_benefits=self.pooled_benefits(results.results),
+            pooled_subgroups=self.pooled_subgroups(results.subgroups),
+            pooled_gaps=self.pooled_gaps(results.subgroups),
+            pooled_curves=self.pooled_curves(results.curves),
+        )
+
     def pooled(self, rows: Iterable[Performance]) -> tuple[PooledPerformance, ...]:
         grouped = grouped_by(rows, lambda row: (row.model, row.method))
         return tuple(
@@ -55,28 +78,6 @@ class StudySites:
             for model in (each.reference for each in self.pinned.models)
             for method in self._methods
             if (found := grouped.get((model, method)))
-        )
-
-    def pooled_with_inputs(
-        self, rows: Sequence[Performance], verdicts: Iterable[Verdict]
-    ) -> tuple[PooledPerformance, ...]:
-        """For each model whose inputs some external site lacks, its figures pooled over the others."""
-        lacking = self._lacking(verdicts)
-        models = {model for _, model in lacking}
-        return self.pooled(
-            row for row in rows if row.model in models and (row.site, row.model) not in lacking
-        )
-
-    def comparisons_with_inputs(
-        self, comparisons: Iterable[Comparison], verdicts: Iterable[Verdict]
-    ) -> tuple[PooledComparison, ...]:
-        """If any external site lacks a model's inputs, the models compared where neither lacks them."""
-        lacking = self._lacking(verdicts)
-        return self.pooled_comparisons(
-            each
-            for each in (comparisons if lacking else ())
-            if each.model != each.against_model
-            and lacking.isdisjoint({(each.site, each.model), (each.site, each.against_model)})
         )
 
     def pooled_comparisons(self, comparisons: Iterable[Comparison]) -> tuple[PooledComparison, ...]:
@@ -143,14 +144,6 @@ class StudySites:
     def _methods(self) -> tuple[MethodKey, ...]:
         """A site may add a method that its verdict advises. Its outcomes chose it, so it is not pooled."""
         return tuple(dict.fromkeys((*methods_in(self.pinned), "as_is")))
-
-    def _lacking(self, verdicts: Iterable[Verdict]) -> set[tuple[str | None, str]]:
-        """Each external site that lacks a model's inputs, with that model."""
-        return {
-            (each.site, each.model)
-            for each in verdicts
-            if each.lacks_inputs and each.site in self._external(each.model, "as_is")
-        }
 
     def _grouped(
         self, rows: Iterable[Row], by: Callable[[Row], Any] = lambda row: None

@@ -1,6 +1,6 @@
 """What is derived for a row of results, in the same way from exact figures and from released ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import astuple, replace
 from datetime import date
 from typing import TypeVar
@@ -9,7 +9,15 @@ from sitefit.domain.estimate import Estimate, Pooled, undefined
 from sitefit.domain.grouping import grouped_by
 from sitefit.domain.metric import metric_keys
 from sitefit.protocol.plan import Analysis
-from sitefit.results.schema import Count, OperatingPoint, Performance, PeriodPerformance, Results, Subgroup
+from sitefit.results.schema import (
+    Comparison,
+    Count,
+    OperatingPoint,
+    Performance,
+    PeriodPerformance,
+    Results,
+    Subgroup,
+)
 from sitefit.results.sentences import LOCAL_SCALING_NOTE, precision_note
 from sitefit.stats.benefit import net_benefit_from_counts, treat_all
 from sitefit.stats.discrimination import hanley_mcneil
@@ -80,6 +88,16 @@ def lone_small_sites(results: Results) -> dict[tuple[str | None, str, str], dict
         for each in results.pooled
         if len(rows := small[each.model, each.method]) == 1
     }
+
+
+def between_models(pairs: Iterable[Comparison], *, apart: Set[tuple[str | None, str]]) -> list[Comparison]:
+    """The comparisons of two models, but for those of a site and a model that are set `apart`."""
+    return [
+        each
+        for each in pairs
+        if each.model != each.against_model
+        and apart.isdisjoint({(each.site, each.model), (each.site, each.against_model)})
+    ]
 
 
 def during(
