@@ -10,9 +10,7 @@ from sitefit.protocol.release import FLOOR
 from sitefit.protocol.rounding import Count
 from sitefit.reporting.document import Badge, Naming, Table, Withheld
 from sitefit.results.schema import (
-    Comparison,
     Patients,
-    PooledComparison,
     Recommendation,
     Verdict,
 )
@@ -100,13 +98,6 @@ def changes(differences: Mapping[str, Estimate], keys: Iterable[str], digits: in
     return {METRICS[key].label: cell(differences.get(key, NO_ESTIMATE)) for key in keys}
 
 
-def contrast(pair: Comparison | PooledComparison) -> str:
-    first, second = METHODS[pair.method].label, METHODS[pair.against_method].label.lower()
-    if pair.model == pair.against_model:
-        return f"{first} minus {second}"
-    return f"{pair.model} minus {pair.against_model} ({', '.join(dict.fromkeys([first.lower(), second]))})"
-
-
 def patients_behind(patients: Patients | None) -> dict[str, str]:
     """The two are not added up, since a patient whose visits had both outcomes is in both."""
     if not patients:
@@ -139,12 +130,3 @@ def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Tabl
     key = [words for sign, words in _KEY.items() if any(sign in cell for cell in withheld)]
     key += [UNDER_FLOOR] * any(isinstance(cell, _UnderFloor) for row in found.rows for cell in row)
     return replace(found, note=" ".join([note, *key]).strip())
-
-
-def table_of_differences(title: str, rows: Iterable[Mapping[str, str]], threshold: float | None) -> Table:
-    found = table(
-        title, rows, "A lower Brier score is better, so a negative difference there favours the first."
-    )
-    has_benefit = threshold and METRICS["net_benefit"].label in found.header
-    benefit = f" Net benefit is at a threshold of {threshold:g}." if has_benefit else ""
-    return replace(found, note=found.note + benefit, look="stacked")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from sitefit.domain.estimate import Pooled
 from sitefit.domain.grouping import collected
@@ -11,18 +12,17 @@ from sitefit.reporting.cells import (
     NOT_GIVEN,
     cells,
     changes,
-    contrast,
     figure_of,
     is_given,
     prediction,
+    site_cell,
     table,
-    table_of_differences,
 )
 from sitefit.reporting.document import Table, Withheld
 from sitefit.reporting.view import View
 from sitefit.results.better_model import leading_models
 from sitefit.results.finding import left_out_of_benefit
-from sitefit.results.schema import PooledComparison
+from sitefit.results.schema import Comparison, PooledComparison
 from sitefit.wording import capitalised, chance
 
 
@@ -79,8 +79,8 @@ def between_models(view: View) -> Iterator[Table]:
         if len(view.models) == 2
         or (leader in (each.model, each.against_model) and each.method == view.method)
     ]
-    yield _differences(view, "Models compared on the same patients, pooled over sites", first)
-    yield _differences(
+    yield differences(view, "Models compared on the same patients, pooled over sites", first)
+    yield differences(
         view, "Further pairs of models, pooled over sites", (each for each in pairs if each not in first)
     )
 
@@ -88,16 +88,14 @@ def between_models(view: View) -> Iterator[Table]:
 def between_models_with_inputs(view: View) -> Table:
     pairs = view.here(view.results.pooled_comparisons_with_inputs)
     chosen = (each for each in pairs if each.method == view.method)
-    return _differences(view, "Models compared without the sites that lack their inputs", chosen)
+    return differences(view, "Models compared without the sites that lack their inputs", chosen)
 
 
 def between_methods(view: View) -> Table:
     pairs = (
         each for each in view.of_model(view.results.pooled_comparisons) if each.against_model == view.model
     )
-    return _differences(
-        view, f"Methods compared on the same patients, pooled over sites: {view.model}", pairs
-    )
+    return differences(view, f"Methods compared on the same patients, pooled over sites: {view.model}", pairs)
 
 
 def benefit(view: View) -> Table:
@@ -136,15 +134,27 @@ def subgroups(view: View) -> Table:
     return table(f"Subgroups, pooled over sites: {view.subject}", rows, note)
 
 
-def _differences(view: View, title: str, pairs: Iterable[PooledComparison]) -> Table:
-    rows = (
-        {"Comparison": contrast(each)}
-        | changes(each.differences, metric_keys("paired"), 4)
-        | {"Sites": _sites(each.differences.values())}
-        for each in pairs
-        if any(map(is_given, each.differences.values()))
-    )
-    return table_of_differences(title, rows, view.results.benefit_threshold)
+def differences(view: View, title: str, pairs: Iterable[Comparison | PooledComparison]) -> Table:
+    """A site's own are named by their site, and pooled ones say how many sites they rest on."""
+    rows = []
+    for each in pairs:
+        row = {"Comparison": _contrast(each)} | changes(each.differences, metric_keys("paired"), 4)
+        if isinstance(each, Comparison):
+            rows.append(site_cell(None if view.site else each.site) | row)
+        elif any(map(is_given, each.differences.values())):
+            rows.append(row | {"Sites": _sites(each.differences.values())})
+    note = "A lower Brier score is better, so a negative difference there favours the first."
+    found, threshold = table(title, rows, note), view.results.benefit_threshold
+    has_benefit = threshold and METRICS["net_benefit"].label in found.header
+    benefit = f" Net benefit is at a threshold of {threshold:g}." if has_benefit else ""
+    return replace(found, note=found.note + benefit, look="stacked")
+
+
+def _contrast(pair: Comparison | PooledComparison) -> str:
+    first, second = METHODS[pair.method].label, METHODS[pair.against_method].label.lower()
+    if pair.model == pair.against_model:
+        return f"{first} minus {second}"
+    return f"{pair.model} minus {pair.against_model} ({', '.join(dict.fromkeys([first.lower(), second]))})"
 
 
 def _sites(figures: Iterable[Pooled]) -> str:

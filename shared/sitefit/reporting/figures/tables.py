@@ -12,17 +12,15 @@ from sitefit.reporting.cells import (
     NO_ESTIMATE,
     badge,
     cells,
-    changes,
-    contrast,
     counted,
     figure_of,
     is_given,
     site_cell,
     table,
-    table_of_differences,
     value_of,
 )
 from sitefit.reporting.document import Naming, Table
+from sitefit.reporting.figures.pooled import differences
 from sitefit.reporting.view import View
 from sitefit.results.schema import Performance, PooledPerformance
 from sitefit.results.sentences import VARIANTS
@@ -196,20 +194,13 @@ def headline(view: View) -> Table:
 
 def comparisons(view: View) -> Table:
     """A tabular view is one of a series, so it leaves a comparison of two models to the first of them."""
-
-    rows = (
-        site_cell(None if view.site else each.site)
-        | {"Comparison": contrast(each)}
-        | changes(each.differences, metric_keys("paired"), 4)
+    pairs = (
+        each
         for each in view.here(view.results.comparisons)
         if each.differences
         and (view.model == each.model or (view.model == each.against_model and not view.tabular))
     )
-    return table_of_differences(
-        f"Paired differences on the same patients: {view.model}{view.place}",
-        rows,
-        view.results.benefit_threshold,
-    )
+    return differences(view, f"Paired differences on the same patients: {view.model}{view.place}", pairs)
 
 
 def source_means(view: View) -> Table:
