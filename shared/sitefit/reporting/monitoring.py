@@ -37,7 +37,7 @@ def monitoring_report(found: Monitored) -> Document:
         validations=(found.validation,) if found.validation else (),
         simulated=found.simulated,
     )
-    view = View(results, found.model, "as_is", "auroc", None)
+    view = View(results, found.model)
     measured = (key for key in metric_keys("watched") if any(p.metrics[key].value for p in found.periods))
     sections = (
         Section.of("Performance", Gallery.of(trend(view, key) for key in measured)),

@@ -35,10 +35,10 @@ class View:
     """
 
     results: Results
-    model: str
-    method: MethodKey
-    metric: str
-    site: str | None
+    model: str = ""
+    method: MethodKey = "as_is"
+    metric: str = "auroc"
+    site: str | None = None
     tabular: bool = False
 
     @classmethod
@@ -51,14 +51,13 @@ class View:
         site: str | None = None,
     ) -> Self:
         """A choice that the results lack gives way to the first that they have, and `unmet` says so."""
-        site = site_named(site, _sites(results))
-        model = _chosen(_models(results), _latest(model, _models(results)), "")
-        return cls(
-            _with_lone_small_sites(results),
-            model,
-            _chosen(_methods(results, model, site), method, "as_is"),
-            _chosen(metric_keys("core"), metric, "auroc"),
-            site,
+        view = cls(_with_lone_small_sites(results))
+        model = _chosen(view.models, _latest(model, view.models), view.model)
+        view = replace(view, model=model, site=site_named(site, view.sites) or None)
+        return replace(
+            view,
+            method=_chosen(view.methods, method, view.method),
+            metric=_chosen(view.metrics, metric, view.metric),
         )
 
     def unmet(self, model: str, method: str, metric: str) -> Iterator[str]:
@@ -78,11 +77,12 @@ class View:
 
     @cached_property
     def models(self) -> dict[str, str]:
-        return _models(self.results)
+        return {row.model: row.model for row in self.results.results}
 
     @cached_property
     def methods(self) -> dict[MethodKey, str]:
-        return _methods(self.results, self.model, self.site)
+        run = {row.method for row in self.of_model(self.results.results)}
+        return {key: method.label for key, method in METHODS.items() if key in run}
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -90,7 +90,8 @@ class View:
 
     @cached_property
     def sites(self) -> dict[str, str]:
-        return {"": "All sites"} | {site: site for site in _sites(self.results)}
+        named = [row.site for row in self.results.results] + [row.site for row in self.results.flow]
+        return {"": "All sites"} | {site: site for site in named if site}
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -212,20 +213,6 @@ def _latest(model: str | None, models: Iterable[str]) -> str | None:
     """A name with no version stands for its latest in these results."""
     versions = [each for each in models if each.partition("@")[0] == model]
     return max(versions, key=lambda each: (len(each), each), default=model)
-
-
-def _models(results: Results) -> dict[str, str]:
-    return {row.model: row.model for row in results.results}
-
-
-def _methods(results: Results, model: str, site: str | None) -> dict[MethodKey, str]:
-    run = {row.method for row in results.results if row.model == model and site in (None, row.site)}
-    return {key: method.label for key, method in METHODS.items() if key in run}
-
-
-def _sites(results: Results) -> list[str]:
-    named = [row.site for row in results.results] + [row.site for row in results.flow]
-    return list(dict.fromkeys(filter(None, named)))
 
 
 def _chosen(options: Iterable[Key], wanted: str | None, default: Key) -> Key:
