@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
@@ -12,6 +12,7 @@ from sitefit.reporting import drawing
 from sitefit.reporting.downloads import attachment, file_name
 from sitefit.reporting.simulated import Simulated
 from sitefit.reporting.svg import text_width
+from sitefit.version import __version__
 from sitefit.wording import Naming as Naming
 
 SUPPLEMENT = "Supplement"
@@ -102,14 +103,14 @@ class Figure:
     @cached_property
     def digest(self) -> str:
         """Changes whenever the image would, so an address that holds it can be cached for ever."""
-        drawn = (drawing.EDITION, self.title, self.reading, self.chart, self.simulated)
+        drawn = (__version__, self.title, self.reading, self.chart, self.simulated)
         return hashlib.sha256(repr(drawn).encode()).hexdigest()[:20]
 
     def size(self, *, narrow: bool = False) -> tuple[int, int]:
         return drawing.size(self.chart, narrow=narrow, simulated=self.simulated)
 
-    def svg(self, *, narrow: bool = False) -> str:
-        return drawing.svg(self.chart, narrow=narrow, simulated=self.simulated)
+    def svg(self, *, narrow: bool = False, caption: Sequence[str] = ()) -> str:
+        return drawing.svg(self.chart, narrow=narrow, simulated=self.simulated, caption=caption)
 
     def png(self) -> bytes:
         return drawing.png(self.svg())
@@ -118,8 +119,7 @@ class Figure:
         """What a page shows, or a download. That is named, and headed, by its title and its `source`."""
         if image in ("svg", "narrow.svg"):
             return ImageFile(self.svg(narrow=image != "svg").encode(), "image/svg+xml", "")
-        caption, name = drawing.Caption(self.title, self.reading, source), file_name(source, self.title)
-        svg = drawing.svg(self.chart, narrow=False, simulated=self.simulated, caption=caption)
+        svg, name = self.svg(caption=(self.title, source, self.reading)), file_name(source, self.title)
         if image == "png":
             return ImageFile(drawing.png(svg), "image/png", f"{name}.png")
         return ImageFile(svg.encode(), "image/svg+xml", f"{name}.svg")

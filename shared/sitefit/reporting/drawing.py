@@ -1,17 +1,15 @@
 """Charts as images: SVG, and from that PNG and PDF, with no browser and no network."""
 
 import textwrap
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Protocol
 
 from sitefit.reporting.simulated import Simulated, simulated_label
 from sitefit.reporting.svg import INK, group, mark, page, text_width
-from sitefit.version import __version__
 
 # Cells of a chart's table, each with its heading.
 Cells = tuple[tuple[str, str], ...]
 
-EDITION = __version__
 MUTED, GRID, WASH, CHOSEN = "#4b5c68", "#dfe5e9", "#f2f5f7", "#fff2cc"
 NARROW = 344
 
@@ -29,20 +27,13 @@ class Chart(Hashable, Protocol):
         """The rows of its table: one for each thing that it draws, printed from the numbers drawn."""
 
 
-class Caption(NamedTuple):
-    """What an image must say for itself once it has left its page."""
-
-    title: str
-    reading: str
-    source: str
-
-
 def size(chart: Chart, *, narrow: bool, simulated: Simulated) -> tuple[int, int]:
     width, height = chart.size(narrow)
     return width, height + _BANNER * bool(simulated)
 
 
-def svg(chart: Chart, *, narrow: bool, simulated: Simulated, caption: Caption | None = None) -> str:
+def svg(chart: Chart, *, narrow: bool, simulated: Simulated, caption: Sequence[str] = ()) -> str:
+    """A `caption` is what an image must say for itself once it has left its page: a title, and more."""
     width, height = size(chart, narrow=narrow, simulated=simulated)
     label = {"text": simulated_label(simulated).stamp, "x": width - 2, "y": height - 8, "limit": width - 4}
     banner = (
@@ -52,14 +43,14 @@ def svg(chart: Chart, *, narrow: bool, simulated: Simulated, caption: Caption | 
     )
     whole = group([*chart.marks(narrow), *banner])
     if caption:
-        whole, width, height = _captioned(whole, max(width, _NARROWEST_CAPTION), height, caption)
+        whole, width, height = _captioned(whole, max(width, _NARROWEST_CAPTION), height, *caption)
     return page(whole, width, height)
 
 
-def _captioned(chart: str, width: int, height: int, caption: Caption) -> tuple[str, int, int]:
+def _captioned(chart: str, width: int, height: int, title: str, *more: str) -> tuple[str, int, int]:
     # Bold type is wider than `text_width` allows for.
-    lines = [(line, "bold", INK) for line in _wrapped(caption.title, width * 0.87)]
-    for words in (caption.source, caption.reading):
+    lines = [(line, "bold", INK) for line in _wrapped(title, width * 0.87)]
+    for words in more:
         lines += [(line, "normal", MUTED) for line in _wrapped(words, width * 0.95)]
     text = [
         {"text": line, "y": _MARGIN + _LINE * (at + 0.5), "font_weight": weight, "fill": colour}
