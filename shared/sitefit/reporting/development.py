@@ -105,18 +105,16 @@ def _design(result: DevelopmentResult) -> dict[str, str]:
 
 
 def _performance(result: DevelopmentResult) -> Table:
-    def row(key: str) -> dict[str, str]:
-        found = {"Metric": METRICS[key].label, "Apparent": figure_of(result.apparent[key], 3)}
-        if key in result.optimism:
-            found["Optimism"] = f"{result.optimism[key]:z.3f}".replace("-", "−")
-        elif result.optimism:
-            found["Optimism"] = "–"
-        return found | ({"Validated": figure_of(result.validated.get(key), 3)} if result.validated else {})
-
+    optimism = {key: f"{value:z.3f}".replace("-", "−") for key, value in result.optimism.items()}
     lacking = (pair for pair in result.validated.items() if pair[1].value is None)
     absent = collected((each.reason, METRICS[key].label) for key, each in lacking)
     note = " ".join(f"No validated {', '.join(names)}: {reason}." for reason, names in absent.items())
-    rows = (row(key) for key in METRICS if key in result.apparent)
+    rows = (
+        {"Metric": METRICS[key].label, "Apparent": figure_of(result.apparent[key], 3)}
+        | {"Optimism": optimism.get(key, "–"), "Validated": figure_of(result.validated.get(key), 3)}
+        for key in METRICS
+        if key in result.apparent
+    )
     return table("Apparent and validated performance", rows, note)
 
 

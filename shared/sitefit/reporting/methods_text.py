@@ -83,20 +83,13 @@ def unstated(statement: Statement) -> list[str]:
 
 
 def planned_methods(analysis: Analysis, methods: Iterable[MethodKey]) -> Table:
-    return Table.of(
-        "Methods",
-        ({"Method": METHODS[each].label, "What changes": _change(analysis, each)} for each in methods),
-    )
+    return Table.of("Methods", (_described(analysis, each) for each in methods))
 
 
 def methods_run(analysis: Analysis, results: Results) -> Table:
     """Each method that has a row in the results, with how often it gave figures."""
     rows = (
-        {
-            "Method": METHODS[method].label,
-            "What changes": _change(analysis, method),
-            "Gave figures": _tally(found),
-        }
+        _described(analysis, method) | {"Gave figures": _tally(found)}
         for method in METHODS
         if (found := [each for each in results.results if each.method == method])
     )
@@ -247,14 +240,17 @@ def _development(develop: Develop) -> str:
     )
 
 
-def _change(analysis: Analysis, method: MethodKey) -> str:
+def _described(analysis: Analysis, method: MethodKey) -> dict[str, str]:
     tuning = analysis.fine_tune
     frozen = f", with the first {tuning.frozen_layers} layers frozen" if tuning.frozen_layers else ""
     settings = (
         f"Adam for {tuning.epochs} epochs in batches of {tuning.batch_size} at a learning rate of "
         f"{tuning.learning_rate:g}{frozen}"
     )
-    return METHODS[method].description.format(tuning=settings)
+    return {
+        "Method": METHODS[method].label,
+        "What changes": METHODS[method].description.format(tuning=settings),
+    }
 
 
 def _tally(results: Sequence[Performance]) -> str:
