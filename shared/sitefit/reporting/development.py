@@ -136,7 +136,7 @@ def _instability(result: DevelopmentResult) -> Iterator[Block]:
             f"{100 * found.mape:.2f} percentage points on average, and {found.reclassified:.1%} of "
             "patients change class."
         )
-        yield Gallery(instability_plots(result, found))
+        yield Gallery.of(instability_plots(result, found))
 
 
 def _coefficients(result: DevelopmentResult) -> Table:
