@@ -1,6 +1,5 @@
 """Summaries over a study's sites."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -128,16 +127,16 @@ class StudySites:
     def pooled_gaps(self, subgroups: Sequence[Subgroup]) -> tuple[PooledGap, ...]:
         """A site's gap is pooled only if neither group was merged with another of the plan's named levels."""
         references = {each.breakdown: _level(each) for each in subgroups if each.is_reference}
-        grouped: dict[tuple[str, MethodKey, str, str, str], list[Subgroup]] = defaultdict(list)
-        for each in subgroups:
-            if each.gaps and (level := _level(each)) and (reference := references[each.breakdown]):
-                grouped[each.model, each.method, each.grouping, level, reference].append(each)
+        grouped = self._grouped(
+            (each for each in subgroups if each.gaps),
+            lambda each: (each.grouping, _level(each), references[each.breakdown]),
+        )
         return tuple(
             PooledGap(
                 model=model, method=method, grouping=grouping, level=level, reference=reference, gaps=gaps
             )
-            for (model, method, grouping, level, reference), groups in grouped.items()
-            if method in self._methods and (gaps := _gaps(groups, self._external(model, method)))
+            for (model, method, (grouping, level, reference)), groups in grouped.items()
+            if level and reference and (gaps := _gaps(groups, len(self._external(model, method))))
         )
 
     @property
@@ -246,10 +245,10 @@ def _predictive_values(metrics: dict[str, Pooled], rows: Sequence[Performance]) 
     return {key: replace(derived, value=value) for key, value in zip(("ppv", "npv"), values, strict=True)}
 
 
-def _gaps(groups: Sequence[Subgroup], external: set[str]) -> dict[str, Pooled]:
-    sent = [each.gaps for each in groups if each.site in external]
+def _gaps(groups: Sequence[Subgroup], sites: int) -> dict[str, Pooled]:
+    sent = [each.gaps for each in groups]
     return {
-        key: within_limits(key, pool_metric("gap", found, missing=len(external) - len(found)))
+        key: within_limits(key, pool_metric("gap", found, missing=sites - len(found)))
         for key in dict.fromkeys(chain(*sent))
         if (found := [gaps[key] for gaps in sent if key in gaps])
     }
