@@ -149,6 +149,28 @@ def test_fhir_answers_periods_and_withdrawn_results(tmp_path):
         cells(snapshot, "e")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "updated",
+    [
+        ("2021-10-31T01:30:00+01:00", "2021-10-31T01:10:00+00:00"),
+        ("2021-04-03T10:00:00Z", "2021-04-03T10:00:00.5Z"),
+    ],
+)
+def test_the_later_version_of_a_fhir_resource_counts_however_its_time_is_written(tmp_path, updated, order):
+    about = {"resourceType": "Observation", "id": "a", "code": {"coding": [{"code": "a"}]}}
+    about |= {"subject": {"reference": "Patient/1"}, "effectiveDateTime": "2021-04-03T09:00:00Z"}
+    versions = [
+        about | {"meta": {"lastUpdated": each}, "valueQuantity": {"value": value}}
+        for each, value in zip(updated, (50, 5), strict=True)
+    ]
+    stay = {"resourceType": "Encounter", "id": "7", "subject": about["subject"], "class": {"code": "IMP"}}
+    stay["period"] = {"start": "2021-04-03T10:00:00Z"}
+    resources = [{"resourceType": "Patient", "id": "1"}, stay, *versions[::order]]
+    files = {"all.ndjson": "\n".join(map(json.dumps, resources))}
+    assert numbers(standard(tmp_path, "fhir", files, {"a": drawn(["a"], "last", (-24, 0))}), "a") == [5]
+
+
 def test_the_time_of_day_may_have_a_column_of_its_own(tmp_path):
     clocks = ["09:59", "1000", "5", "1899-12-30 14:30:00", ""]
     rows = "".join(f"1,03/04/2021,{clock},X,{number}\n" for number, clock in enumerate(clocks))

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -94,7 +95,7 @@ class _Read:
         else:
             return
         version = str(resource.get("meta", {}).get("lastUpdated", ""))
-        if version < self.versions.get((kind, name), ""):
+        if (seen := self.versions.get((kind, name))) and _instant(version) < _instant(seen):
             return
         self.versions[kind, name] = version
         self.events[kind, name] = events if _happened(resource) else []
@@ -217,6 +218,11 @@ def _in_file(path: Path) -> Iterator[Placed]:
         ) from None
     except OSError as error:
         raise unreadable(f"{path} cannot be read ({error}). Check it and who may read it.") from None
+
+
+def _instant(version: str) -> float:
+    """As text, two would be out of order if their offsets or their decimals differ."""
+    return datetime.fromisoformat(version).timestamp() if version else 0
 
 
 def _happened(resource: Resource) -> bool:
