@@ -22,7 +22,7 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         database, changes = coordinator.database, coordinator.changes
-        work = (changes.watch(), keep_delivering(database, changes, coordinator.results))
+        work = (changes.watch(), keep_delivering(database, changes))
         running = [asyncio.create_task(each) for each in work]
         if coordinator.certificate:
             running.append(asyncio.create_task(coordinator.certificate.watch()))

@@ -16,7 +16,6 @@ from sitefit_coordinator.serving.tls import ServerCertificate
 from sitefit_coordinator.store.database import Database, Transaction, database_url
 from sitefit_coordinator.store.tables import SecretRow, UserRow
 from sitefit_coordinator.store.upgrade import upgrade
-from sitefit_coordinator.studies.results import ResultsCache
 
 ADMIN_TOKEN_FILE = "admin-token"
 OPERATOR = Caller("admin", "the operator")
@@ -33,7 +32,6 @@ class Coordinator:
     public_url: str | None = None
     authority: str | None = None
     certificate: ServerCertificate | None = None
-    results: ResultsCache = field(default_factory=ResultsCache)
     render_pool: RenderPool = field(default_factory=RenderPool)
     changes: ChangeWatcher = field(init=False)
     metrics: PrometheusMetrics = field(init=False)

@@ -17,8 +17,7 @@ from sitefit_agent.gate.policy import Policy
 from sitefit_coordinator.coordinator import OPERATOR
 from sitefit_coordinator.identity import sites, users
 from sitefit_coordinator.identity.access import Caller, find_study, identify_bearer
-from sitefit_coordinator.studies import lifecycle, progress, record, registry, tasks
-from sitefit_coordinator.studies.results import ResultsCache
+from sitefit_coordinator.studies import lifecycle, progress, record, registry, results, tasks
 from tests.support.releases import logistic, patients
 
 POLL = Poll(protocol=1, version="0.1.0")
@@ -56,7 +55,7 @@ class Scene:
     """An admin, the model `m`, and the sites north and east."""
 
     def __init__(self, database, clock):
-        self.database, self.clock, self.cache, self.sites = database, clock, ResultsCache(), {}
+        self.database, self.clock, self.sites = database, clock, {}
         with database.write() as tx:
             self.admin = Caller("admin", "admin", users.add(tx, OPERATOR, "admin", "admin").id)
         self.publish(logistic())
@@ -107,7 +106,7 @@ class Scene:
         return self.about(record.describe, study=study)
 
     def results(self, plan=None):
-        return self.about(self.cache.of, plan).results
+        return self.about(results.derived, plan).results
 
     def sizes(self, plan=None):
         return {row.site: row.n for row in self.results(plan).results}

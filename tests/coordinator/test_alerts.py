@@ -54,7 +54,7 @@ def test_periods_that_arrive_during_a_rest_share_one_look_for_alerts(scene):
             scene.upload("north", later.pop(0))
         reads.clear()
 
-    asyncio.run(asyncio.wait_for(keep_delivering(scene.database, changes, scene.cache, rest), 60))
+    asyncio.run(asyncio.wait_for(keep_delivering(scene.database, changes, rest), 60))
     assert looks == [(True, 1), (True, 1)]
     assert noted(scene) == len(scene.results().alerts) > 0
 
@@ -68,6 +68,6 @@ def test_a_period_that_is_signed_off_later_is_looked_at_for_alerts(scene):
     )
     for content in (*earlier, copied(Release, release, sections=(kept_back,)).canonical()):
         scene.upload("north", content)
-    assert collect(scene.database, scene.cache) and not noted(scene)
+    assert collect(scene.database) and not noted(scene)
     scene.upload("north", full)
-    assert collect(scene.database, scene.cache) and noted(scene) == len(scene.results().alerts) > 0
+    assert collect(scene.database) and noted(scene) == len(scene.results().alerts) > 0

@@ -12,7 +12,6 @@ from sitefit_coordinator.identity import users
 from sitefit_coordinator.identity.access import Caller, find_study
 from sitefit_coordinator.refusals import Conflict, NotFound
 from sitefit_coordinator.studies import lifecycle, members, results
-from sitefit_coordinator.studies.results import ResultsCache
 from tests.support.releases import patients
 
 MONTHS = [date(2024, month, 1) for month in (1, 2, 3)]
@@ -24,7 +23,8 @@ def send(scene, site, month=0):
 
 
 def baselines(scene):
-    return {row.site: row.n for row in scene.about(ResultsCache().of).results.validations}
+    results.derived.cache_clear()
+    return {row.site: row.n for row in scene.results().validations}
 
 
 @pytest.fixture
@@ -51,9 +51,10 @@ def test_a_baseline_is_fixed_by_the_first_period_and_leaves_with_its_site(watche
 
     scene.change(lifecycle.cancel)
     scene.change(lifecycle.lock)
-    locked = scene.about(results.archive, ResultsCache())
+    locked = scene.about(results.archive)
     scene.report("north", "refused", Code.WITHDRAWN, study="first")
-    assert scene.about(results.archive, ResultsCache()) == locked
+    results.derived.cache_clear()
+    assert scene.about(results.archive) == locked
     archive = Archive.from_bytes(locked)
     assert archive.agrees_with(archive.rebuild())
 

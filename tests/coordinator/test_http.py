@@ -234,7 +234,7 @@ def test_slack_and_teams_each_get_a_body_that_they_show_as_plain_text(scene, pat
         scene.finish(name, DRIFTING, period=period)
     with receiver(202) as (url, bodies):
         scene.write(alerts.set_webhook, scene.admin, alerts.Webhook(url=url + path))
-        alerts.collect(scene.database, scene.cache)
+        alerts.collect(scene.database)
         alerts.deliver(scene.database)
     [body] = map(json.loads, bodies)
     assert body["site"] == name and "A&amp;E &lt;!channel&gt;" in body["text"]
@@ -249,7 +249,7 @@ def test_slack_and_teams_each_get_a_body_that_they_show_as_plain_text(scene, pat
 
 def test_an_alert_is_tried_again_until_it_is_taken_and_then_no_more(scene):
     def deliver_all():
-        alerts.collect(scene.database, scene.cache)
+        alerts.collect(scene.database)
         while alerts.deliver(scene.database):
             pass
 

@@ -180,7 +180,7 @@ def locked(scene):
     scene.change(lifecycle.rerun, Rerun(site="east", reason="a ward was missing"))
     scene.finish("east", patients(700))
     scene.change(lifecycle.lock)
-    return scene.about(results.archive, scene.cache)
+    return scene.about(results.archive)
 
 
 def test_a_locked_study_is_frozen_and_rebuilds_from_its_archive(scene, locked):
@@ -189,7 +189,7 @@ def test_a_locked_study_is_frozen_and_rebuilds_from_its_archive(scene, locked):
     assert (archive.looks, len(archive.releases)) == ({"east": 2, "north": 1}, 3)
     scene.clock.now += 1000
     scene.change(lifecycle.lock)
-    assert scene.about(results.archive, scene.cache) == locked
+    assert scene.about(results.archive) == locked
     for change in [
         (lifecycle.cancel,),
         (lifecycle.retry,),
@@ -291,7 +291,7 @@ def test_each_site_scores_the_multi_site_fit_without_itself(scene):
         scene.read(tasks.model_file, scene.sites["north"], model.held_out["east"])
     assert scene.results().pooled[0].metrics["auroc"].sites == 2
     scene.change(lifecycle.lock)
-    assert Archive.from_bytes(scene.about(results.archive, scene.cache)).looks == {"east": 2, "north": 2}
+    assert Archive.from_bytes(scene.about(results.archive)).looks == {"east": 2, "north": 2}
 
 
 def test_a_site_that_withdraws_while_developing_is_not_asked_to_evaluate(scene):

@@ -106,30 +106,22 @@ async def read_status(
 
 @router.get("/studies/{study}/results", response_model=Results)
 def read_results(
-    caller: ResultsReader,
-    coordinator: ThisCoordinator,
-    study: Name,
-    filters: Filters,
-    plan: PlanNumber = None,
+    caller: ResultsReader, database: Store, study: Name, filters: Filters, plan: PlanNumber = None
 ) -> Response:
     """Each site's latest results, and the pooled ones. Filters can be repeated, and change no pooling."""
-    with coordinator.database.read() as tx:
-        derived = coordinator.results.of(tx, find_study(tx, caller, study), plan)
+    with database.read() as tx:
+        derived = results.derived(tx, find_study(tx, caller, study), plan)
     content = to_json(filtered(derived.results, **filters)) if any(filters.values()) else derived.json
     return Response(content, media_type="application/json")
 
 
 @router.get("/studies/{study}/results.csv", response_class=Response, responses={200: file_of("text/csv")})
 def read_results_csv(
-    caller: ResultsReader,
-    coordinator: ThisCoordinator,
-    study: Name,
-    filters: Filters,
-    plan: PlanNumber = None,
+    caller: ResultsReader, database: Store, study: Name, filters: Filters, plan: PlanNumber = None
 ) -> Response:
     """The same, with one row for each estimate."""
-    with coordinator.database.read() as tx:
-        derived = coordinator.results.of(tx, find_study(tx, caller, study), plan)
+    with database.read() as tx:
+        derived = results.derived(tx, find_study(tx, caller, study), plan)
     content = to_csv(filtered(derived.results, **filters)) if any(filters.values()) else derived.csv
     return download(content, "text/csv", f"{study}.csv")
 
@@ -146,7 +138,7 @@ def read_report(
 ) -> Response:
     """The study's report as one HTML page or a PDF, or its results as CSV or JSON."""
     with coordinator.database.read() as tx:
-        report = results.report(tx, find_study(tx, caller, study), coordinator.results, plan)
+        report = results.report(tx, find_study(tx, caller, study), plan)
     return download(
         coordinator.render_pool.report(report, format), MEDIA_TYPES[format], f"{report.name}.{format}"
     )
@@ -160,10 +152,10 @@ def read_release(caller: StudyMember, database: Store, study: Name, digest: Dige
 
 
 @router.get("/studies/{study}/archive", response_class=Response, responses={200: file_of("application/zip")})
-def read_archive(caller: StudyMember, coordinator: ThisCoordinator, study: Name) -> Response:
+def read_archive(caller: StudyMember, database: Store, study: Name) -> Response:
     """A locked study's plans, models, releases and results, for `sitefit study rebuild`."""
-    with coordinator.database.read() as tx:
-        content = results.archive(tx, find_study(tx, caller, study), coordinator.results)
+    with database.read() as tx:
+        content = results.archive(tx, find_study(tx, caller, study))
     return download(content, "application/zip", f"{study}.zip")
 
 

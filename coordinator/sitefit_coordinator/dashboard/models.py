@@ -20,7 +20,7 @@ from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter
 from sitefit_coordinator.identity.access import Rule, find_study
 from sitefit_coordinator.store.database import Transaction
-from sitefit_coordinator.studies import record, registry
+from sitefit_coordinator.studies import record, registry, results
 
 pages = PageRouter("/models")
 
@@ -84,8 +84,8 @@ def _findings(
     tx: Transaction, request: PageRequest, model: PublishedModel, studies: Sequence[StudySummary]
 ) -> dict[str, tuple[str, Simulated]]:
     """By study: what it found of the model, and whether on simulated data."""
-    cache = request.coordinator.results
-    found = {each.name: cache.of(tx, find_study(tx, request.caller, each.name)).results for each in studies}
+    rows = (find_study(tx, request.caller, each.name) for each in studies)
+    found = {row.name: results.derived(tx, row).results for row in rows}
     return {
         name: (each.findings.get(model.reference, ""), each.simulated_at()) for name, each in found.items()
     }

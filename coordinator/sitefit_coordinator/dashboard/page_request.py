@@ -23,7 +23,7 @@ from sitefit_coordinator.identity.access import ANONYMOUS, Caller, Rule, allows
 from sitefit_coordinator.refusals import Forbidden, status_of
 from sitefit_coordinator.store.database import Database, Transaction
 from sitefit_coordinator.store.tables import StudyRow
-from sitefit_coordinator.studies import registry
+from sitefit_coordinator.studies import registry, results
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -189,7 +189,7 @@ class PageRequest:
 
     def study_tab(self, tx: Transaction, study: StudyRow, template: str, **context: Any) -> Response:
         outcome = registry.outcome_of(tx, study.plan.pinned)
-        simulated = self.coordinator.results.of(tx, study).results.simulated_at()
+        simulated = results.derived(tx, study).results.simulated_at()
         return self.page(template, study=study, outcome=outcome, simulated=simulated, **context)
 
     def confirm(self, question: str, consequence: str, *, button: str, back: str) -> Response:

@@ -13,7 +13,7 @@ from sitefit.results.better_model import leading_models
 from sitefit.results.schema import Results
 from sitefit_coordinator.api.routing import download
 from sitefit_coordinator.api.studies import read_archive, read_report
-from sitefit_coordinator.dashboard.answer import choices
+from sitefit_coordinator.dashboard.answer import choices, rendered_answer
 from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter
 from sitefit_coordinator.identity import sites
@@ -59,7 +59,7 @@ def results_page(request: ThisRequest, study: str) -> Response:
             earlier=earlier,
             chosen=choices(view, earlier),
             unmet=list(view.unmet(*map(request.query, ("model", "method", "metric")))) if view.model else [],
-            answer="" if is_empty else request.http.app.state.answers.of(request, row, view, earlier),
+            answer="" if is_empty else rendered_answer(request, row, view, earlier),
         )
 
 
@@ -86,7 +86,7 @@ def report_file(request: ThisRequest, study: str, format: Format) -> Response:
     if not request.query("site"):
         return read_report(request.caller, request.coordinator, study, format, plan)
     with request.database.read() as tx:
-        report = results.report(tx, find_study(tx, request.caller, study), request.coordinator.results, plan)
+        report = results.report(tx, find_study(tx, request.caller, study), plan)
     view = _view(request, report.results)
     if not view.site or format not in DOCUMENT_FORMATS:
         raise NotFound(
@@ -99,7 +99,7 @@ def report_file(request: ThisRequest, study: str, format: Format) -> Response:
 
 @pages.get("/studies/{study}/archive.zip", Rule.STUDY_MEMBER)
 def archive_file(request: ThisRequest, study: str) -> Response:
-    return read_archive(request.caller, request.coordinator, study)
+    return read_archive(request.caller, request.database, study)
 
 
 def _earlier_plan(request: PageRequest, study: StudyRow) -> int | None:
@@ -108,7 +108,7 @@ def _earlier_plan(request: PageRequest, study: StudyRow) -> int | None:
 
 
 def _results(tx: Transaction, request: PageRequest, study: StudyRow) -> Results:
-    return request.coordinator.results.of(tx, study, _earlier_plan(request, study)).results
+    return results.derived(tx, study, _earlier_plan(request, study)).results
 
 
 def _unreported(tx: Transaction, request: PageRequest, study: StudyRow) -> str | None:

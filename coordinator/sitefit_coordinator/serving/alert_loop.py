@@ -10,7 +10,6 @@ from sitefit_coordinator.serving.long_polls import ChangeWatcher
 from sitefit_coordinator.store.database import Database
 from sitefit_coordinator.store.topics import ALERTS_TOPIC
 from sitefit_coordinator.studies.alerts import RETRY_SECONDS, collect, deliver
-from sitefit_coordinator.studies.results import ResultsCache
 
 # A look derives a study's results from all of its releases. Resting this many times as long lets the releases
 # of a backlog share one, so looking takes a bounded share of the backlog's time however large the study is.
@@ -20,17 +19,14 @@ log = structlog.get_logger()
 
 
 async def keep_delivering(
-    database: Database,
-    changes: ChangeWatcher,
-    cache: ResultsCache,
-    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    database: Database, changes: ChangeWatcher, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
 ) -> None:
     """Run until the coordinator closes."""
 
     def look() -> float:
         """The processor time that went on new releases, if there were any."""
         began = time.thread_time()
-        spent = collect(database, cache) * (time.thread_time() - began)
+        spent = collect(database) * (time.thread_time() - began)
         while not changes.closing and deliver(database):
             pass
         return spent

@@ -14,7 +14,7 @@ from sitefit.results.schema import Alert
 from sitefit_coordinator.identity.access import Caller
 from sitefit_coordinator.store.database import Database, Transaction
 from sitefit_coordinator.store.tables import AlertRow, SettingRow, StudyRow
-from sitefit_coordinator.studies.results import ResultsCache
+from sitefit_coordinator.studies import results
 
 RETRY_SECONDS = 60
 MAX_ATTEMPTS = 12
@@ -73,11 +73,11 @@ def _next_due(tx: Transaction) -> AlertRow | None:
     return tx.scalar(select(AlertRow).where(AlertRow.due_at <= tx.now).order_by(AlertRow.due_at).limit(1))
 
 
-def collect(database: Database, cache: ResultsCache) -> bool:
+def collect(database: Database) -> bool:
     """Note the alerts of each study that has new releases. Say whether any has."""
     with database.read() as tx:
         studies = tx.scalars(select(StudyRow).where(StudyRow.alerts_due)).all()
-        found = [(study, cache.of(tx, study).results.alerts) for study in studies]
+        found = [(study, results.derived(tx, study).results.alerts) for study in studies]
     for read, alerts in found:
         with database.write() as tx:
             for message in (_message(read.name, alert) for alert in alerts):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
 
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache, cached
 
 from sitefit.archive import Archive, installed_versions
 from sitefit.models.description import Description, describe
@@ -39,25 +39,10 @@ class CachedResults:
         return min(len(self.json), CACHED_BYTES)
 
 
-class ResultsCache:
-    """Studies' results, keyed by edition, so that no entry goes stale whichever replica made a change."""
-
-    def __init__(self) -> None:
-        self._recent: LRUCache[tuple[str, int], CachedResults] = LRUCache(CACHED_BYTES, CachedResults.weight)
-        self._lock = Lock()
-
-    @cachedmethod(
-        lambda self: self._recent,
-        key=lambda self, tx, study, plan=None: (study.edition, plan or 0),
-        lock=lambda self: self._lock,
-    )
-    def of(self, tx: Transaction, study: StudyRow, plan: int | None = None) -> CachedResults:
-        """The results under one of the study's plans: by default, its latest."""
-        results = _derive(tx, study, plan)
-        return CachedResults(results, to_json(results))
-
-
-def _derive(tx: Transaction, row: StudyRow, plan: int | None) -> Results:
+# Keyed by edition, so that no entry goes stale whichever replica made a change.
+@cached(LRUCache(CACHED_BYTES, CachedResults.weight), lambda _, row, plan=None: (row.edition, plan), Lock())
+def derived(tx: Transaction, row: StudyRow, plan: int | None = None) -> CachedResults:
+    """The results under one of the study's plans: by default, its latest."""
     study = record.describe(tx, row)
     plan = plan or len(study.plans)
     if plan > len(study.plans):
@@ -66,7 +51,8 @@ def _derive(tx: Transaction, row: StudyRow, plan: int | None) -> Results:
     releases = record.standing_releases(tx, study, plan)
     features = {model.reference: registry.find(tx, model.reference).features for model in pinned.models}
     validations = baselines.standing(tx, row, study.standing(plan))
-    return study_results(pinned, releases, study.sites_under(plan), features, validations)
+    results = study_results(pinned, releases, study.sites_under(plan), features, validations)
+    return CachedResults(results, to_json(results))
 
 
 def release(tx: Transaction, study: StudyRow, digest: str) -> bytes:
@@ -78,9 +64,9 @@ def release(tx: Transaction, study: StudyRow, digest: str) -> bytes:
     raise NotFound(f'The study "{study.name}" has no release {digest[:12]}, or the site has withdrawn it.')
 
 
-def report(tx: Transaction, study: StudyRow, cache: ResultsCache, plan: int | None = None) -> StudyReport:
+def report(tx: Transaction, study: StudyRow, plan: int | None = None) -> StudyReport:
     """All that the report needs. Make its file once the transaction has ended, since that takes seconds."""
-    results, whole = cache.of(tx, study, plan).results, record.describe(tx, study)
+    results, whole = derived(tx, study, plan).results, record.describe(tx, study)
     described = whole.model_copy(update={"plans": whole.plans[:plan]})
     models = [registry.find(tx, model.reference) for model in described.pinned.models]
     return StudyReport(
@@ -105,7 +91,7 @@ def _descriptions(tx: Transaction, models: Sequence[PublishedModel]) -> dict[str
     return described
 
 
-def archive(tx: Transaction, study: StudyRow, cache: ResultsCache) -> bytes:
+def archive(tx: Transaction, study: StudyRow) -> bytes:
     if not study.locked_at:
         raise Conflict(
             f'The study "{study.name}" can still change. Lock it first, with `sitefit study lock`.'
@@ -118,5 +104,5 @@ def archive(tx: Transaction, study: StudyRow, cache: ResultsCache) -> bytes:
         development=stages[1] if study.development else None,
         models={digest: registry.file(tx, digest) for digest in digests},
         releases=record.release_bytes(tx, [each for stage in stages for each in stage.revisions]),
-        results=cache.of(tx, study).json,
+        results=derived(tx, study).json,
     ).to_bytes()
