@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -30,6 +31,8 @@ MAX_NESTING = 16
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_A_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
 
+Handle = Callable[[Request], Coroutine[Any, Any, Response]]
+
 
 @dataclass(frozen=True)
 class Guard:
@@ -46,7 +49,15 @@ class Guard:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         return identify_bearer(tx, secret.strip()) if scheme.lower() == "bearer" else ANONYMOUS
 
-    def admit(self, request: Request) -> Caller:
+    async def admit(self, request: Request) -> Request:
+        """The request, with its caller noted and its body read, or else a refusal."""
+        request.state.caller = await run_in_threadpool(self._authorised_caller, request)
+        body = await _read_within(request, self.limit)
+        if self.is_json and body:
+            _check_nesting(body)
+        return _replay(request, body)
+
+    def _authorised_caller(self, request: Request) -> Caller:
         if self.rule is Rule.PUBLIC:
             return ANONYMOUS
         with request.app.state.coordinator.database.read() as tx:
@@ -67,17 +78,11 @@ class GuardedRoute(APIRoute):
             raise TypeError(f"{self.path} must have a study's access rule if, and only if, it names a study")
         return guards[0]
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        guard, handle = self.guard, super().get_route_handler()
+    def get_route_handler(self) -> Handle:
+        return partial(self.serve, self.guard, super().get_route_handler())
 
-        async def guarded(request: Request) -> Response:
-            request.state.caller = await run_in_threadpool(guard.admit, request)
-            body = await _read_within(request, guard.limit)
-            if guard.is_json and body:
-                _check_nesting(body)
-            return await handle(_replay(request, body))
-
-        return guarded
+    async def serve(self, guard: Guard, handle: Handle, request: Request) -> Response:
+        return await handle(await guard.admit(request))
 
 
 async def _read_within(request: Request, limit: int) -> bytes:

@@ -1,17 +1,16 @@
 """How a page is declared: with its access rule, and for a form, with what would make it stale."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.routing import APIRoute
 
 from sitefit.domain.schema import Identifier
 from sitefit.errors import BadInput
 from sitefit.reporting.forms import KEPT_BY_THE_BROWSER, NOT_KEPT, SentForms
-from sitefit_coordinator.api.guard import MAX_BODY_BYTES, Guard, GuardedRoute
+from sitefit_coordinator.api.guard import MAX_BODY_BYTES, Guard, GuardedRoute, Handle
 from sitefit_coordinator.dashboard import staleness
 from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest, read_form
 from sitefit_coordinator.dashboard.sent_forms import StoredAnswers
@@ -24,7 +23,6 @@ SESSION_COOKIE = "sitefit_session"
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Show = Callable[..., Response]
-Handle = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 @dataclass(frozen=True)
@@ -41,26 +39,17 @@ class PageRoute(GuardedRoute):
     """A route whose errors are shown as pages."""
 
 
-class _Once(APIRoute):
-    def get_route_handler(self) -> Handle:
-        return partial(_act_once, super().get_route_handler())
-
-
-class FormRoute(PageRoute, _Once):
+class FormRoute(PageRoute):
     """A route that changes something. Its guard admits the sender, and then the form acts once."""
 
-    def get_route_handler(self) -> Handle:
-        guarded = super().get_route_handler()
-
-        async def handle(http: Request) -> Response:
-            try:
-                return await guarded(http)
-            except Refusal as refusal:
-                if answer := await _answer_unadmitted(http, refusal):
-                    return answer
-                raise
-
-        return handle
+    async def serve(self, guard: Guard, handle: Handle, request: Request) -> Response:
+        try:
+            admitted = await guard.admit(request)
+        except Refusal as refusal:
+            if answer := await _answer_unadmitted(request, refusal):
+                return answer
+            raise
+        return await _act_once(handle, admitted)
 
 
 class PageRouter:
@@ -122,8 +111,7 @@ def _sent_forms(http: Request, *, is_public: bool = False) -> SentForms:
     return SentForms(StoredAnswers(http.app.state.coordinator.database), cookie)
 
 
-async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Request) -> Response:
-    http.state.is_admitted = True
+async def _act_once(handle: Handle, http: Request) -> Response:
     form, is_public = await read_form(http), http.state.caller is ANONYMOUS
     if "ticket" not in form:
         return await handle(http)
@@ -138,8 +126,7 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
 
 async def _answer_unadmitted(http: Request, refusal: Refusal) -> Response | None:
     """The sender's session has ended, or their first click gave up the right that the second needs."""
-    is_small = 0 < int(http.headers.get("Content-Length", 0)) <= MAX_BODY_BYTES
-    if getattr(http.state, "is_admitted", False) or not is_small:
+    if not 0 < int(http.headers.get("Content-Length", 0)) <= MAX_BODY_BYTES:
         return None
     request = PageRequest(http, form=await read_form(http))
     if "ticket" not in request.form:
