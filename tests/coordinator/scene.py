@@ -112,14 +112,15 @@ class Scene:
         return {row.site: row.n for row in self.results(plan).results}
 
     def task(self, site, study="s"):
-        return [task for task in self.read(tasks.inbox, self.sites[site]).tasks if task.study == study][-1]
+        inbox = tasks.inbox(self.database, self.sites[site])
+        return [task for task in inbox.tasks if task.study == study][-1]
 
     def lease(self, site, holder=HOLDER):
         return tasks.lease(self.database, self.sites[site], self.task(site).id, holder)
 
     def report(self, site, state, code=None, feature=None, study="s"):
         status = Status(state=state, code=code, feature=feature)
-        self.write(tasks.report, self.sites[site], self.task(site, study).id, status)
+        tasks.report(self.database, self.sites[site], self.task(site, study).id, status)
 
     def release(self, site, frame=None, study="s", period=None):
         def fetch(digest):

@@ -44,11 +44,11 @@ def test_a_site_that_lost_its_home_joins_again_and_keeps_its_tasks(scene):
     scene.submit()
     old, task = scene.sites["north"], scene.task("north")
     invitation = scene.invite("north")
-    assert scene.read(tasks.inbox, old).tasks == (task,)
+    assert tasks.inbox(scene.database, old).tasks == (task,)
     scene.join(invitation)
     assert scene.task("north") == task
     with pytest.raises(Unauthenticated):
-        scene.read(tasks.inbox, old)
+        tasks.inbox(scene.database, old)
 
 
 def test_revoking_a_site_cancels_its_open_tasks_and_keeps_its_results(scene):

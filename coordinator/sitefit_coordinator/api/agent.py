@@ -1,6 +1,7 @@
 """The routes that a site's agent calls. Which site it is comes from its credential alone."""
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
@@ -47,19 +48,12 @@ def rotate_site_token(caller: Agent, database: Store, credential: Credential) ->
 async def poll(caller: Agent, coordinator: ThisCoordinator, poll: Poll, request: Request) -> Inbox:
     """The site's tasks, as soon as they differ from those that had `cursor`, or after `wait` seconds."""
 
-    def read() -> Inbox:
-        with coordinator.database.read() as tx:
-            return tasks.inbox(tx, caller)
-
-    def note_hang_up(holder: str) -> None:
-        with coordinator.database.write() as tx:
-            sites.note_hang_up(tx, caller, holder)
-
     async def notice_hang_up() -> None:
         if poll.holder and (await request.receive())["type"] == "http.disconnect":
-            await run_in_threadpool(note_hang_up, poll.holder)
+            await run_in_threadpool(tasks.note_hang_up, coordinator.database, caller, poll.holder)
 
     await run_in_threadpool(tasks.check_in, coordinator.database, caller, poll)
+    read = partial(tasks.inbox, coordinator.database, caller)
     listening = asyncio.create_task(notice_hang_up())
     try:
         return await coordinator.changes.wait(
@@ -78,8 +72,7 @@ def lease(caller: Agent, database: Store, task: Identifier, request: LeaseReques
 @router.put("/tasks/{task}/status", status_code=204)
 def report_status(caller: Agent, database: Store, task: Identifier, status: Status) -> None:
     """Say why a task has not finished, or withdraw from its study."""
-    with database.write() as tx:
-        tasks.report(tx, caller, task, status)
+    tasks.report(database, caller, task, status)
 
 
 @router.put("/tasks/{task}/releases/{digest}", openapi_extra={"requestBody": file_of(BYTES)})

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.orm import selectinload
 
 from sitefit.errors import BadInput
@@ -28,10 +28,6 @@ INVITATION_DAYS, BY_FILE_INVITATION_DAYS = 7, 30
 def is_online(site: SiteRow, now: float) -> bool:
     is_calling = not site.hung_up and unseen_for(site, now) < OFFLINE_AFTER_SECONDS
     return site.state == "active" and not site.by_file and is_calling
-
-
-def note_hang_up(tx: Transaction, caller: Caller, holder: str) -> None:
-    tx.execute(update(SiteRow).filter_by(id=caller.id, holder=holder).values(hung_up=True))
 
 
 def unseen_for(site: SiteRow, now: float) -> float:

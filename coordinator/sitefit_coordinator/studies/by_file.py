@@ -91,7 +91,7 @@ def take_return_file(database: Database, caller: Caller, content: bytes) -> Impo
         refusal = _refusal(partial(_receive, database, agent, sent, releases[sent.digest]))
         outcomes.append(ItemOutcome(study=sent.study, carried=f"release {sent.digest[:12]}", refusal=refusal))
     for told in message.statuses:
-        refusal = _refusal(partial(_report, database, agent, told.task, told.status))
+        refusal = _refusal(partial(tasks.report, database, agent, told.task, told.status))
         carried = told.status.state + (f" ({told.status.code})" if told.status.code else "")
         outcomes.append(ItemOutcome(study=told.study, carried=carried, refusal=refusal))
     return ImportOutcome(site=site.name, joined=joined, repeated=repeated, items=tuple(outcomes))
@@ -158,10 +158,5 @@ def _receive(database: Database, agent: Caller, item: ReleaseItem, release: byte
     except BadInput:
         # What an agent reports when its release is invalid. The site learns of it from its next study file.
         with suppress(Refusal):
-            _report(database, agent, item.task, Status(state=State.FAILED, code=Code.RELEASE_REJECTED))
+            tasks.report(database, agent, item.task, Status(state=State.FAILED, code=Code.RELEASE_REJECTED))
         raise
-
-
-def _report(database: Database, agent: Caller, task: str, status: Status) -> None:
-    with database.write() as tx:
-        tasks.report(tx, agent, task, status)

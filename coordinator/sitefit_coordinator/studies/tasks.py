@@ -54,8 +54,14 @@ def check_in(database: Database, caller: Caller, poll: Poll) -> None:
         )
 
 
-def inbox(tx: Transaction, caller: Caller) -> Inbox:
-    return inbox_of(tx, sites.calling(tx, caller))
+def note_hang_up(database: Database, caller: Caller, holder: str) -> None:
+    with database.write() as tx:
+        tx.execute(update(SiteRow).filter_by(id=caller.id, holder=holder).values(hung_up=True))
+
+
+def inbox(database: Database, caller: Caller) -> Inbox:
+    with database.read() as tx:
+        return inbox_of(tx, sites.calling(tx, caller))
 
 
 def inbox_of(tx: Transaction, site: SiteRow) -> Inbox:
@@ -84,25 +90,26 @@ def lease(database: Database, caller: Caller, task_id: str, holder: str) -> Leas
     return Lease(seconds=LEASE_SECONDS)
 
 
-def report(tx: Transaction, caller: Caller, task_id: str, status: Status) -> None:
-    task = _own(tx, caller, task_id)
-    _check_status(task, status)
-    if (task.state, task.code, task.feature) == (status.state, status.code, status.feature):
-        return
-    withdraws = status.code is Code.WITHDRAWN
-    if task.state in ENDED and not withdraws:
-        raise assignment.ended(task)
-    # A site withdraws from the study, not from one revision, and a lock does not stop it.
-    moving = _revisions(tx, task) if withdraws else [task]
-    was_open = any(each.state not in ENDED for each in moving)
-    for each in moving:
-        assignment.move(tx, each, status.state, status.code, status.feature)
-        each.attempts = 0
-    if withdraws:
-        assignment.results_changed(tx, task.study)
-    tx.record(caller.actor, f"task.{status.state}", task.study.name, status.code or "")
-    if was_open and status.state in ENDED:
-        development.start_sequel_if_ready(tx, task.study)
+def report(database: Database, caller: Caller, task_id: str, status: Status) -> None:
+    with database.write() as tx:
+        task = _own(tx, caller, task_id)
+        _check_status(task, status)
+        if (task.state, task.code, task.feature) == (status.state, status.code, status.feature):
+            return
+        withdraws = status.code is Code.WITHDRAWN
+        if task.state in ENDED and not withdraws:
+            raise assignment.ended(task)
+        # A site withdraws from the study, not from one revision, and a lock does not stop it.
+        moving = _revisions(tx, task) if withdraws else [task]
+        was_open = any(each.state not in ENDED for each in moving)
+        for each in moving:
+            assignment.move(tx, each, status.state, status.code, status.feature)
+            each.attempts = 0
+        if withdraws:
+            assignment.results_changed(tx, task.study)
+        tx.record(caller.actor, f"task.{status.state}", task.study.name, status.code or "")
+        if was_open and status.state in ENDED:
+            development.start_sequel_if_ready(tx, task.study)
 
 
 def receive(database: Database, caller: Caller, task_id: str, digest: str, content: bytes) -> Receipt:
