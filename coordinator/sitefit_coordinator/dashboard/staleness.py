@@ -78,4 +78,5 @@ def webhook(tx: Transaction, fields: Mapping[str, str]) -> ColumnElement[bool]:
 
 
 def _in_study(tx: Transaction, fields: Mapping[str, str]) -> ColumnElement[bool]:
-    return timeline.of_either_stage(tx.scalars(select(StudyRow).filter_by(name=fields["study"])).one())
+    study = tx.scalars(select(StudyRow).filter_by(name=fields["study"])).one()
+    return AuditRow.subject.in_([each.name for each in study.stages])

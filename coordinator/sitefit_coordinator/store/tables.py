@@ -178,6 +178,11 @@ class StudyRow(RowWithId):
         return self.plans[-1]
 
     @property
+    def stages(self) -> list["StudyRow"]:
+        """This study and, if its plan develops models, the other of the two."""
+        return [each for each in (self, self.development, self.sequel) if each]
+
+    @property
     def stage_under_way(self) -> "StudyRow":
         """This study, or the one in which its models are still being developed."""
         return self.development if self.development and self.awaited_sites else self

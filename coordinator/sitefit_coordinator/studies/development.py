@@ -27,8 +27,8 @@ from sitefit_coordinator.studies import assignment, record, registry
 AUTOMATIC = "the coordinator"
 
 
-def awaited_sites(study: StudyRow) -> list[str]:
-    return json.loads(study.awaited_sites or "[]")
+def awaited_sites(tx: Transaction, study: StudyRow) -> list[SiteRow]:
+    return sites.find_all(tx, json.loads(study.awaited_sites or "[]"))
 
 
 def await_sites(study: StudyRow, chosen: Sequence[SiteRow]) -> None:
@@ -60,8 +60,7 @@ def start(
     study.plan.pin(pinned.model_copy(update={"models": models}))
     latest = assignment.latest_tasks(tx, development).values()
     left = [task.site for task in latest if task.code is Code.WITHDRAWN]
-    awaited = sites.find_all(tx, awaited_sites(study))
-    chosen = [site for site in awaited if site.state != "revoked" and site not in left]
+    chosen = [site for site in awaited_sites(tx, study) if site.state != "revoked" and site not in left]
     study.awaited_sites = None
     assignment.assign(tx, actor, study, chosen)
     tx.record(actor, "study.start", study.name, study.plan.digest)

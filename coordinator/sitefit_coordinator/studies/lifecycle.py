@@ -54,7 +54,7 @@ def amend(tx: Transaction, caller: Caller, study: StudyRow, amendment: Amendment
     if working is study:
         _reassign(tx, caller, study, plan.sites, amendment.reason)
         return
-    awaited = sites.find_all(tx, development.awaited_sites(study))
+    awaited = development.awaited_sites(tx, study)
     development.await_sites(study, [*awaited, *_newcomers(tx, plan.sites, awaited)])
     _add_plan(tx, caller, working, pinning.development_stage(pinned), amendment.reason)
     names = plan.develop.sites if plan.develop else None
@@ -105,15 +105,15 @@ def add_site(tx: Transaction, caller: Caller, study: StudyRow, name: str) -> Non
     working = _working(study)
     [site] = pinning.choose_sites(tx, [name])
     present = assignment.latest_tasks(tx, study)
-    awaited = development.awaited_sites(study)
-    if site.name in awaited or (site.id in present and present[site.id].plan is study.plan):
+    awaited = development.awaited_sites(tx, study)
+    if site in awaited or (site.id in present and present[site.id].plan is study.plan):
         raise Conflict(f'"{site.name}" is already in the study. To run it again, use `sitefit study rerun`.')
     if study.sequel:
         pinning.check_room_for_models(study.sequel.plan.pinned, len(present) + 1)
     if working is study:
         assignment.assign(tx, caller.actor, study, [site])
     else:
-        development.await_sites(study, [*sites.find_all(tx, awaited), site])
+        development.await_sites(study, [*awaited, site])
     tx.record(caller.actor, "study.add_site", study.name, site.name)
 
 
@@ -138,7 +138,7 @@ def lock(tx: Transaction, caller: Caller, study: StudyRow) -> None:
             f"Tasks are still open at {len(waiting)} of the sites, such as {waiting[0]}. Wait for them, "
             f"or run `sitefit study cancel {study.name}`, and then lock it."
         )
-    for each in filter(None, (study, study.development)):
+    for each in study.stages:
         each.locked_at, each.locked_by = tx.now, caller.actor
         assignment.progressed(tx, each)
         tx.record(caller.actor, "study.lock", each.name)
@@ -228,13 +228,10 @@ def _reassign(
     tx: Transaction, caller: Caller, study: StudyRow, names: Sequence[str] | None, reason: str
 ) -> list[SiteRow]:
     """Move a study to its newest plan: at the sites that are still in it, and any newly named."""
-    latest = list(assignment.latest_tasks(tx, study).values())
+    latest = _latest(tx, study)
     left = {task.site for task in latest if _has_left(tx, task)}
     chosen = [task.site for task in latest if task.site not in left]
     chosen += _newcomers(tx, names, [*chosen, *left])
-    for task in latest:
-        if task.state not in ENDED:
-            assignment.move(tx, task, State.CANCELLED)
     assignment.assign(tx, caller.actor, study, chosen, reason)
     return chosen
 

@@ -24,16 +24,13 @@ def add(tx: Transaction, caller: Caller, study: StudyRow, name: str) -> None:
             f'This study shows figures from "{min(closed)}", which {user.name} may not see. Add them to that '
             f"first, with `sitefit study members {min(closed)} --add {user.name}`."
         )
-    for stage in _stages(study):
-        tx.merge(MemberRow(study_id=stage, user_id=user.id))
+    for stage in study.stages:
+        tx.merge(MemberRow(study_id=stage.id, user_id=user.id))
     tx.record(caller.actor, "study.add_member", study.name, user.name)
 
 
 def remove(tx: Transaction, caller: Caller, study: StudyRow, name: str) -> None:
     user = users.find(tx, name)
-    tx.execute(delete(MemberRow).where(MemberRow.study_id.in_(_stages(study)), MemberRow.user_id == user.id))
+    for stage in study.stages:
+        tx.execute(delete(MemberRow).filter_by(study_id=stage.id, user_id=user.id))
     tx.record(caller.actor, "study.remove_member", study.name, user.name)
-
-
-def _stages(study: StudyRow) -> list[str]:
-    return [each.id for each in (study, study.development, study.sequel) if each]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from sitefit.protocol.differences import differences
 from sitefit.wording import when
@@ -60,10 +60,6 @@ def of_study(tx: Transaction, study: StudyRow) -> list[Event]:
     """What people did to a study, oldest first."""
     query = select(AuditRow).where(AuditRow.subject == study.name, AuditRow.action.startswith("study."))
     return [event(tx, entry) for entry in tx.scalars(query.order_by(AuditRow.number)).all()]
-
-
-def of_either_stage(study: StudyRow) -> ColumnElement[bool]:
-    return AuditRow.subject.in_([each.name for each in (study, study.development, study.sequel) if each])
 
 
 def event(tx: Transaction, entry: AuditRow) -> Event:
