@@ -7,17 +7,18 @@ from sitefit.domain.method import METHODS
 from sitefit.models.model import Model
 from sitefit.protocol.checking import methods_in
 from sitefit.protocol.plan import PinnedPlan
-from sitefit.rest.registry import PublishedModel, SiteSummary
 from sitefit.wording import listed
 from sitefit_coordinator.store.database import Transaction
+from sitefit_coordinator.store.tables import SiteRow
 from sitefit_coordinator.studies import registry
 
 
-def warnings(
-    pinned: PinnedPlan, models: Sequence[PublishedModel], sites: Sequence[SiteSummary]
-) -> tuple[str, ...]:
-    for_report = () if pinned.stage == "feasibility" else _about_the_report(pinned)
-    return (*_about_meaning(pinned, models), *for_report, *_about_sites(pinned, sites))
+def warnings(tx: Transaction, pinned: PinnedPlan, sites: Sequence[SiteRow]) -> Iterator[str]:
+    yield from about_declined(tx, pinned)
+    yield from _about_meaning(tx, pinned)
+    if pinned.stage != "feasibility":
+        yield from _about_the_report(pinned)
+    yield from _about_sites(pinned, sites)
 
 
 def about_declined(tx: Transaction, pinned: PinnedPlan) -> Iterator[str]:
@@ -33,7 +34,8 @@ def about_declined(tx: Transaction, pinned: PinnedPlan) -> Iterator[str]:
             yield f"{each.reference} declines {listed(list(declined))}. {reasons}"
 
 
-def _about_meaning(pinned: PinnedPlan, models: Sequence[PublishedModel]) -> Iterator[str]:
+def _about_meaning(tx: Transaction, pinned: PinnedPlan) -> Iterator[str]:
+    models = [registry.find(tx, model.reference) for model in pinned.models]
     for model in models:
         if match_key(model.outcome) != match_key(pinned.outcome):
             yield (
@@ -76,7 +78,7 @@ def _about_the_report(pinned: PinnedPlan) -> Iterator[str]:
         )
 
 
-def _about_sites(pinned: PinnedPlan, sites: Sequence[SiteSummary]) -> Iterator[str]:
+def _about_sites(pinned: PinnedPlan, sites: Sequence[SiteRow]) -> Iterator[str]:
     if invited := [site.name for site in sites if site.state == "invited"]:
         yield f"Not joined yet, so their tasks will wait: {', '.join(invited)}."
     for model in pinned.models:

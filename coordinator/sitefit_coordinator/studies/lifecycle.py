@@ -25,9 +25,7 @@ _SITES_OWN_CHOICE = (Code.DECLINED, Code.WITHDRAWN)
 def check(tx: Transaction, caller: Caller, plan: Plan) -> PlanCheck:
     """Refuse what `submit` would refuse, and change nothing."""
     pinned, chosen, _ = _prepare(tx, caller, plan)
-    models = [registry.find(tx, model.reference) for model in pinned.models]
-    warnings = advice.warnings(pinned, models, [sites.describe(tx, site) for site in chosen])
-    warnings = (*advice.about_declined(tx, pinned), *warnings)
+    warnings = tuple(advice.warnings(tx, pinned, chosen))
     return PlanCheck(pinned=pinned, sites=tuple(site.name for site in chosen), warnings=warnings)
 
 
