@@ -33,14 +33,8 @@ class CertificateAuthority:
     def generate(cls, now: datetime) -> Self:
         key = ec.generate_private_key(ec.SECP256R1())
         # Browsers confuse two authorities of one name.
-        name = _name(f"sitefit authority {x509.random_serial_number() % 16**8:08x}")
-        draft = (
-            _draft(name, key, now, AUTHORITY_LIFE)
-            .issuer_name(name)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(_key_usage(signs_certificates=True), critical=True)
-        )
-        return cls(key, draft.sign(key, hashes.SHA256()))
+        name = f"sitefit authority {x509.random_serial_number() % 16**8:08x}"
+        return cls(key, _draft(name, key, now, issuer=None).sign(key, hashes.SHA256()))
 
     @classmethod
     def stored(cls, tx: Transaction) -> Self | None:
@@ -76,10 +70,7 @@ class CertificateAuthority:
         key = ec.generate_private_key(ec.SECP256R1())
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         draft = (
-            _draft(_name("sitefit coordinator"), key, now, SERVER_LIFE)
-            .issuer_name(self.certificate.subject)
-            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(_key_usage(signs_certificates=False), critical=True)
+            _draft("sitefit coordinator", key, now, issuer=self.certificate.subject)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
             .add_extension(issuer, critical=False)
@@ -88,35 +79,14 @@ class CertificateAuthority:
 
 
 def _draft(
-    subject: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime, life: timedelta
+    name: str, key: ec.EllipticCurvePrivateKey, now: datetime, *, issuer: x509.Name | None
 ) -> x509.CertificateBuilder:
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - BACKDATED)
-        .not_valid_after(now + life)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-    )
-
-
-def _name(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
-
-
-def _alternative_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
-
-
-def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
-    return x509.KeyUsage(
-        digital_signature=not signs_certificates,
-        key_cert_sign=signs_certificates,
-        crl_sign=signs_certificates,
+    """A server's certificate or, with no `issuer`, an authority's, which signs its own."""
+    subject, is_authority = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]), issuer is None
+    usage = x509.KeyUsage(
+        digital_signature=not is_authority,
+        key_cert_sign=is_authority,
+        crl_sign=is_authority,
         content_commitment=False,
         key_encipherment=False,
         data_encipherment=False,
@@ -124,6 +94,25 @@ def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
         encipher_only=False,
         decipher_only=False,
     )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer or subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - BACKDATED)
+        .not_valid_after(now + (AUTHORITY_LIFE if is_authority else SERVER_LIFE))
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
+        .add_extension(usage, critical=True)
+    )
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
 
 
 def _with_key(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> bytes:

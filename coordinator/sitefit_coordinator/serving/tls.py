@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 import structlog
 from cryptography import x509
@@ -27,32 +26,38 @@ def _now() -> datetime:
     return datetime.now(UTC)
 
 
-class LoadedCertificate(NamedTuple):
-    context: ssl.SSLContext
+class ServerCertificate(ABC):
     expires_at: datetime
 
-
-class ServerCertificate(ABC):
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._loaded = self._load()
+        self._load()
 
     @abstractmethod
-    def _load(self) -> LoadedCertificate: ...
+    def _load(self) -> None: ...
 
     @abstractmethod
     def _is_stale(self) -> bool: ...
 
-    @property
-    def expires_at(self) -> datetime:
-        return self._loaded.expires_at
+    def _present(self, certificate: Path, key: Path) -> None:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            # With no password given, OpenSSL would stop to ask for one.
+            context.load_cert_chain(certificate, key, password="")
+            expires_at = x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
+        except (ssl.SSLError, ValueError):
+            raise BadInput(
+                f"{certificate} and {key} are not a certificate and its key. Give both in PEM, with the "
+                "server's certificate first in its chain, and the key without a passphrase."
+            ) from None
+        self._context, self.expires_at = context, expires_at
 
     def listening_context(self) -> ssl.SSLContext:
         """A context that hands each new connection over to the latest certificate."""
 
         def hand_over(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
             self.refresh()
-            connection.context = self._loaded.context
+            connection.context = self._context
 
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         context.sni_callback = hand_over
@@ -62,7 +67,7 @@ class ServerCertificate(ABC):
         """A renewal that fails, or is half done, leaves the last good certificate in use."""
         try:
             if self._is_stale():
-                self._loaded = self._load()
+                self._load()
                 log.info("certificate renewed", expires_at=self.expires_at.isoformat())
         except (BadInput, OSError) as error:
             log.warning("certificate not renewed", error=str(error))
@@ -92,42 +97,27 @@ class OwnCertificate(ServerCertificate):
     def _is_stale(self) -> bool:
         return not SERVER_LIFE / 2 < self.expires_at - self._clock() <= SERVER_LIFE
 
-    def _load(self) -> LoadedCertificate:
+    def _load(self) -> None:
         # The ssl module reads keys only from files.
         with tempfile.TemporaryDirectory(dir=self._home) as folder:
             file = Path(folder) / "server.pem"
             file.write_bytes(self._authority.issue(self._hosts, self._clock()))
-            return _read(file, file)
+            self._present(file, file)
 
 
 class OperatorsCertificate(ServerCertificate):
     """A certificate from the operator's files, read again whenever they change."""
 
-    def __init__(self, certificate: Path, key: Path, clock: Clock = _now) -> None:
+    def __init__(self, certificate: Path, key: Path) -> None:
         self._files = (certificate, key)
-        super().__init__(clock)
+        super().__init__(_now)
 
     def _is_stale(self) -> bool:
         return self._contents() != self._tried
 
-    def _load(self) -> LoadedCertificate:
+    def _load(self) -> None:
         self._tried = self._contents()
-        return _read(*self._files)
+        self._present(*self._files)
 
     def _contents(self) -> list[bytes]:
         return [read_bytes(file, limit=1 << 20) for file in self._files]
-
-
-def _read(certificate: Path, key: Path) -> LoadedCertificate:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        # With no password given, OpenSSL would stop to ask for one.
-        context.load_cert_chain(certificate, key, password="")
-        return LoadedCertificate(
-            context, x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
-        )
-    except (ssl.SSLError, ValueError):
-        raise BadInput(
-            f"{certificate} and {key} are not a certificate and its key. Give both in PEM, with the "
-            "server's certificate first in its chain, and the key without a passphrase."
-        ) from None
