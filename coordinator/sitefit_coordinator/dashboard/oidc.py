@@ -69,28 +69,20 @@ class Provider:
         return cls(environment.get("SITEFIT_OIDC_NAME") or address.host, issuer, client)
 
 
-@dataclass(frozen=True)
-class SignInAttempt:
-    """One sign-in. Its secrets derive from a seed in its cookie, so any replica can finish it."""
-
-    seed: str
-
-    def secret(self, purpose: str) -> str:
-        return hmac.new(self.seed.encode(), purpose.encode(), "sha256").hexdigest()
-
-    def began(self, state: str) -> bool:
-        return bool(self.seed) and hmac.compare_digest(state.encode(), self.secret("state").encode())
+def _secrets_of(seed: str) -> dict[str, str]:
+    """A sign-in's secrets derive from a seed in its cookie, so any replica can finish it."""
+    purposes = ("state", "nonce", "code_verifier")
+    return {each: hmac.new(seed.encode(), each.encode(), "sha256").hexdigest() for each in purposes}
 
 
 @pages.get("", Rule.PUBLIC)
 async def begin(request: ThisRequest) -> Response:
-    client, attempt = _provider(request).client, SignInAttempt(secrets.token_hex(32))
-    derived = {purpose: attempt.secret(purpose) for purpose in ("state", "nonce", "code_verifier")}
+    client, seed = _provider(request).client, secrets.token_hex(32)
     try:
-        onward = await client.create_authorization_url(_callback(request), **derived)
+        onward = await client.create_authorization_url(_callback(request), **_secrets_of(seed))
     except Exception as error:
         return turn_away(request, _failed(error))
-    cookie = f"{attempt.seed}.{quote(local_path(request.query('next')), safe='')}"
+    cookie = f"{seed}.{quote(local_path(request.query('next')), safe='')}"
     return request.keep(RedirectResponse(onward["url"], 303), ATTEMPT_COOKIE, cookie, ATTEMPT_SECONDS)
 
 
@@ -99,7 +91,7 @@ async def finish(request: ThisRequest) -> Response:
     provider = _provider(request)
     seed, _, wanted = request.http.cookies.get(ATTEMPT_COOKIE, "").partition(".")
     try:
-        claims = await _claims(request, provider, SignInAttempt(seed))
+        claims = await _claims(request, provider, seed)
         session = await run_in_threadpool(_open_session, request.database, provider.issuer, claims)
         answer = admit(request, session, unquote(wanted))
     except Unauthenticated as error:
@@ -107,14 +99,16 @@ async def finish(request: ThisRequest) -> Response:
     return request.keep(answer, ATTEMPT_COOKIE, "", 0)
 
 
-async def _claims(request: PageRequest, provider: Provider, attempt: SignInAttempt) -> Mapping[str, Any]:
-    if not (attempt.began(request.query("state")) and request.query("code")):
+async def _claims(request: PageRequest, provider: Provider, seed: str) -> Mapping[str, Any]:
+    derived = _secrets_of(seed)
+    began_here = seed and hmac.compare_digest(request.query("state").encode(), derived["state"].encode())
+    if not (began_here and request.query("code")):
         raise Unauthenticated("The sign-in was cancelled, took too long, or began elsewhere. Start it again.")
     try:
         token = await provider.client.fetch_access_token(
-            _callback(request), code=request.query("code"), code_verifier=attempt.secret("code_verifier")
+            _callback(request), code=request.query("code"), code_verifier=derived["code_verifier"]
         )
-        return dict(await provider.client.parse_id_token(token, attempt.secret("nonce")))
+        return dict(await provider.client.parse_id_token(token, derived["nonce"]))
     except Exception as error:
         raise _failed(error) from None
 
