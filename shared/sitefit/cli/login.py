@@ -3,18 +3,15 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import sitefit
-from sitefit.cli.arguments import flag, option
+from sitefit.cli.arguments import coordinator, flag, option
 from sitefit.cli.output import tell
 from sitefit.cli.prompts import ask_secret
 from sitefit.errors import BadInput
-
-if TYPE_CHECKING:
-    from sitefit.route import Route
 
 
 def login(
@@ -32,17 +29,34 @@ def login(
     ca_file: Annotated[Path | None, option("FILE", "Trust these authorities too, such as a proxy's.")] = None,
 ) -> None:
     """Sign in to a coordinator, and save it for later commands. With no option, asks for a token."""
+    from sitefit.api import log_in
+    from sitefit.client import checked_url, trusting
+    from sitefit.files import read_bytes
+    from sitefit.profile import Profile
     from sitefit.route import Route
 
     if user and token_file:
         raise BadInput("Give either --user or --token-file, not both.")
-    if not link or url or user or token_file or authority or ca_file:
-        route = Route(ca_file=ca_file and ca_file.absolute())
-        url, token = _sign_in(url or os.environ.get("SITEFIT_URL"), user, token_file, route, authority)
+    if link and not (url or user or token_file or authority or ca_file):
+        print(coordinator().sign_in_link())
+        return
+    if not (url := url or os.environ.get("SITEFIT_URL")):
+        raise BadInput("Give the coordinator's address, as in `sitefit login https://sitefit.example.org`.")
+    checked_url(url)
+    route = trusting(url, authority, Route(ca_file=ca_file and ca_file.absolute()))
+    if user:
+        token = log_in(url, user, ask_secret("Password"), route=route).secret
+    elif token_file:
+        token = read_bytes(token_file, limit=1 << 20).decode(errors="replace")
     else:
-        token = None
-    if link:
-        with sitefit.Client(url, token) as client:
+        token = os.environ.get("SITEFIT_TOKEN") or ask_secret("Token")
+    if not token.strip():
+        raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
+    with sitefit.Client(url, token, route=route) as client:
+        me = client.me()
+        Profile(url=client.url, token=client.token, owns_token=bool(user), route=route).save()
+        tell(f"Signed in to {client.url} as {me.name} ({me.role}).")
+        if link:
             print(client.sign_in_link())
 
 
@@ -59,30 +73,3 @@ def logout() -> None:
     if saved.owns_token:
         with sitefit.Client(saved.url, saved.token, route=saved.route) as client, suppress(Rejected):
             client.log_out()
-
-
-def _sign_in(
-    url: str | None, user: str | None, token_file: Path | None, route: "Route", authority: str | None
-) -> tuple[str, str]:
-    from sitefit.api import log_in
-    from sitefit.client import checked_url, trusting
-    from sitefit.files import read_bytes
-    from sitefit.profile import Profile
-
-    if not url:
-        raise BadInput("Give the coordinator's address, as in `sitefit login https://sitefit.example.org`.")
-    checked_url(url)
-    route = trusting(url, authority, route)
-    if user:
-        token = log_in(url, user, ask_secret("Password"), route=route).secret
-    elif token_file:
-        token = read_bytes(token_file, limit=1 << 20).decode(errors="replace")
-    else:
-        token = os.environ.get("SITEFIT_TOKEN") or ask_secret("Token")
-    if not token.strip():
-        raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
-    with sitefit.Client(url, token, route=route) as client:
-        me = client.me()
-        Profile(url=client.url, token=client.token, owns_token=bool(user), route=route).save()
-    tell(f"Signed in to {client.url} as {me.name} ({me.role}).")
-    return client.url, client.token
