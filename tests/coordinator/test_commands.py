@@ -94,6 +94,15 @@ def test_login_saves_a_profile_that_serves_only_its_own_coordinator(served, admi
     assert [token for token in admin.tokens() if token.user == "analyst"] == []
 
 
+def test_login_says_where_a_blank_token_came_from(served, tmp_path):
+    env = {"SITEFIT_PROFILE": str(tmp_path / "profile.json"), "SITEFIT_TOKEN": ""}
+    typed = sitefit("login", served.url, env=env, input=" \n", status=2)
+    assert typed.stderr.startswith("The token is blank.")
+    (file := tmp_path / "token").write_text("\n")
+    read = sitefit("login", served.url, "--token-file", file, env=env, status=2)
+    assert read.stderr.startswith(f"{file} is empty.")
+
+
 def test_bad_input_gives_one_message(served, tmp_path):
     busy = sitefit("coordinator", "serve", "--home", tmp_path / "new", "--port", served.port, status=2)
     assert (

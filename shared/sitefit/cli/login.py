@@ -51,7 +51,9 @@ def login(
     else:
         token = os.environ.get("SITEFIT_TOKEN") or ask_secret("Token")
     if not token.strip():
-        raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
+        if token_file:
+            raise BadInput(f"{token_file} is empty. Give the file that holds the token.")
+        raise BadInput("The token is blank. Copy it again, and check SITEFIT_TOKEN if it is set.")
     with sitefit.Client(url, token, route=route) as client:
         me = client.me()
         Profile(url=client.url, token=client.token, owns_token=bool(user), route=route).save()
