@@ -47,6 +47,20 @@ def write_rows(path, rows):
     return partial.replace(path)
 
 
+def weigh(home, extract):
+    """Make the extract a sample in which each survivor stands for two."""
+    write_rows(extract, [row | {"weight": 2 - row["death"]} for row in patients(2400)])
+    settings = home / "dataset.toml"
+    settings.write_text(f'weight = "weight"\n{settings.read_text()}')
+
+
+def age_approvals(site):
+    """Leave every approval as version 0.1.0 stored it."""
+    site.policy()
+    site.state.run("DELETE FROM settings WHERE name = 'standing_additions'")
+    site.state.run("UPDATE decisions SET decision = json_remove(CAST(decision AS TEXT), '$.additions')")
+
+
 def model(name="risk", *, intercept=-3.6):
     layers = [(np.array([[0.05], [1.0]]), np.array([intercept]))]
     return Model.from_layers(FEATURES, layers, name=name, outcome="death", threshold=0.3)

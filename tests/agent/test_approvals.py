@@ -16,6 +16,7 @@ from sitefit_agent.gate.additions import ADDITIONS
 from sitefit_agent.store import audit, outbox, tasks
 from sitefit_agent.transport import inbox
 from tests.agent import scene
+from tests.agent.console_client import Console, words
 from tests.support.command import sitefit
 
 TODAY = date(2027, 3, 1)
@@ -74,6 +75,19 @@ def test_an_approval_is_of_the_plan_that_was_shown(careful):
     scene.hand_over(careful, revision=2, cohort_table=True)
     with pytest.raises(BadInput, match="Changed cohort_table: from no to yes"):
         decisions.approve(careful, "study", OFFICER, seen=shown, today=TODAY)
+
+
+def test_the_console_renews_an_approval_that_was_too_old(careful, extract):
+    scene.weigh(careful.home.path, extract)
+    approve(careful, task := scene.hand_over(careful))
+    scene.age_approvals(careful)
+    assert scene.work(careful, task).status.code == Code.APPROVAL_TOO_OLD
+    console = Console(careful)
+    page = console.get("/studies/study")
+    assert "counts are weighted" in words(page).partition("if you approve again")[2]
+    answer = words(console.send(page, "/approve", name="Officer", confirmed="yes"))
+    assert "sitefit study retry study --site north" in answer and "Approve this study" not in answer
+    assert scene.work(careful, scene.hand_over(careful, revision=2)).status == tasks.DONE
 
 
 def test_an_approval_holds_through_its_last_day(careful):

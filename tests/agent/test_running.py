@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import sqlite3
 import stat
@@ -51,6 +53,39 @@ class Hospital(Agent):
 
     def worker(self):
         return wait_until(psutil.Process(self.process.pid).children)[0]
+
+
+def command_in(advice, start):
+    return shlex.split(re.search(f"`sitefit ({start} .*?)`", advice)[1])
+
+
+@pytest.mark.parametrize("approval", ["standing", "personal"])
+def test_the_advice_on_an_approval_that_is_too_old_leads_to_a_result(coordinator, tmp_path, approval):
+    site, study = Hospital(coordinator, tmp_path, approval, standing=approval == "standing"), f"by-{approval}"
+    scene.weigh(site.home, site.extract)
+    site.submit(study)
+    if approval == "personal":
+        site.command("approve", study, "--yes")
+    with open_site(site.home) as opened:
+        scene.age_approvals(opened)
+    with site:
+        site.reaches(study, "refused", "approval_too_old")
+        to_the_lead = site.lead.status(study).tasks[0].next_step
+        approve = command_in(to_the_lead, "agent")
+        wait_until(lambda: "refused" in site.log)
+        for to_the_site in (site.log, site.command("status").stdout, json.dumps(site.json("doctor"))):
+            assert command_in(to_the_site, "agent approve") == approve
+        approved = sitefit(*approve, "--yes", "--home", site.home)
+        assert "counts are weighted" in " ".join(approved.stdout.split())
+        retry = command_in(approved.stderr, "study")
+        assert retry == command_in(to_the_lead, "study")
+        sitefit(*retry, env=coordinator.env)
+        site.reaches(study, "done")
+    entries = site.json("audit")["entries"]
+    assert (
+        "weighted_counts"
+        in [each for each in entries if each["event"] == "approved"][-1]["details"]["additions"]
+    )
 
 
 def test_a_study_from_approval_to_withdrawal(coordinator, tmp_path):

@@ -103,7 +103,8 @@ def _explain(task: TaskRow, now: float) -> tuple[str, str]:
     if _awaits_next_period(task) and not task.code:
         return "The site is waiting for its next period.", "Nothing: it reports by itself."
     if task.code:
-        then = f" To retry, run {retry}." if task.state is State.FAILED else ""
+        needs_retry = task.state is State.FAILED or task.code == Code.APPROVAL_TOO_OLD
+        then = f" To retry, run {retry}." if needs_retry else ""
         return _outcome(task), task.code.fix.replace("STUDY", study) + then
     if task.state is State.RUNNING and task.lease_expires_at <= now:
         return "The site's agent has gone silent in mid-task: it has stopped, or lost its connection.", (

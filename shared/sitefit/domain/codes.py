@@ -213,8 +213,7 @@ class Code(StrEnum):
     APPROVAL_TOO_OLD = (
         "approval_too_old",
         "The site's outcome has times or weights, and its approval did not show what those send.",
-        "Have the site run `sitefit agent approve-fields`, then retry. If it approves each study, "
-        "submit a new one.",
+        "Ask the site to approve the study again with `sitefit agent approve STUDY`, then retry it.",
     )
     PAUSED = ("paused", "The site has paused its agent.", "Ask the site to run `sitefit agent resume`.")
     DECLINED = ("declined", "The site declined the study or its release.", "Ask the site for its reason.")

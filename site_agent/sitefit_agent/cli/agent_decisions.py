@@ -62,7 +62,7 @@ def approve(
             tell(f"Study {task.study} has already run here, so there is nothing to approve.")
             return
         if seen is None:
-            decisions.check_open(task)
+            decisions.check_approvable(task)
         if read.summary is None:
             raise BadInput(read.policy_fault or f"Study {task.study} is {tasks.in_words(task)}")
         if digest not in (None, read.summary.digest):
@@ -71,7 +71,7 @@ def approve(
         print_standing(read)
         ask_to_go_on("Does the statement describe this site's data, and do you approve the study?", yes=yes)
         is_new = decisions.approve(site, study, signed, seen=read.seen, today=date.today())
-        tell(_outcome(is_new, f"{signed.name} approved {task.study}. {approvals.next_step(site)}"))
+        tell(_outcome(is_new, f"{signed.name} approved {task.study}. {approvals.next_step(site, task)}"))
 
 
 def refuse(

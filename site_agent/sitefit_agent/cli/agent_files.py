@@ -62,7 +62,10 @@ def export_file(
     elif rows:
         print_table(("Study", "What the file carries"), rows)
     for task in unfinished:
-        if task.status.state in (State.AWAITING_APPROVAL, State.HELD, State.FAILED):
+        if (
+            task.status.state in (State.AWAITING_APPROVAL, State.HELD, State.FAILED)
+            or task.approval_was_too_old
+        ):
             tell(f"{task.study}: {tasks.in_words(task)}")
     empty = "" if rows else " It carries no release or status, and only shows that the site has joined."
     tell(f"Wrote {out}, as text that anyone can read.{empty} Send it to the coordinator's admin.")

@@ -1,6 +1,7 @@
 """Whether a task may run (release rule 1), given what people at the site have decided."""
 
 import getpass
+import shlex
 from dataclasses import dataclass
 from datetime import date
 
@@ -87,7 +88,7 @@ def consent(site: Site, task: LocalTask, policy: Policy, *, today: date) -> Cons
 
 def is_needed(site: Site, task: LocalTask, policy: Policy, *, today: date) -> bool:
     """Whether a task waits for a person's approval, or would if the site were not paused."""
-    return task.has_work and isinstance(_approval(site, task, policy, today), Status)
+    return task.can_use_approval and isinstance(_approval(site, task, policy, today), Status)
 
 
 def uncovered(site: Site, task: LocalTask, policy: Policy, *, today: date) -> list[str]:
@@ -158,8 +159,10 @@ def _parts(statement: Statement) -> dict[str, str]:
     }
 
 
-def next_step(site: Site) -> str:
+def next_step(site: Site, task: LocalTask) -> str:
     """What follows an approval."""
+    if task.approval_was_too_old:
+        return f"Now ask its lead to run `sitefit study retry {task.study} --site {shlex.quote(site.name)}`."
     if site.paused:
         return "It will run when the site resumes."
     if site.by_file:

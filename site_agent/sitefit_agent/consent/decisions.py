@@ -29,7 +29,7 @@ def approve(site: Site, study: str, signed: Signatory, *, seen: str, today: date
     with site.state.transaction():
         if not (task := _bound(site, study, "approved", signed, seen)):
             return False
-        check_open(task)
+        check_approvable(task)
         same = (True, task.pinned, signed, additions_in(task.pinned))
         for last in approvals.decisions(site, task.study)[:1]:
             if (last.approved, last.pinned, last.signature, last.additions) == same:
@@ -44,7 +44,7 @@ def refuse(site: Site, study: str, signed: Signatory, *, seen: str) -> bool:
         task = _bound(site, study, "refused", signed, seen)
         if not task or task.status == tasks.DECLINED:
             return False
-        check_open(task)
+        _check_open(task)
         _decide(site, task, "refused", signed, seen)
         unended = [each for each in tasks.of_study(site, study) if each.status.state not in ENDED]
         _end(site, unended, tasks.DECLINED)
@@ -141,7 +141,12 @@ def extend_standing(site: Site, keys: Collection[str], signed: Signatory) -> Non
         )
 
 
-def check_open(task: LocalTask) -> None:
+def check_approvable(task: LocalTask) -> None:
+    if not task.approval_was_too_old:
+        _check_open(task)
+
+
+def _check_open(task: LocalTask) -> None:
     if not task.is_open:
         raise BadInput(
             f"Study {task.study} has ended here: it is {tasks.in_words(task)} "

@@ -64,7 +64,7 @@ def summarise(site: Site, task: LocalTask) -> RequestSummary:
         models={f"Model {model.reference}": work.about(model) for model in pinned.models},
         statement={STATEMENT_PARTS[part]: words for part, words in pinned.plan.statement if words},
         leaves=tuple(work.leaves(policy.floor, sent)),
-        uncovered=tuple(ADDITIONS[key].words for key in uncovered if task.has_work),
+        uncovered=tuple(ADDITIONS[key].words for key in uncovered if task.can_use_approval),
         stays=(
             "Every patient's row, identifier, date and predicted risk.",
             "Exact figures, full curves and any adapted model.",

@@ -15,7 +15,7 @@ from sitefit_agent.console.page_request import Actor, ConsoleRequest
 from sitefit_agent.console.pages import PATIENCE_SECONDS, studies_page, study_page
 from sitefit_agent.console.rendering import download
 from sitefit_agent.runtime import lost_rows
-from sitefit_agent.store import kept
+from sitefit_agent.store import kept, tasks
 from sitefit_agent.store.site import Site
 from sitefit_agent.transport import upload
 
@@ -53,8 +53,11 @@ def _passed_on(study: str, done: str) -> Callable[[Site], str]:
 
 @router.post("/studies/{study}/approve")
 def approve(request: Actor, study: str, signed: Signed, seen: Text, confirmed: Text) -> Response:
+    def done(site: Site) -> str:
+        return f"Approved. {approvals.next_step(site, tasks.current(site, study))}"
+
     decide = partial(decisions.approve, study=study, signed=signed, seen=seen, today=date.today())
-    return _decide(request, study, decide, lambda site: f"Approved. {approvals.next_step(site)}")
+    return _decide(request, study, decide, done)
 
 
 @router.post("/studies/{study}/refuse")

@@ -45,7 +45,7 @@ def studies_page(
 @router.get("/studies/{study}")
 def one_study(request: Reader, study: str) -> Response:
     with request.open_site() as site:
-        if tasks.current(site, study).has_work:
+        if tasks.current(site, study).can_use_approval:
             upload.refresh(site, study, seconds=PATIENCE_SECONDS)
         return study_page(request, site, study)
 

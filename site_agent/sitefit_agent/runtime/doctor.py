@@ -237,5 +237,5 @@ def last_failure(task: LocalTask) -> Iterator[DataFinding]:
         retry = "" if task.is_open else " Once that is mended, ask the lead to retry this site."
         lead = "It waits" if task.status.state == State.QUEUED else "Its last run stopped"
         yield DataFinding(
-            "warning", f"{lead}: {task.cause or code.meaning}{retry}", code, task.status.feature
+            "warning", f"{lead}: {task.cause or tasks.meaning(task, code)}{retry}", code, task.status.feature
         )

@@ -64,6 +64,15 @@ class LocalTask:
         return self.status.state in (State.FAILED, State.REFUSED) and self.status not in (DECLINED, WITHDRAWN)
 
     @property
+    def approval_was_too_old(self) -> bool:
+        """Whether it stopped for that. It can still be approved, or its retry would stop in the same way."""
+        return self.status.code == Code.APPROVAL_TOO_OLD
+
+    @property
+    def can_use_approval(self) -> bool:
+        return self.has_work or self.approval_was_too_old
+
+    @property
     def awaits_removal(self) -> bool:
         """Whether the site has withdrawn, and the coordinator has yet to confirm it."""
         return self.status == WITHDRAWN and self.reported != WITHDRAWN and not self.lost
@@ -186,6 +195,8 @@ def meaning(task: LocalTask, code: Code) -> str:
     """A code's own words are for the coordinator, where a withdrawal has always taken effect."""
     if code == Code.WITHDRAWN and task.reported != WITHDRAWN:
         return "The site withdrew from the study."
+    if code == Code.APPROVAL_TOO_OLD:
+        return f"{code.meaning} A retry needs a newer one, given with `sitefit agent approve {task.study}`."
     return code.meaning
 
 

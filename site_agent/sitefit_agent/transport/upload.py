@@ -41,7 +41,7 @@ def refresh(site: Site, study: str | None = None, *, seconds: float | None) -> s
         fetch_tasks(site, client)
         # A model that cannot be had must not keep anyone from reading the study. Its summary says so.
         with suppress(SitefitError):
-            if study and (task := tasks.current(site, study)).has_work:
+            if study and (task := tasks.current(site, study)).can_use_approval:
                 site.policy().check_cost(task.pinned)
                 fetch_models(site, client, task.pinned)
 
