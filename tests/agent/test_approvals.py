@@ -7,6 +7,7 @@ import pytest
 from sitefit.domain.codes import Code
 from sitefit.domain.statement import Statement
 from sitefit.errors import BadInput
+from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import State, Status
 from sitefit_agent.consent import approvals, decisions
@@ -88,6 +89,17 @@ def test_the_console_renews_an_approval_that_was_too_old(careful, extract):
     answer = words(console.send(page, "/approve", name="Officer", confirmed="yes"))
     assert "sitefit study retry study --site north" in answer and "Approve this study" not in answer
     assert scene.work(careful, scene.hand_over(careful, revision=2)).status == tasks.DONE
+
+
+def test_monitoring_skips_no_period_under_an_approval_that_is_too_old(careful, extract):
+    quarters = Monitoring(every="quarter", start=date(2024, 1, 1), end=date(2024, 10, 1), follow_up_days=0)
+    scene.weigh(careful.home.path, extract)
+    approve(careful, task := scene.hand_over(careful, monitoring=quarters))
+    scene.age_approvals(careful)
+    assert scene.work(careful, task).status == Status(state=State.REFUSED, code=Code.APPROVAL_TOO_OLD)
+    approve(careful, task)
+    assert scene.work(careful, scene.hand_over(careful, revision=2, monitoring=quarters)).status == tasks.DONE
+    assert len(list(outbox.unsent(careful))) == 3
 
 
 def test_an_approval_holds_through_its_last_day(careful):

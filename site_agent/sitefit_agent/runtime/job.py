@@ -151,17 +151,19 @@ class Job:
         self.announce()
 
     def _store(self, outcome: Cleared | Hold | Blocked) -> None:
+        monitoring = self.task.pinned.plan.monitoring
+        if isinstance(outcome, Blocked):
+            # Monitoring goes on past a period that is too small, but an old approval would block them all.
+            if not monitoring or outcome.code == Code.APPROVAL_TOO_OLD:
+                tasks.set_status(self.site, self.task.id, gate_status(State.REFUSED, outcome.code))
+            return
         if isinstance(outcome, Cleared):
             outbox.add(self.site, self.task, outcome)
-        elif isinstance(outcome, Hold):
-            holds.add(self.site, self.task, outcome)
-        if not isinstance(outcome, Blocked) and outcome.fuller:
-            holds.add(self.site, self.task, outcome.fuller, in_full=True)
-        if self.task.pinned.plan.monitoring:
-            return
-        if isinstance(outcome, Blocked):
-            tasks.set_status(self.site, self.task.id, gate_status(State.REFUSED, outcome.code))
         else:
+            holds.add(self.site, self.task, outcome)
+        if outcome.fuller:
+            holds.add(self.site, self.task, outcome.fuller, in_full=True)
+        if not monitoring:
             holds.settle(self.site, self.task)
 
     def _grounds(self) -> object:
