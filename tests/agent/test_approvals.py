@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -11,7 +10,6 @@ from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.release import Release
 from sitefit.protocol.task import State, Status
 from sitefit_agent.consent import approvals, decisions
-from sitefit_agent.consent.approvals import Consent
 from sitefit_agent.consent.summary import summarise
 from sitefit_agent.gate.additions import ADDITIONS
 from sitefit_agent.store import audit, outbox, tasks
@@ -24,8 +22,8 @@ TODAY = date(2027, 3, 1)
 WAITING = Status(state=State.AWAITING_APPROVAL)
 OF_OTHER_PLANS = ("period_no_outcome", "follow_up", "score_harrell_c", "score_hazard_slope", "episodes")
 UNMONITORED = tuple(key for key in ADDITIONS if key not in OF_OTHER_PLANS)
-BY_A_PERSON = Consent(standing=False, confirmed=True, additions=UNMONITORED)
-UNCONFIRMED = Consent(standing=True, confirmed=False, additions=tuple(ADDITIONS))
+BY_A_PERSON = {"standing": False, "confirmed": True, "additions": UNMONITORED}
+UNCONFIRMED = {"standing": True, "confirmed": False, "additions": tuple(ADDITIONS)}
 OFFICER = approvals.signature("Officer", "Reviewed")
 
 
@@ -36,7 +34,12 @@ def careful(site):
 
 
 def consent(site, task, today=TODAY):
-    return approvals.consent(site, tasks.by_id(site, task.id), site.policy(), today=today)
+    """The terms on which a task may run, or else the status in which it waits."""
+    given = approvals.consent(site, tasks.by_id(site, task.id), site.policy(), today=today)
+    if isinstance(given, Status):
+        return given
+    assert (given.id, given.revision, given.plan.digest) == (task.id, task.revision, task.plan_digest)
+    return {term: getattr(given, term) for term in BY_A_PERSON}
 
 
 def approve(site, task, signed=OFFICER):
@@ -123,7 +126,7 @@ def test_standing_approval_never_overrides_a_refusal(site, decide):
     ("confirmed", "expected"),
     [
         ("", UNCONFIRMED),
-        ('outcome_horizon = "14  Days."', replace(UNCONFIRMED, confirmed=True)),
+        ('outcome_horizon = "14  Days."', UNCONFIRMED | {"confirmed": True}),
         ('eligibility = "Adults"', UNCONFIRMED),
         ('outcome_horizon = "six months"', WAITING),
     ],

@@ -2,8 +2,8 @@
 
 import getpass
 import shlex
-from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 from sitefit.domain.codes import Code
 from sitefit.domain.schema import Closed, Label, Prose
@@ -13,6 +13,7 @@ from sitefit.files import validated
 from sitefit.protocol.plan import PinnedPlan
 from sitefit.protocol.task import State, Status
 from sitefit_agent.gate.additions import ADDITIONS, additions_in
+from sitefit_agent.gate.answers import ApprovedTask
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.store import audit
 from sitefit_agent.store.site import Site
@@ -35,18 +36,6 @@ class Decision(Closed):
     pinned: PinnedPlan | None
     signature: Signatory
     made_at: str
-    additions: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Consent:
-    """Leave to run a task. `confirmed` says that the site vouches for the plan's statement.
-
-    `additions` are the later fields that the approval covers.
-    """
-
-    standing: bool
-    confirmed: bool
     additions: tuple[str, ...] = ()
 
 
@@ -79,8 +68,8 @@ def decisions(site: Site, study: str) -> list[Decision]:
     return [Decision.model_validate_json(row["decision"]) for row in rows]
 
 
-def consent(site: Site, task: LocalTask, policy: Policy, *, today: date) -> Consent | Status:
-    """The site's consent to run a task now, or else the status in which the task waits."""
+def consent(site: Site, task: LocalTask, policy: Policy, *, today: date) -> ApprovedTask | Status:
+    """The task as the site consents to run it now, or else the status in which it waits."""
     if site.paused:
         return Status(state=State.QUEUED, code=Code.PAUSED)
     return _approval(site, task, policy, today)
@@ -93,7 +82,7 @@ def is_needed(site: Site, task: LocalTask, policy: Policy, *, today: date) -> bo
 
 def uncovered(site: Site, task: LocalTask, policy: Policy, *, today: date) -> list[str]:
     """The additions that a task does not send, because the approval under which it runs predates them."""
-    if isinstance(given := _approval(site, task, policy, today), Consent):
+    if isinstance(given := _approval(site, task, policy, today), ApprovedTask):
         return [key for key in additions_in(task.pinned) if key not in given.additions]
     return []
 
@@ -104,7 +93,8 @@ def beyond_standing(site: Site, policy: Policy) -> dict[str, str]:
     return later if policy.standing_approval else {}
 
 
-def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> Consent | Status:
+def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> ApprovedTask | Status:
+    approved = partial(ApprovedTask, id=task.id, site=site.name, plan=task.pinned, revision=task.revision)
     waiting = Status(state=State.AWAITING_APPROVAL)
     made = decisions(site, task.study)
     for decision in made:
@@ -113,7 +103,7 @@ def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> Conse
         if decision.pinned and decision.pinned.digest == task.pinned.digest:
             if decision.signature.expires and decision.signature.expires < today:
                 return Status(state=State.AWAITING_APPROVAL, code=Code.APPROVAL_EXPIRED)
-            return Consent(standing=False, confirmed=True, additions=decision.additions)
+            return approved(standing=False, confirmed=True, additions=decision.additions)
     # A study that a person has ever decided on stays with people, amendments included.
     if (
         made
@@ -123,7 +113,7 @@ def _approval(site: Site, task: LocalTask, policy: Policy, today: date) -> Conse
     ):
         return waiting
     stated, confirmed = _parts(task.pinned.plan.statement), _parts(_confirmed_statement(site, task.pinned))
-    return Consent(
+    return approved(
         standing=True,
         confirmed=bool(stated) and stated.items() <= confirmed.items(),
         additions=site.standing_additions,

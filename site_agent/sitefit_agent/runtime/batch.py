@@ -4,6 +4,7 @@ import time
 from datetime import date
 
 from sitefit.domain.codes import Code
+from sitefit.protocol.task import Status
 from sitefit_agent.consent import approvals
 from sitefit_agent.runtime.supervisor import IDLE_SECONDS, Supervisor
 from sitefit_agent.store import tasks
@@ -27,4 +28,4 @@ def _is_due(site: Site, task: tasks.LocalTask) -> bool:
         return False
     if task.pinned.plan.monitoring:
         return task.status == tasks.RUNNING or task.status.code == Code.DATA_CHANGING
-    return isinstance(approvals.consent(site, task, site.policy(), today=date.today()), approvals.Consent)
+    return not isinstance(approvals.consent(site, task, site.policy(), today=date.today()), Status)

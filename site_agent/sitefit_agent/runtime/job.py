@@ -78,15 +78,7 @@ class Job:
         consent = approvals.consent(self.site, task, self.site.policy(), today=self.today())
         if isinstance(consent, Status) or not (task.owes_models if self.task.adapting else task.has_work):
             raise ConsentLapsed
-        return ApprovedTask(
-            id=task.id,
-            site=self.site.name,
-            plan=task.pinned,
-            revision=task.revision,
-            standing=consent.standing,
-            confirmed=consent.confirmed,
-            additions=consent.additions,
-        )
+        return consent
 
     def _analyse(self, period: tuple[date, date] | None) -> LocalResult:
         return run_plan(
