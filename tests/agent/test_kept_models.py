@@ -22,7 +22,7 @@ def test_a_kept_model_reads_patients_as_its_study_did(site, extract):
     scene.work(site, scene.hand_over(site, "first"))
     assert "Recoded or converted: age" in kept.results(site, "first").notes[0]
 
-    model = Model.from_bytes(kept.take_model(site, "first", None, actor="Analyst")[1])
+    model = Model.from_bytes(kept.take_model(site, "first", None, actor="Analyst").content)
     scored = Scorer(model).score_patients([{"ALTER": 720, "marker": 0.6}])
     assert scored.table["risk"].to_pylist() == [pytest.approx(0.5)]
 
@@ -45,4 +45,4 @@ def test_saving_against_the_verdict_needs_one_named_method(site, extract):
     with pytest.raises(BadInput, match="not to use the model"):
         kept.take_model(site, "several", None, actor="Analyst")
     scene.work(site, scene.hand_over(site, "one", methods=("rethreshold",)))
-    assert kept.take_model(site, "one", None, actor="Analyst")[0].method == "rethreshold"
+    assert kept.take_model(site, "one", None, actor="Analyst").method == "rethreshold"

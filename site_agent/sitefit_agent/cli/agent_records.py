@@ -153,8 +153,8 @@ def save_model(
         while kept.is_adapting(site, study) and site.home.is_running() and not site.paused:
             time.sleep(0.2)
         with site.state.transaction():
-            chosen, content = kept.take_model(site, study, model, actor=approvals.signature(name).name)
-            write_atomically(out, content)
+            chosen = kept.take_model(site, study, model, actor=approvals.signature(name).name)
+            write_atomically(out, chosen.content)
     tell(f"Wrote {out}: {chosen.model}, under {chosen.method}. It is for this site alone.")
     if chosen.warning:
         tell(chosen.warning)

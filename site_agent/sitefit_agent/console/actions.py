@@ -90,8 +90,8 @@ def save_model(request: Actor, study: str, model: Text, seen: Text) -> Response:
         if not any((each.model, each.digest) == (model, seen) for each in kept.adapted_models(site, study)):
             change = f"The adapted {model} is no longer the one on that page: the study has run again."
             return study_page(request, site, study, changes=[change])
-        _, content = kept.take_model(site, study, model, actor=request.session.name)
-    return download(content, f"{model.partition('@')[0]}-adapted.model", "application/octet-stream")
+        taken = kept.take_model(site, study, model, actor=request.session.name)
+    return download(taken.content, f"{model.partition('@')[0]}-adapted.model", "application/octet-stream")
 
 
 @router.post("/pause")

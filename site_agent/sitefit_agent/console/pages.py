@@ -57,7 +57,7 @@ def study_page(request: ConsoleRequest, site: Site, study: str, *, changes: Sequ
         "study.html",
         changes=changes,
         read=read,
-        has_results=kept.has_results(site, read.task.study),
+        has_results=kept.analysed(site, read.task.study)[0] is not None,
         models=kept.adapted_models(site, read.task.study),
     )
 

@@ -23,8 +23,12 @@ if TYPE_CHECKING:
 class KeptModel:
     model: str
     method: str
-    digest: str
+    content: bytes
     warning: str
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.content)
 
 
 def store_results(site: Site, task: LocalTask, result: "LocalResult", exact: bytes) -> None:
@@ -61,10 +65,6 @@ def is_adapting(site: Site, study: str) -> bool:
     return any(task.owes_models for task in tasks.of_study(site, study))
 
 
-def has_results(site: Site, study: str) -> bool:
-    return bool(site.state.value("SELECT 1 FROM results JOIN tasks ON task = id WHERE study = ?", study))
-
-
 def results(site: Site, study: str) -> "Results":
     """The exact results of the latest revision that has any."""
     from sitefit.protocol.checking import as_run
@@ -73,7 +73,7 @@ def results(site: Site, study: str) -> "Results":
 
     task, warning = analysed(site, study)
     if task is None:
-        latest = tasks.of_study(site, study)[-1]
+        latest = tasks.current(site, study)
         raise BadInput(f"Study {latest.study} has no results here: it is {tasks.in_words(latest)}")
     rows = site.state.run("SELECT content FROM results WHERE task = ? ORDER BY period", task.id)
     found = assemble([from_json(content) for (content,) in rows], as_run(task.pinned))
@@ -99,15 +99,12 @@ def adapted_models(site: Site, study: str) -> list[KeptModel]:
     rows = site.state.run(
         "SELECT model, method, content FROM adapted_models WHERE study = ? ORDER BY rowid", study
     )
-    return [
-        KeptModel(model, method, digest_of(content), analysed(site, study)[1])
-        for model, method, content in list(rows)
-    ]
+    return [KeptModel(**row, warning=analysed(site, study)[1]) for row in rows]
 
 
-def take_model(site: Site, study: str, model: str | None, *, actor: str) -> tuple[KeptModel, bytes]:
+def take_model(site: Site, study: str, model: str | None, *, actor: str) -> KeptModel:
     """An adapted model's file, for local use. `model` may be left out if there is only one."""
-    study = tasks.of_study(site, study)[-1].study
+    study = tasks.current(site, study).study
     if is_adapting(site, study):
         raise BadInput(
             f"The adapted models of {study} are still to be made. Leave the agent running until then."
@@ -122,8 +119,5 @@ def take_model(site: Site, study: str, model: str | None, *, actor: str) -> tupl
     if (verdict := next((each for each in exact.verdicts if each.model == chosen), None)) is None:
         raise BadInput(f"No method of {study} could run on {chosen}, so there is no adapted model to save.")
     check_may_be_saved(verdict.choice, [row.method for row in exact.results if row.model == chosen])
-    audit.record(site.state, "model_saved", actor=actor, study=study, model=matching[0].model)
-    content = site.state.value(
-        "SELECT content FROM adapted_models WHERE study = ? AND model = ?", study, matching[0].model
-    )
-    return matching[0], content
+    audit.record(site.state, "model_saved", actor=actor, study=study, model=chosen)
+    return matching[0]
