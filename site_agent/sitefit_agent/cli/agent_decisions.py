@@ -52,11 +52,12 @@ def approve(
 ) -> None:
     """Read a study in plain words, confirm its statement, and approve it."""
     from sitefit_agent.consent import approvals, decisions
+    from sitefit_agent.consent.study_review import review_of
     from sitefit_agent.store import tasks
 
     signed = approvals.signature(name, reason, ethics, expires)
     with refreshed_site(home, study, models=True) as site:
-        read = _read(site, study, seen)
+        read = review_of(site, study, seen=seen)
         task = read.task
         if seen is None and task.standing == tasks.DONE:
             tell(f"Study {task.study} has already run here, so there is nothing to approve.")
@@ -88,13 +89,14 @@ def refuse(
 ) -> None:
     """Decline a study, or just its held periods and withheld parts. The lead learns no reason."""
     from sitefit_agent.consent import approvals, decisions
+    from sitefit_agent.consent.study_review import review_of
     from sitefit_agent.transport import upload
 
     signed = approvals.signature(name, reason, ethics)
     if whole and digest:
         raise BadInput("--whole ends the study, and --digest refuses one release of it. Give one of them.")
     with refreshed_site(home, study) as site:
-        read = _read(site, study, seen)
+        read = review_of(site, study, seen=seen)
         print_standing(read, heading=True)
         alone = not whole and all(each.is_optional for each in read.held)
         goes_on = f"The rest of {read.task.study} stands. To end the study, add --whole."
@@ -122,12 +124,13 @@ def release(
 ) -> None:
     """Sign off all of a study's held releases. It prints their exact bytes, and in a terminal asks first."""
     from sitefit_agent.consent import approvals, decisions, holds
+    from sitefit_agent.consent.study_review import review_of
     from sitefit_agent.store import tasks
     from sitefit_agent.transport import upload
 
     signed = approvals.signature(name, reason, ethics)
     with refreshed_site(home, study) as site:
-        read = _read(site, study, seen)
+        read = review_of(site, study, seen=seen)
         unasked = yes or not sys.stdin.isatty()
         offered = _first_offered(site, read, signed, digest) if unasked and seen is None else read.held
         chosen = digest or [each.digest for each in offered]
@@ -161,12 +164,13 @@ def withdraw(
 ) -> None:
     """Leave a study, and have the site's results removed from its dashboard and its pooling."""
     from sitefit_agent.consent import approvals, decisions
+    from sitefit_agent.consent.study_review import review_of
     from sitefit_agent.transport import upload
 
     signed = approvals.signature(name, reason)
     # A withdrawal covers every revision, so it need not wait to hear of new ones.
     with refreshed_site(home, study, only_if_unknown=True) as site:
-        read = _read(site, study, seen)
+        read = review_of(site, study, seen=seen)
         print_standing(read, heading=True)
         ask_to_go_on(f"Withdraw from {read.task.study}? This cannot be undone.", yes=yes)
         is_new = decisions.withdraw(site, study, signed, seen=read.seen)
@@ -187,12 +191,10 @@ def pause(home: HomeOption, name: NameOption = None, reason: ReasonOption = "") 
 def resume(home: HomeOption, name: NameOption = None, reason: ReasonOption = "") -> None:
     """Carry on after `pause`."""
     from sitefit_agent.consent import approvals, decisions
-    from sitefit_agent.store import history
     from sitefit_agent.store.site import open_site
 
     with open_site(home) as site:
-        ended = history.pause_in_force(site)
-        decisions.resume(site, approvals.signature(name, reason), seen=ended.number if ended else None)
+        ended = decisions.resume(site, approvals.signature(name, reason))
     tell(f"Resumed. {ended.words}" if ended else "The site was not paused.")
 
 
@@ -253,29 +255,15 @@ def refreshed_site(
     from sitefit_agent.transport import upload
 
     with open_site(home) as site:
-
-        def is_unknown() -> bool:
-            return bool(study) and not {study, f"{study}-develop"} & {
-                each.study for each in tasks.all_tasks(site)
-            }
-
-        if is_unknown() or not only_if_unknown:
-            seconds = None if is_unknown() else PATIENCE_SECONDS
+        known = {each.study for each in tasks.all_tasks(site)}
+        is_unknown = bool(study) and known.isdisjoint({study, f"{study}-develop"})
+        if is_unknown or not only_if_unknown:
+            seconds = None if is_unknown else PATIENCE_SECONDS
             if fault := upload.refresh(site, study if models else None, seconds=seconds):
-                if is_unknown():
+                if is_unknown:
                     raise SitefitError(fault)
                 tell(f"{fault} Going on with what the site last heard.")
         yield site
-
-
-def _read(site: "Site", study: str, seen: str | None) -> "StudyReview":
-    """A decision binds to what this command prints, or else to what a script says that it read."""
-    from dataclasses import replace
-
-    from sitefit_agent.consent.study_review import review_of
-
-    read = review_of(site, study)
-    return read if seen is None else replace(read, seen=seen)
 
 
 def _first_offered(

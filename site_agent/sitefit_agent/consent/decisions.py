@@ -108,14 +108,16 @@ def pause(site: Site, signed: Signatory, *, seen: int | None = None) -> None:
             audit.record(site.state, "paused", actor=signed.name, reason=signed.reason)
 
 
-def resume(site: Site, signed: Signatory, *, seen: int | None = None) -> None:
+def resume(site: Site, signed: Signatory, *, seen: int | None = None) -> PastDecision | None:
+    """Return the pause that this ends, if any."""
     with site.state.transaction():
-        _pause_as_seen(site, seen)
+        ended = _pause_as_seen(site, seen)
         if site.paused:
             site.state.set(paused="")
             audit.record(site.state, "resumed", actor=signed.name, reason=signed.reason)
         elif seen is not None:
             raise binding.overtaken(history.latest(site, "resumed"), "The site is not paused.")
+    return ended
 
 
 def _pause_as_seen(site: Site, seen: int | None) -> PastDecision | None:

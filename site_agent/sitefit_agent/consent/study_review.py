@@ -29,9 +29,10 @@ class StudyReview:
     releases: list[Delivery]
 
 
-def review_of(site: Site, study: str) -> StudyReview:
+def review_of(site: Site, study: str, *, seen: str | None = None) -> StudyReview:
+    """A decision binds to this reading, or else to the mark that a script says it has `seen`."""
     task = tasks.current(site, study)
-    seen = binding.mark(site, task)
+    seen = binding.mark(site, task) if seen is None else seen
     policy, fault = site.readable_policy()
     return StudyReview(
         task=task,
