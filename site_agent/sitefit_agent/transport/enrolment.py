@@ -2,8 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sitefit.client import Rejected, SiteClient, Unreachable, trusting
@@ -48,13 +47,19 @@ def join(
             "give it as --data, or move it away."
         )
     # The state takes its real name last, so that a home has either joined or not.
-    pending = home.state_path.with_suffix(".joining")
+    pending, existed = home.state_path.with_suffix(".joining"), home.path.exists()
     files = {
-        home.dataset_path(): dataset.to_toml(),
+        described: dataset.to_toml(),
         home.policy_path: Policy(standing_approval=standing_approval).to_toml(),
     }
-    with _undone_if_refused(home, pending):
+    make_private_folder(home.path)
+    try:
         _enrol(home, pending, invitation, trusted, actor)
+    except BadInput:
+        pending.unlink(missing_ok=True)
+        if not existed:
+            home.path.rmdir()
+        raise
     network.keep(home, route)
     for path, text in files.items():
         if not path.exists():
@@ -66,19 +71,6 @@ def _check_reachable(url: str, route: Route) -> None:
     """Only a coordinator refuses a call in its own words. Nothing is written until one has."""
     with SiteClient(url, route=route) as client, suppress(Rejected):
         client.poll(poll_request())
-
-
-@contextmanager
-def _undone_if_refused(home: Home, pending: Path) -> Iterator[None]:
-    existed = home.path.exists()
-    make_private_folder(home.path)
-    try:
-        yield
-    except BadInput:
-        pending.unlink(missing_ok=True)
-        if not existed:
-            home.path.rmdir()
-        raise
 
 
 def _enrol(home: Home, state_path: Path, invitation: Invitation, route: Route, actor: str) -> None:
