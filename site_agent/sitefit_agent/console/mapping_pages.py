@@ -31,15 +31,6 @@ class Grounds(Closed):
     plan: str
     extract: str
 
-    @classmethod
-    def of(cls, site: Site, task: tasks.LocalTask, text: str) -> Self:
-        return cls(
-            file=digest_of(text.encode()),
-            sections=mappings.sections_of(text),
-            plan=task.pinned.digest,
-            extract=str(jointly(map(fingerprint, site.dataset(task.pinned.plan.dataset).data_files))),
-        )
-
     def changes_since(self, seen: Self, site: Site) -> Iterator[str]:
         if seen.file != self.file:
             by = history.latest(site, "mapping_confirmed", digest=self.file)
@@ -120,9 +111,15 @@ def _inspect(site: Site, question: Question) -> Answer:
 def _read(site: Site, study: str) -> tuple[tasks.LocalTask, str, Grounds]:
     if not (task := tasks.current(site, study)).plan:
         raise BadInput(f"Study {task.study} is {tasks.in_words(task)}")
-    site.dataset(task.pinned.plan.dataset)  # its message names the file, and what to do if there is none
+    dataset = site.dataset(task.pinned.plan.dataset)
     text = mappings.text_of(site.home.dataset_path(task.pinned.plan.dataset))
-    return task, text, Grounds.of(site, task, text)
+    grounds = Grounds(
+        file=digest_of(text.encode()),
+        sections=mappings.sections_of(text),
+        plan=task.pinned.digest,
+        extract=str(jointly(map(fingerprint, dataset.data_files))),
+    )
+    return task, text, grounds
 
 
 def _page(

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from sitefit.reporting.answer import warnings
 from sitefit.reporting.document import Figure, Image
@@ -74,12 +74,8 @@ def release(request: Reader, study: str, digest: str, download: bool = False) ->
         return request.page(site, "release.html", study=study, delivery=found[0], content=content)
 
 
-def _choices(
-    model: str | None = None, method: str | None = None, metric: str | None = None
-) -> dict[str, str]:
-    return {
-        name: value for name, value in {"model": model, "method": method, "metric": metric}.items() if value
-    }
+def _choices(http: Request) -> dict[str, str]:
+    return {name: value for name in ("model", "method", "metric") if (value := http.query_params.get(name))}
 
 
 Choices = Annotated[dict[str, str], Depends(_choices)]
