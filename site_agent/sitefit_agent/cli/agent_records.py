@@ -27,12 +27,13 @@ def doctor(
 ) -> None:
     """Check the connection, this machine and the data for each pending study. A problem exits with 1."""
     from sitefit_agent.data.findings import DataReport
-    from sitefit_agent.runtime.doctor import checks, connection
+    from sitefit_agent.runtime.doctor import connection, local_checks
     from sitefit_agent.store.site import open_site
+    from sitefit_agent.transport.downloads import obtain
 
     with open_site(home) as site, stage("Checking the connection, this machine and the data"):
-        found = [connection(site)] if connection_only else list(checks(site))
-    problems = sum(check.problems for check in found)
+        found = [connection(site), *(() if connection_only else local_checks(site, obtain))]
+    problems = sum(finding.level == "problem" for check in found for finding in check.findings)
     if as_json:
         print_json({"ok": not problems, "checks": found})
     for check in [] if as_json else found:

@@ -45,18 +45,9 @@ class Check:
     findings: list[DataFinding]
     columns: list[ColumnSummary] = field(default_factory=list)
 
-    @property
-    def problems(self) -> int:
-        return sum(finding.level == "problem" for finding in self.findings)
-
 
 def connection(site: Site) -> Check:
     return Check("Coordinator", list(_files(site) if site.by_file else _connection(site)))
-
-
-def checks(site: Site) -> Iterator[Check]:
-    yield connection(site)
-    yield from local_checks(site, downloads.obtain)
 
 
 def local_checks(site: Site, obtain: ModelSource) -> Iterator[Check]:
@@ -121,7 +112,9 @@ def _connection(site: Site) -> Iterator[DataFinding]:
             downloads.fetch_tasks(site, client)
             expiry = client.certificate_expiry()
     except SitefitError as error:
-        yield DataFinding("problem", f"{error} {_advice(error)}".strip())
+        is_revoked = isinstance(error, Rejected) and error.status == HTTPStatus.UNAUTHORIZED
+        rejoin = " Run `sitefit agent join` with a new invitation and this same --home, to keep the records."
+        yield DataFinding("problem", f"{error}{rejoin if is_revoked else ''}")
     else:
         trusted = " Its certificate is trusted." if site.url.startswith("https") else ""
         yield DataFinding(
@@ -131,12 +124,6 @@ def _connection(site: Site) -> Iterator[DataFinding]:
         if expiry and expiry - datetime.now(UTC) < EXPIRY_WARNING:
             words = f"Its certificate expires on {expiry:%d %B %Y}. Tell the coordinator's operator."
             yield DataFinding("warning", words)
-
-
-def _advice(error: SitefitError) -> str:
-    if isinstance(error, Rejected) and error.status == HTTPStatus.UNAUTHORIZED:
-        return "Run `sitefit agent join` with a new invitation and this same --home, to keep the records."
-    return ""
 
 
 def _machine(site: Site) -> Iterator[DataFinding]:
