@@ -104,7 +104,9 @@ def test_a_release_whose_receipt_was_lost_is_recorded_even_after_a_withdrawal(ad
         client.upload(item.task, item.content)
     scene.withdraw(site, name)
     pass_on(site)
-    assert [entry.exact.encode() for entry in audit.find(site.state, "released")] == [item.content]
+    assert [entry.details["content"].encode() for entry in audit.find(site.state, "released")] == [
+        item.content
+    ]
     assert review_of(site, name).releases[0].words.startswith("Released")
 
 

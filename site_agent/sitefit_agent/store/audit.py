@@ -42,8 +42,6 @@ Event = Literal[
 ]
 
 AGENT = "agent"
-# A release's bytes are recorded when they may leave, and again when the coordinator confirms that they have.
-_WITH_BYTES: tuple[Event, ...] = ("cleared", "released")
 _ROWS = "SELECT number, CAST(entry AS BLOB), hash FROM audit ORDER BY number"
 
 
@@ -55,11 +53,6 @@ class Entry(Closed):
     study: str
     details: dict[str, str]
     previous: str
-
-    @property
-    def exact(self) -> str:
-        """The release or the plan that it records, if any."""
-        return self.details.get("content" if self.event in _WITH_BYTES else "plan", "")
 
 
 class Verification(Closed):
@@ -160,7 +153,8 @@ def _broken_head(state: AgentState) -> Iterator[str]:
 
 
 def _unrecorded_releases(state: AgentState) -> Iterator[str]:
-    recorded = {entry.exact.encode() for entry in find(state, *_WITH_BYTES)}
+    # A release's bytes are recorded when they may leave, and again when the coordinator confirms them.
+    recorded = {entry.details.get("content", "").encode() for entry in find(state, "cleared", "released")}
     for digest, content in state.run("SELECT digest, CAST(content AS BLOB) FROM outbox"):
         if content not in recorded:
             yield f"Release {digest[:12]} in the outbox matches no entry."
