@@ -88,6 +88,23 @@ def test_the_advice_on_an_approval_that_is_too_old_leads_to_a_result(coordinator
     )
 
 
+def test_a_finished_study_is_approved_again_for_what_its_approval_left_out(coordinator, tmp_path):
+    site = Hospital(coordinator, tmp_path, "early", standing=False)
+    site.submit("partial")
+    site.command("approve", "partial", "--yes")
+    with open_site(site.home) as opened:
+        scene.age_approvals(opened)
+    with site:
+        site.reaches("partial", "done")
+        approved = site.command("approve", "partial", "--yes")
+        assert "would also leave after a new approval" in approved.stdout
+        assert "nothing to approve" in site.command("approve", "partial", "--yes").stderr
+        sitefit(*command_in(approved.stderr, "study"), env=coordinator.env)
+        site.reaches("partial", "done")
+    released = (each["details"] for each in site.json("audit")["entries"] if each["event"] == "cleared")
+    assert ["variables" in json.loads(each["content"]) for each in released] == [False, True]
+
+
 def test_a_study_from_approval_to_withdrawal(coordinator, tmp_path):
     with Hospital(coordinator, tmp_path, "careful", standing=False) as site:
         site.home.joinpath("policy.toml").write_text("review_every_release = true\n")

@@ -59,11 +59,11 @@ def approve(
     with refreshed_site(home, study, models=True) as site:
         read = review_of(site, study, seen=seen)
         task = read.task
-        if seen is None and task.standing == tasks.DONE:
+        if seen is None and task.standing == tasks.DONE and not (read.summary and read.summary.uncovered):
             tell(f"Study {task.study} has already run here, so there is nothing to approve.")
             return
         if seen is None:
-            decisions.check_approvable(task)
+            decisions.check_approvable(site, task, today=date.today())
         if read.summary is None:
             raise BadInput(read.policy_fault or f"Study {task.study} is {tasks.in_words(task)}")
         if digest not in (None, read.summary.digest):

@@ -17,7 +17,7 @@ from sitefit_agent.gate.answers import ApprovedTask
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.store import audit
 from sitefit_agent.store.site import Site
-from sitefit_agent.store.tasks import LocalTask
+from sitefit_agent.store.tasks import DONE, LocalTask
 
 
 class Signatory(Closed):
@@ -151,8 +151,11 @@ def _parts(statement: Statement) -> dict[str, str]:
 
 def next_step(site: Site, task: LocalTask) -> str:
     """What follows an approval."""
+    here = f"{task.study} --site {shlex.quote(site.name)}"
     if task.approval_was_too_old:
-        return f"Now ask its lead to run `sitefit study retry {task.study} --site {shlex.quote(site.name)}`."
+        return f"Now ask its lead to run `sitefit study retry {here}`."
+    if task.standing == DONE:
+        return f'Now ask its lead to run `sitefit study rerun {here} --reason "Approved again"`.'
     if site.paused:
         return "It will run when the site resumes."
     if site.by_file:

@@ -29,7 +29,7 @@ def approve(site: Site, study: str, signed: Signatory, *, seen: str, today: date
     with site.state.transaction():
         if not (task := _bound(site, study, "approved", signed, seen)):
             return False
-        check_approvable(task)
+        check_approvable(site, task, today=today)
         same = (True, task.pinned, signed, additions_in(task.pinned))
         for last in approvals.decisions(site, task.study)[:1]:
             if (last.approved, last.pinned, last.signature, last.additions) == same:
@@ -143,8 +143,12 @@ def extend_standing(site: Site, keys: Collection[str], signed: Signatory) -> Non
         )
 
 
-def check_approvable(task: LocalTask) -> None:
-    if not task.approval_was_too_old:
+def check_approvable(site: Site, task: LocalTask, *, today: date) -> None:
+    """A study that has ended can be approved only to cover newer fields, for when it runs again."""
+    left_some_out = task.standing == tasks.DONE and approvals.uncovered(
+        site, task, site.policy(), today=today
+    )
+    if not (task.approval_was_too_old or left_some_out):
         _check_open(task)
 
 

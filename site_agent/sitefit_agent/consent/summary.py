@@ -13,7 +13,7 @@ from sitefit_agent.consent.work import PlannedWork
 from sitefit_agent.gate.additions import ADDITIONS, additions_in
 from sitefit_agent.store import models
 from sitefit_agent.store.site import Site
-from sitefit_agent.store.tasks import LocalTask
+from sitefit_agent.store.tasks import DONE, LocalTask
 
 STATEMENT_PARTS = {
     "eligibility": "Who is eligible",
@@ -56,6 +56,7 @@ def summarise(site: Site, task: LocalTask) -> RequestSummary:
         cautions += [str(fault)] if fault.code == Code.NO_ADAPTED_MODEL else []
     uncovered = approvals.uncovered(site, task, policy, today=date.today())
     sent = [key for key in additions_in(pinned) if key not in uncovered]
+    may_run = task.can_use_approval or task.standing == DONE  # a rerun needs no new approval
     return RequestSummary(
         study=task.study,
         revision=task.revision,
@@ -64,7 +65,7 @@ def summarise(site: Site, task: LocalTask) -> RequestSummary:
         models={f"Model {model.reference}": work.about(model) for model in pinned.models},
         statement={STATEMENT_PARTS[part]: words for part, words in pinned.plan.statement if words},
         leaves=tuple(work.leaves(policy.floor, sent)),
-        uncovered=tuple(ADDITIONS[key].words for key in uncovered if task.can_use_approval),
+        uncovered=tuple(ADDITIONS[key].words for key in uncovered if may_run),
         stays=(
             "Every patient's row, identifier, date and predicted risk.",
             "Exact figures, full curves and any adapted model.",
