@@ -101,6 +101,7 @@ def test_a_finished_study_is_approved_again_for_what_its_approval_left_out(coord
         assert "nothing to approve" in site.command("approve", "partial", "--yes").stderr
         sitefit(*command_in(approved.stderr, "study"), env=coordinator.env)
         site.reaches("partial", "done")
+        assert "to rerun this site" in site.command("refuse", "partial", "--reason", "No", status=2).stderr
     released = (each["details"] for each in site.json("audit")["entries"] if each["event"] == "cleared")
     assert ["variables" in json.loads(each["content"]) for each in released] == [False, True]
 

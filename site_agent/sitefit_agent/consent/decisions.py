@@ -155,9 +155,14 @@ def check_approvable(site: Site, task: LocalTask, *, today: date) -> None:
 def _check_open(task: LocalTask) -> None:
     if not task.is_open:
         raise BadInput(
-            f"Study {task.study} has ended here: it is {tasks.in_words(task)} "
-            "To run it again, ask its lead to retry this site."
+            f"Study {task.study} has ended here: it is {tasks.in_words(task)} {how_to_run_again(task)}"
         )
+
+
+def how_to_run_again(task: LocalTask) -> str:
+    """A retry is refused for a task that gave a result."""
+    verb = "rerun" if task.standing == tasks.DONE else "retry"
+    return f"To run the study again, ask its lead to {verb} this site."
 
 
 def _bound(

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.errors import BadInput
 from sitefit.reporting.document import Table
+from sitefit_agent.consent.decisions import how_to_run_again
 from sitefit_agent.console.actions import Signed
 from sitefit_agent.console.forms import FormRoute, form_of
 from sitefit_agent.console.page_request import Actor, ConsoleRequest, Reader
@@ -99,7 +100,7 @@ def confirm(request: Actor, study: str, form: Posted, signed: Signed) -> Respons
             raise BadInput("There is no change to confirm.")
         dataset = task.pinned.plan.dataset
         mappings.save(site, dataset, text, confirmed, actor=signed.name, reason=signed.reason)
-    again = " To run this study again, ask its lead to retry this site." * (not task.is_open)
+    again = "" if task.is_open else f" {how_to_run_again(task)}"
     return request.go_to(f"/studies/{study}/mapping", f"The mapping is saved.{again}")
 
 
