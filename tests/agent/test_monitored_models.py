@@ -70,3 +70,13 @@ def test_each_change_of_complete_through_is_logged_before_what_it_releases(site,
     assert events(date(2024, 3, 31)) == [("complete_through_changed", "2024-03-31"), ("cleared", None)]
     assert events(date(2024, 3, 31)) == []
     assert events(None) == [("complete_through_changed", "not set")]
+
+
+def test_a_saved_model_is_monitored_as_it_is_whatever_methods_the_plan_lists(site, extract):
+    scene.work(site, scene.hand_over(site, "first", methods=("recalibrate",)))
+    watch = scene.hand_over(site, "watch", adapted_in="first", monitoring=QUARTERS, methods=("recalibrate",))
+    for rows in (until(5), YEAR):
+        scene.write_rows(extract, rows)
+        scene.work(site, watch)
+    periods = kept.results(site, "watch").periods
+    assert [(each.method, each.start.month) for each in periods] == [("as_is", at) for at in (1, 4, 7, 10)]

@@ -9,6 +9,7 @@ from functools import cached_property
 from sitefit.domain.codes import ON_SCHEDULE, Code
 from sitefit.errors import SitefitError
 from sitefit.models.model import Model
+from sitefit.protocol.checking import as_run
 from sitefit.protocol.plan import Monitoring
 from sitefit.protocol.task import State, Status
 from sitefit.results.export import to_json
@@ -128,7 +129,7 @@ class Job:
 
     def _release(self, result: LocalResult) -> None:
         """Store the exact results and what the gate allows, all or nothing."""
-        figures = exact_results(result, self.task.pinned.plan)
+        figures = exact_results(result, as_run(self.task.pinned))
         if result.period:
             figures = against_validations(figures, self._models, self._snapshot, result.period)
         exact = to_json(figures)
