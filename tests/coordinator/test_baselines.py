@@ -7,6 +7,10 @@ import pytest
 
 from sitefit.archive import Archive
 from sitefit.domain.codes import Code
+from sitefit.protocol.release import Release
+from sitefit.reporting.document import figures_in
+from sitefit.reporting.sections import sections
+from sitefit.reporting.view import View
 from sitefit.rest.study import Amendment, Rerun
 from sitefit_coordinator.identity import users
 from sitefit_coordinator.identity.access import Caller, find_study
@@ -77,3 +81,21 @@ def test_only_those_who_may_read_the_earlier_study_see_its_figures(watched):
     for each in readers:
         with pytest.raises(NotFound):
             scene.read(find_study, each, "s")
+
+
+def test_a_simulated_baseline_labels_the_real_periods_that_are_compared_with_it(watched):
+    scene = watched
+    mock = Release.model_validate_json(scene.release("east", patients(600), "first"))
+    scene.upload("east", mock.model_copy(update={"simulated": True}).canonical(), "first")
+    send(scene, "east")
+    found = scene.results()
+    assert found.simulated_at() == ("east",) and not any(each.simulated for each in found.flow)
+    assert "The baseline at east is from simulated data" in " ".join(found.warnings)
+    for site in ("east", "north"):
+        trends = figures_in(sections(View.of(found, site=site), ["monitoring"]))
+        assert {each.simulated for each in trends} == {site == "east"}
+
+    scene.change(lifecycle.cancel)
+    scene.change(lifecycle.lock)
+    archive = Archive.from_bytes(scene.about(results.archive))
+    assert archive.rebuild().simulated_at() == ("east",) and archive.agrees_with(archive.rebuild())

@@ -407,7 +407,8 @@ class Results:
     `rules_version` rises whenever the same figures come to give different results.
 
     `notes` say what was imputed, dropped or retyped. Only a site's own exact results have any.
-    They are `simulated` if any site's data are. If others' are not, `simulated_only_at` names those that are.
+    They are `simulated` if any site's data or baseline are. If others' are not, `simulated_only_at` names
+    those that are.
     """
 
     results: tuple[Performance, ...] = ()

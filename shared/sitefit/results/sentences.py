@@ -38,6 +38,8 @@ VARIANTS: dict[Variant, str] = {
     "multiple_imputation": "Multiple imputation",
 }
 SAMPLED_NOTE = "Estimates use sampling weights. Numbers of patients and events are those of the sample."
+# Stored baselines and archives are known to be simulated by these words, so they never change.
+SIMULATED_NOTE = "These figures are from simulated data."
 _SLIGHT_DESIGN_EFFECT = 1.1
 
 

@@ -15,7 +15,7 @@ from sitefit.results.from_release import read_bands, read_breakdown, read_compar
 from sitefit.results.pooled import StudySites, is_development_site
 from sitefit.results.rows import during
 from sitefit.results.schema import Characteristic, Performance, Results, SensitivityAnalysis, Verdict
-from sitefit.results.sentences import DECLINED
+from sitefit.results.sentences import DECLINED, SIMULATED_NOTE
 from sitefit.wording import Naming, listed
 
 Features = Mapping[str, Sequence[Feature]]
@@ -60,7 +60,8 @@ def validations_in(earlier: Results, pinned: PinnedPlan) -> Iterator[Performance
             if (row.site, row.model) == (verdict.site, verdict.model) and row.no_figures not in DECLINED
         }
         if saved := next((rows[key] for key in (verdict.choice, *METHODS) if key in rows), None):
-            yield replace(saved, method="as_is", extremes={})
+            marks = (SIMULATED_NOTE,) if earlier.simulated_at(saved.site) else ()
+            yield replace(saved, method="as_is", extremes={}, notes=(*saved.notes, *marks))
 
 
 def _released_figures(
