@@ -7,6 +7,7 @@ from sitefit.protocol.checking import read_release
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.release import Release
 from sitefit.reporting.example_release import example_release
+from sitefit.reporting.study_pack import study_pack
 from sitefit.rest.pinning import pin_plan
 from sitefit.rest.registry import ModelSummary
 from tests.reporting.studies import pdf_pages
@@ -44,6 +45,30 @@ def test_the_example_is_a_release_that_a_coordinator_would_accept(settings):
     pinned = pin_plan(Plan(name="study", models=[each.name for each in models], **settings), models, "lead")
     pinned = pinned if models else pinned.model_copy(update={"stage": "develop"})
     assert read_release(example_release(pinned, models).canonical(), pinned, task=TASK).simulated
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"clinical_thresholds": [0.1]}, {"mean risk", "each clinical threshold"}),
+        ({"episodes": {}}, {"mean risk", "patient-days"}),
+        (
+            {"horizon": 5, "outcome": "y", "develop": {"features": FEATURES, "time_unit": "years"}},
+            {"mean risk", "competing event"},
+        ),
+        (
+            {"monitoring": {"every": "year", "start": "2025-01-01", "follow_up_days": 0}},
+            {"mean risk", "last day"},
+        ),
+        ({"feasibility": True, "clinical_thresholds": [0.1]}, set()),
+    ],
+)
+def test_the_protocol_lists_all_that_leaves_under_its_plan(settings, said):
+    models = [] if "develop" in settings else [ModelSummary.of(logistic(), 1)]
+    files = study_pack(Plan(name="study", models=[each.name for each in models], **settings), models)
+    leaves = files["protocol.html"].decode().rpartition("What leaves your hospital")[2]
+    parts = ("mean risk", "each clinical threshold", "patient-days", "competing event", "last day")
+    assert {each for each in parts if each in leaves} == said
 
 
 def test_a_pack_needs_no_coordinator_and_replaces_nothing(tmp_path):

@@ -164,10 +164,15 @@ def _sent(plan: Plan) -> tuple[str, ...]:
     scored = not plan.feasibility
     parts = {
         "Rounded counts of patients with and without the outcome, and of those left out.": True,
+        "Rounded counts of those lost to follow-up and of those with a competing event, and whether loss "
+        "depends on risk.": plan.horizon,
         "A rounded count of the missing values of each predictor.": True,
         "Each predictor's quartiles, or its rounded count in each level.": plan.cohort_table,
         "For each model and method: rounded scores, the threshold, the errors there, and counts in bands "
         "of risk.": scored,
+        "With too few patients for those, only each model's rounded mean risk.": scored,
+        "Rounded error counts at each clinical threshold.": scored and plan.clinical_thresholds,
+        "The rounded patient-days, rate of alerts and typical lead time.": plan.episodes,
         "Paired differences between models and methods, and each verdict as a fixed code.": scored,
         "Scores and errors within each subgroup. Small groups are merged.": scored and plan.subgroups,
         "Scores and errors for each further analysis.": scored
@@ -176,6 +181,7 @@ def _sent(plan: Plan) -> tuple[str, ...]:
         "The weights of the model fitted at your site, but only after a separate sign-off.": plan.develop,
         "For a multi-site model, the fit's curvature, which reveals weighted means and covariances of the "
         "predictors.": plan.develop and plan.develop.multi_site,
+        "All of this again for each period, with its first and last day.": plan.monitoring,
         "The agent's version, the state of its task and, if it fails, a fixed code.": True,
     }
     return tuple(words for words, sent in parts.items() if sent)
