@@ -6,10 +6,10 @@ import numpy as np
 
 from sitefit.domain.codes import Code
 from sitefit.errors import SitefitError
-from sitefit.models.card import Card
 from sitefit.models.design import Design
 from sitefit.models.model import Model
 from sitefit.protocol.plan import Develop, PinnedPlan, Training
+from sitefit.protocol.rounding import LARGEST_HIDDEN, to_figures
 from sitefit.stats.logistic import expit
 from sitefit_agent.data.arrays import unique
 from sitefit_agent.data.cohort import Cohort
@@ -25,7 +25,6 @@ from sitefit_agent.learning.preprocess import fresh_preprocessing, typical_value
 from sitefit_agent.local_result import DevelopedModel
 
 PATIENTS_PER_PARAMETER = 3
-RARE = 7
 
 
 def develop_at_site(cohort: Cohort, plan: PinnedPlan, *, seed: int) -> DevelopedModel:
@@ -67,7 +66,7 @@ def without_rare_values(cohort: Cohort) -> Cohort:
     values, counted = cohort.values.copy(order="F"), cohort.outcome.known_patients
     for feature, column in zip(cohort.features, values.T, strict=True):
         known = ~np.isnan(column)
-        if counted(known) <= RARE:
+        if counted(known) <= LARGEST_HIDDEN:
             column[:] = np.nan
             continue
         if feature.kind == "numeric":
@@ -80,7 +79,7 @@ def without_rare_values(cohort: Cohort) -> Cohort:
         if feature.kind != "numeric":
             usual = levels[np.argmax(sizes)]
         for rows, size in zip(groups, sizes, strict=True):
-            if size <= RARE:
+            if size <= LARGEST_HIDDEN:
                 column[rows] = usual
     return replace(cohort, values=values)
 
@@ -103,14 +102,11 @@ def _widths_allowed(settings: Develop, patients: int) -> tuple[int, ...]:
 
 def _own_model(cohort: Cohort, recipe: Recipe, plan: PinnedPlan, seed: int) -> Model:
     pipeline = pipeline_for(cohort, recipe)
-    card = Card(
-        provenance=f"Developed at one site for the study {plan.plan.name}.", statement=plan.plan.statement
-    )
     fitted = fit_all_rows(pipeline, seed, workers=ALONE)
     model = as_model(
         pipeline, fitted, cohort.features, name=plan.plan.name, outcome=plan.outcome, scaling="local"
     )
-    return model.revised(threshold=float(f"{model.threshold:.2g}"), card=card)
+    return model.revised(threshold=to_figures(model.threshold))
 
 
 def _fit_and_curvature(cohort: Cohort, settings: Develop, training: Matched, patients: int) -> DevelopedModel:

@@ -161,7 +161,7 @@ def filled_card(card: Card, result: DevelopmentResult) -> Card:
         "performance": f"{_headline(figures)} {result.summary} {result.sample_size.sentence}".strip(),
     }
     empty = {part: text for part, text in written.items() if not getattr(card, part)}
-    return card.model_copy(update=empty | {"simulated": result.simulated})
+    return card.model_copy(update=empty)
 
 
 def _headline(figures: Mapping[str, Estimate]) -> str:
