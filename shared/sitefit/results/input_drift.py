@@ -4,8 +4,7 @@ Each compares a share of some stretch's patients with the same share at the base
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from statistics import NormalDist
 
@@ -22,33 +21,27 @@ LEAST_SHIFT = 0.10
 LEAST_CHANGE_IN_FLAGS = 0.20  # as a part of the flagged or of the others, whichever are fewer
 UNIT_SIZED = 2
 
-
-@dataclass(frozen=True)
-class Stretch:
-    """The patients from `start` up to but not including `end`."""
-
-    start: date
-    end: date
-    mix: Mix
+# From its first day up to but not including its second.
+Stretch = tuple[date, date]
 
 
 def input_alerts(
-    model: str, features: Sequence[Feature], baseline: Mix, stretches: Sequence[Stretch], *, against: str
+    model: str, features: Sequence[Feature], baseline: Mix, mixes: Mapping[Stretch, Mix], *, against: str
 ) -> tuple[Alert, ...]:
     """One alert for each run of stretches with the same change, dated by the one that first showed it."""
     tests = STRETCHES_A_YEAR * (1 + sum(1 + len(each.shares) for each in baseline.inputs.values()))
     limit = NormalDist().inv_cdf(FALSE_ALERTS_A_YEAR / tests / 2) ** 2
     found = []
-    for stretch in sorted(stretches, key=lambda each: (each.end, -each.start.toordinal())):
-        when = f"between {stretch.start} and {stretch.end - timedelta(1)}"
-        for metric, name, now, before, cause in _changes(features, baseline, stretch.mix, limit):
+    for start, end in sorted(mixes, key=lambda each: (each[1], each[1] - each[0])):
+        when = f"between {start} and {end - timedelta(1)}"
+        for metric, name, now, before, cause in _changes(features, baseline, mixes[start, end], limit):
             alert = Alert(
                 model=model,
                 method="as_is",
                 metric=metric,
                 input=name,
-                start=stretch.start,
-                end=stretch.end,
+                start=start,
+                end=end,
                 sentence=f"{now} {when}, against {before} {against}. {cause}",
             )
             found.append(((metric, name), alert))

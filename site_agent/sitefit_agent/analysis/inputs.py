@@ -14,7 +14,7 @@ from sitefit.domain.feature import Feature
 from sitefit.errors import BadInput
 from sitefit.models.model import Model
 from sitefit.models.validation import Mix
-from sitefit.results.input_drift import Stretch, input_alerts
+from sitefit.results.input_drift import input_alerts
 from sitefit.results.schema import Alert, Results
 from sitefit_agent.analysis.periods import Period, during
 from sitefit_agent.analysis.validation import Rows, validation_row
@@ -68,8 +68,8 @@ class Inputs:
     ) -> tuple[Alert, ...]:
         """A week shows a large change soon, and a whole period a small one."""
         spans = dict.fromkeys(span for period in periods for span in (*self._weeks(period), period))
-        stretches = [Stretch(*span, self.mix(span, baseline)) for span in spans]
-        return input_alerts(name, self.model.features, baseline, stretches, against=against)
+        mixes = {span: self.mix(span, baseline) for span in spans}
+        return input_alerts(name, self.model.features, baseline, mixes, against=against)
 
     def _weeks(self, period: Period) -> list[Period]:
         """Seven days at a time from the period's first. A shorter remainder has a stretch of its own."""
@@ -115,8 +115,8 @@ def against_validations(
     """A site's own results for a period, with each saved model's baseline and its alerts on inputs."""
     rows, alerts = [], []
     for name, model in models.items():
-        if (row := validation_row(name, model)) and (made := model.manifest.validation):
-            rows.append(row)
+        if made := model.manifest.validation:
+            rows.append(validation_row(name, made))
             found = Inputs.read(model, snapshot).alerts(name, [period], made.mix, against="at validation")
             alerts += [replace(each, sentence=f"{name}: {each.sentence}") for each in found]
     return replace(exact, validations=tuple(rows), alerts=tuple(alerts))

@@ -86,10 +86,8 @@ def validated(
     return model.with_validation(record, name=f"{parent.name.removesuffix('-local')[:74]}-local")
 
 
-def validation_row(name: str, model: Model) -> Performance | None:
+def validation_row(name: str, made: Validation) -> Performance:
     """A saved model's validation, as the baseline of the periods in which it runs as it is."""
-    if not (made := model.manifest.validation):
-        return None
     return Performance(model=name, method="as_is", n=made.rows, events=made.events, metrics=made.estimates)
 
 

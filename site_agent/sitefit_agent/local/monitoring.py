@@ -79,7 +79,7 @@ def monitor(
         )
     made = model.manifest.validation
     mix, against = (made.mix, "at validation") if made else (inputs.mix(spans[0]), f"in the first {every}")
-    validation = validation_row(model.name, model)
+    validation = validation_row(model.name, made) if made else None
     joined = list(outcomes.joined(known))
     found = (
         *inputs.alerts(model.name, spans if made else spans[1:], mix, against=against),
