@@ -3,17 +3,16 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from sitefit.domain.episodes import Episodes
 from sitefit.domain.feature import Feature, match_key
 from sitefit.domain.horizon import Horizon
 from sitefit.models.horizons import shared_horizon
 from sitefit.models.model import Model
-from sitefit.protocol.plan import Analysis, Grouping, Protocol
+from sitefit.protocol.plan import Analysis, Grouping
 from sitefit.stats.censoring import allowing_for_loss
 from sitefit.stats.inputs import Floats, Indices
 from sitefit_agent.analysis.periods import within
@@ -47,13 +46,11 @@ class Cohorts:
         period: tuple[date, date] | None = None,
     ) -> Self:
         """All that the analysis reads, so that a missing column is reported before anything is fitted."""
-        read = partial(
-            cls.of, snapshot, models, protocol=analysis.protocol, period=period, episodes=analysis.episodes
-        )
-        primary = read(outcome)
+        primary = cls.of(snapshot, models, outcome, analysis, period)
         coded = snapshot.with_codings(*(model.manifest.codings for model in models.values()))
         groups = {name: primary._grouped(coded, name, each) for name, each in analysis.subgroups.items()}
-        return replace(primary, groups=groups, secondary=tuple(map(read, analysis.secondary_outcomes)))
+        others = (cls.of(snapshot, models, each, analysis, period) for each in analysis.secondary_outcomes)
+        return replace(primary, groups=groups, secondary=tuple(others))
 
     @classmethod
     def of(
@@ -61,17 +58,16 @@ class Cohorts:
         snapshot: Snapshot,
         models: Mapping[str, Model],
         outcome: str,
-        *,
-        protocol: Protocol = "cross_fit",
+        analysis: Analysis,
         period: tuple[date, date] | None = None,
-        episodes: Episodes | None = None,
     ) -> Self:
         """The models are already `at_one_horizon`."""
-        horizon, dated = next(iter(models.values())).horizon, protocol == "temporal" or period is not None
-        if episodes:
+        horizon = next(iter(models.values())).horizon
+        dated = analysis.protocol == "temporal" or period is not None
+        if analysis.episodes:
             from sitefit_agent.analysis.episodes import by_episode
 
-            return cls(outcome, by_episode(snapshot, models, outcome, episodes, dated=dated))
+            return cls(outcome, by_episode(snapshot, models, outcome, analysis.episodes, dated=dated))
 
         def read(source: Snapshot, features: tuple[Feature, ...]) -> Cohort:
             cohort = source.cohort(features, outcome, dated=dated, horizon=horizon)
@@ -79,7 +75,7 @@ class Cohorts:
 
         distinct = {_inputs_of(model): model for model in models.values()}
         sources = {key: snapshot.with_codings(model.manifest.codings) for key, model in distinct.items()}
-        if protocol == "holdout" and snapshot.dataset.patient_id is None:
+        if analysis.protocol == "holdout" and snapshot.dataset.patient_id is None:
             columns = {column_key(each): each for model in distinct.values() for each in model.features}
             coded = snapshot.with_codings(*(model.manifest.codings for model in models.values()))
             joint = read(coded, tuple(columns.values()))

@@ -15,7 +15,7 @@ from sitefit.results.sentences import DECLINED
 from sitefit.stats.benefit import net_benefit, treat_all
 from sitefit.stats.rates import Confusion
 from sitefit_agent.analysis.description import cohort_table, curves_of, flow, patients
-from sitefit_agent.analysis.notes import data_notes, development_notes
+from sitefit_agent.analysis.notes import data_notes
 from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.measure import measure
@@ -56,7 +56,7 @@ def exact_results(result: LocalResult, analysis: Analysis, *, curves: bool = Tru
             for each in others
         ),
         periods=during(followed, *result.period, primary.cohort.no_outcome) if result.period else (),
-        notes=(*data_notes(result.sections, analysis), *development_notes(result.developed)),
+        notes=data_notes(result, analysis),
         simulated=result.simulated,
     )
     return assemble([measured], analysis)

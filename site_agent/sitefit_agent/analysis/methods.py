@@ -7,11 +7,12 @@ from functools import partial
 from sitefit.domain.estimate import Estimate
 from sitefit.domain.method import METHODS, MethodKey
 from sitefit.models.model import Model
+from sitefit.results.rows import unmeasured
 from sitefit_agent.analysis.validation import validated
 from sitefit_agent.learning.adapt import Adaptation
 from sitefit_agent.learning.fitted import Decline
 from sitefit_agent.learning.margins import Margins
-from sitefit_agent.learning.measure import classification, measure, unmeasured
+from sitefit_agent.learning.measure import classification, measure
 from sitefit_agent.learning.verdict import advised, decide
 from sitefit_agent.local_result import ExactPerformance, ExactVerdict, Predictions
 

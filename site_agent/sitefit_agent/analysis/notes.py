@@ -1,27 +1,25 @@
 """What an analysis imputed, dropped or retyped, in words for the site's own eyes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from sitefit.protocol.plan import Analysis
-from sitefit_agent.local_result import DevelopedModel, ExactSection
+from sitefit_agent.local_result import ExactSection, LocalResult
 
 
-def data_notes(sections: Sequence[ExactSection], analysis: Analysis) -> tuple[str, ...]:
+def data_notes(result: LocalResult, analysis: Analysis) -> tuple[str, ...]:
     """They name local headings and hold exact counts, so no release has a place for them."""
-    primary, *others = sections
+    primary, *others = result.sections
     notes = list(_primary_notes(primary, analysis))
     notes += (
         f"For {each.outcome}, left out {each.cohort.no_outcome:,} rows with no outcome."
         for each in others
         if each.variant == "secondary_outcome" and each.cohort.no_outcome
     )
+    if result.developed:
+        notes.append(f"The model was fitted on {result.developed.training_patients:,} patients.")
     return tuple(dict.fromkeys(notes))
-
-
-def development_notes(developed: DevelopedModel | None) -> tuple[str, ...]:
-    return (f"The model was fitted on {developed.training_patients:,} patients.",) if developed else ()
 
 
 def _primary_notes(examination: ExactSection, analysis: Analysis) -> Iterator[str]:

@@ -52,7 +52,7 @@ def run_plan(
     in_order = {model.reference: models[model.reference] for model in pinned.models}
     in_order = at_one_horizon(in_order, pinned.horizon)
     if pinned.stage == "feasibility":
-        cohorts = Cohorts.of(snapshot, in_order, outcome, protocol=analysis.protocol, period=period)
+        cohorts = Cohorts.of(snapshot, in_order, outcome, analysis, period)
         return result(unexamined(cohorts.shared))
     examiner = Examiner(
         analysis=analysis,

@@ -28,7 +28,8 @@ def measure(predictions: Predictions, cohort: Cohort) -> dict[str, Estimate]:
     """Every metric for the rows of the cohort that have predictions."""
     outcome = cohort.outcome.take(predictions.rows).reweighed()
     if not outcome.total():
-        return unmeasured("there are no patients to score")
+        keys = (*metric_keys("core"), "average_precision")
+        return dict.fromkeys(keys, undefined("there are no patients to score"))
     if predictions.risk is None:
         found = _ranking(predictions, outcome) | dict.fromkeys(
             CALIBRATION, undefined("the model gives no risks")
@@ -48,10 +49,6 @@ def classification(predictions: Predictions, outcome: Outcome) -> dict[str, Esti
         return dict.fromkeys(CLASSIFICATION, undefined("no threshold applies"))
     alerts = alert_metrics(outcome, predictions.alerts) if predictions.alerts else {}
     return rates(outcome, predictions.flagged) | alerts
-
-
-def unmeasured(reason: str) -> dict[str, Estimate]:
-    return dict.fromkeys((*metric_keys("core"), "average_precision"), undefined(reason))
 
 
 def differences(
