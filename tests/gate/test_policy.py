@@ -5,9 +5,9 @@ import pytest
 from sitefit.domain.codes import Code
 from sitefit.domain.method import METHODS
 from sitefit.errors import BadInput, SitefitError
+from sitefit.protocol.plan import FOLDS
 from sitefit_agent.gate.policy import FITS, Policy, training_passes
 from sitefit_agent.learning.development.baseline import LEARNING_RATES, MOST_EPOCHS
-from sitefit_agent.learning.protocols import FOLDS
 from tests.support.releases import logistic, pin
 
 

@@ -24,6 +24,7 @@ OTHER_OR_MISSING = "other or missing"
 MAX_MODELS = 40
 MAX_SITES = 1000
 DEFAULT_TARGET = 0.85
+FOLDS = 5  # under cross_fit
 _NOT_BY_EPISODE = (
     "horizon",
     "local_scaling",

@@ -8,6 +8,7 @@ import numpy as np
 
 from sitefit.domain.outcome import Outcome
 from sitefit.protocol.figures import Cells
+from sitefit.protocol.plan import FOLDS
 from sitefit.protocol.release import ClinicalCut, Measures
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.gate.bands import spaced
@@ -22,8 +23,6 @@ from sitefit_agent.gate.scores import (
     table_metrics,
 )
 from sitefit_agent.local_result import Predictions
-
-FOLDS = 5
 
 
 @dataclass(frozen=True)

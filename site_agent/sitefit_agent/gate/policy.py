@@ -12,7 +12,7 @@ from sitefit.domain.schema import Closed
 from sitefit.errors import SitefitError
 from sitefit.files import read_toml
 from sitefit.protocol.checking import methods_in
-from sitefit.protocol.plan import PinnedPlan
+from sitefit.protocol.plan import FOLDS, PinnedPlan
 from sitefit.protocol.release import FLOOR, Stamp
 
 _HEADER = """\
@@ -21,8 +21,8 @@ _HEADER = """\
 # Rounding, the hiding of small counts and the sign-off of weights cannot be changed.
 """
 
-# Five folds and a final fit.
-FITS = 6
+# One for each fold, and a final fit.
+FITS = FOLDS + 1
 
 Limit = Annotated[int, Field(ge=1, le=10**9)]
 

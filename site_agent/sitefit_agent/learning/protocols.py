@@ -6,12 +6,11 @@ import numpy as np
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
-from sitefit.protocol.plan import Protocol
+from sitefit.protocol.plan import FOLDS, Protocol
 from sitefit.stats.inputs import Indices
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.learning.splits import derive, folds, shares
 
-FOLDS = 5
 EARLIER_SHARE = 2 / 3
 
 
