@@ -36,8 +36,8 @@ def test_the_methods_say_what_ran_and_not_what_was_only_planned(results):
 
 def test_authors_are_not_asked_for_a_horizon_that_the_plan_has():
     plain, timed = (report_of(Results(), **each).file("html").decode() for each in ({}, {"horizon": 17}))
-    assert "horizon of the outcome" in plain and "horizon of the outcome" not in timed
-    assert "Horizon of the outcome" in timed
+    assert "within what time" in plain and "within what time" not in timed
+    assert "Within what time" in timed
 
 
 def test_a_study_with_no_release_still_has_a_report():

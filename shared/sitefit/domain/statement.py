@@ -2,6 +2,14 @@
 
 from sitefit.domain.schema import Closed, Prose
 
+STATEMENT_PARTS = {
+    "eligibility": "Who is eligible",
+    "prediction_time": "When the prediction is made",
+    "outcome_definition": "What the outcome is",
+    "outcome_horizon": "Within what time",
+    "predictor_timing": "When predictors are measured",
+}
+
 
 class Statement(Closed):
     """Who and what is predicted. No figure reveals a wrong population or horizon, so a site confirms it."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sitefit.domain.horizon import Horizon
 from sitefit.domain.metric import METRICS, metric_keys
-from sitefit.domain.statement import Statement
+from sitefit.domain.statement import STATEMENT_PARTS, Statement
 from sitefit.models.description import Description
 from sitefit.reporting.document import Block, Facts, Table
 
@@ -17,13 +17,6 @@ KINDS = {
     "trees": "Tree ensemble",
     "onnx": "ONNX graph",
     "column": "A column that each site already holds",
-}
-STATEMENT = {
-    "eligibility": "Who is eligible",
-    "prediction_time": "Moment of prediction",
-    "outcome_definition": "Definition of the outcome",
-    "outcome_horizon": "Horizon of the outcome",
-    "predictor_timing": "When predictors are measured",
 }
 
 _BODIES = {
@@ -79,7 +72,7 @@ def model_card(model: "Description | ModelSummary") -> tuple[Block, ...]:
 
 
 def stated(statement: Statement) -> dict[str, str]:
-    return {name: getattr(statement, part) for part, name in STATEMENT.items()}
+    return {name: getattr(statement, part) for part, name in STATEMENT_PARTS.items()}
 
 
 def _workings(model: Description) -> dict[str, str]:

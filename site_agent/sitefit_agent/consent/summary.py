@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from sitefit.domain.codes import Code
+from sitefit.domain.statement import STATEMENT_PARTS
 from sitefit.errors import BadInput
 from sitefit.protocol.differences import differences
 from sitefit.protocol.plan import PinnedPlan
@@ -14,14 +15,6 @@ from sitefit_agent.gate.additions import ADDITIONS, additions_in
 from sitefit_agent.store import models
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import DONE, LocalTask
-
-STATEMENT_PARTS = {
-    "eligibility": "Who is eligible",
-    "prediction_time": "When the prediction is made",
-    "outcome_definition": "What the outcome is",
-    "outcome_horizon": "Within what time",
-    "predictor_timing": "When predictors are measured",
-}
 
 
 @dataclass(frozen=True, kw_only=True)

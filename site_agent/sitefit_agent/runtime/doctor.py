@@ -12,6 +12,7 @@ from sitefit.client import Rejected
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.domain.method import METHODS
+from sitefit.domain.statement import STATEMENT_PARTS
 from sitefit.errors import SitefitError
 from sitefit.installing import how_to_install
 from sitefit.models.model import Model
@@ -20,7 +21,6 @@ from sitefit.protocol.plan import PinnedPlan
 from sitefit.protocol.task import State
 from sitefit.version import __version__
 from sitefit_agent.consent import approvals
-from sitefit_agent.consent.summary import STATEMENT_PARTS
 from sitefit_agent.data.episodes import Timeline
 from sitefit_agent.data.findings import ColumnSummary, DataFinding, examine
 from sitefit_agent.data.snapshot import Snapshot
