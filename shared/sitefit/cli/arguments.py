@@ -2,7 +2,7 @@
 
 import atexit
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +21,13 @@ def flag(name: str, meaning: str) -> Any:
     return typer.Option(f"--{name}", help=meaning)
 
 
+def list_option(metavar: str, meaning: str) -> Any:
+    """For `Items`. A schema that takes them converts them, and names any that it cannot."""
+    return typer.Option(metavar=metavar, help=meaning, show_default=False, parser=items)
+
+
+# What a person typed with commas between. Typer would take a `list` for an option that is repeated.
+Items = Sequence[str]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 ModelHorizon = Annotated[
     float | None, option("H", "One of the model's horizons, in its unit. By default the longest.")
@@ -37,11 +44,6 @@ def passed_on(context: typer.Context, to: Callable[..., Any], **changed: Any) ->
     """The command's options that a function or a schema takes under the same names, and those `changed`."""
     names = getattr(to, "model_fields", None) or inspect.signature(to).parameters
     return {name: value for name, value in context.params.items() if name in names} | changed
-
-
-def given_items(text: str | None) -> Any:
-    """The schema that takes these converts them, and names any that it cannot."""
-    return None if text is None else items(text)
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import sitefit
-from sitefit.cli.arguments import ModelFile, ModelHorizon, check_outputs, coordinator
+from sitefit.cli.arguments import Items, ModelFile, ModelHorizon, check_outputs, coordinator, list_option
 from sitefit.cli.output import (
     JsonFlag,
     print_document,
@@ -18,7 +18,6 @@ from sitefit.cli.output import (
     tell,
 )
 from sitefit.errors import BadInput
-from sitefit.wording import items
 
 app = typer.Typer(help="Build, inspect and share models.")
 
@@ -55,9 +54,7 @@ def import_(
         Path | None,
         typer.Option(metavar="DATA", help="Some rows of its inputs, as CSV or Parquet. None is stored."),
     ] = None,
-    features: Annotated[
-        str, typer.Option(metavar="A,B", help="The columns of DATA that it reads, in order.")
-    ] = "",
+    features: Annotated[Items, list_option("A,B", "The columns of DATA that it reads, in order.")] = "",
     threshold: Annotated[
         float | None, typer.Option(help="A patient is positive from this risk upwards. By default, 0.5.")
     ] = None,
@@ -70,7 +67,7 @@ def import_(
 
     check_outputs(out, inputs=[file, rows])
     cut = DEFAULT_THRESHOLD if threshold is None else threshold
-    request = ImportRequest(file, name, outcome, cut, rows, tuple(items(features)), event)
+    request = ImportRequest(file, name, outcome, cut, rows, tuple(features), event)
     _save(import_file(request), out, as_json)
     if threshold is None:
         tell(f"It flags a patient at a risk of {cut}. Give --threshold for another.")

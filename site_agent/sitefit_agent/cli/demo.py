@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import flag, option
+from sitefit.cli.arguments import Items, flag, list_option, option
 from sitefit.cli.output import JsonFlag, tell
 from sitefit.errors import BadInput
-from sitefit.wording import items
 from sitefit_agent.cli.data_options import (
     MappingOption,
     OutcomeOption,
@@ -39,8 +38,8 @@ def demo(
     ] = None,
     site_column: Annotated[str | None, option("COLUMN", "Says whose patient a row is.")] = None,
     outcome: OutcomeOption = None,
-    features: Annotated[str, typer.Option(metavar="A,B,…", help="The predictors' columns.")] = "",
-    sites: Annotated[str, typer.Option(metavar="S,T,…", help="By default, the eight largest.")] = "",
+    features: Annotated[Items, list_option("A,B,…", "The predictors' columns.")] = "",
+    sites: Annotated[Items, list_option("S,T,…", "By default, the eight largest.")] = "",
     time: TimeOption = None,
     time_unit: TimeUnitOption = None,
     horizon: HorizonOption = None,
@@ -55,7 +54,7 @@ def demo(
     from sitefit_agent.demo import scenario, show
 
     prepare: show.Prepare = partial(scenario.simulated, most_patients=patients)
-    if data and site_column and outcome and items(features):
+    if data and site_column and outcome and features:
         if patients:
             raise BadInput("--patients sizes the simulated hospitals. Leave it out, or leave out --data.")
         snapshot = Snapshot.of(data, mapping=mapping, patient_id=patient_id)
@@ -65,8 +64,8 @@ def demo(
             horizon=horizon,
             site_column=site_column,
             outcome=outcome,
-            features=items(features),
-            sites=items(sites),
+            features=features,
+            sites=sites,
         )
     elif any(value for name, value in context.params.items() if name not in _OF_ANY_DEMO):
         raise BadInput(

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
+from sitefit.cli.arguments import Items, check_outputs, flag, list_option, option, passed_on
 from sitefit.cli.output import JsonFlag, print_document, print_json, tell
 from sitefit.progress import stage
-from sitefit.wording import items
 from sitefit_agent.cli.data_options import (
     DataFile,
     DateOption,
@@ -31,7 +30,7 @@ def develop(
     context: typer.Context,
     file: DataFile,
     outcome: RequiredOutcome,
-    features: Annotated[str, option("A,B,…", "The predictors' columns.")],
+    features: Annotated[Items, list_option("A,B,…", "The predictors' columns.")],
     out: Annotated[Path, option("MODEL", "Where to save the model.")],
     kind: Annotated[
         Literal["logistic", "cox", "mlp"], typer.Option(help="A logistic or Cox regression, or a network.")
@@ -53,11 +52,11 @@ def develop(
     shrink: Annotated[bool, flag("shrink", "Save the model after uniform shrinkage.")] = False,
     penalty: Annotated[Literal["none", "ridge", "lasso"], typer.Option(help="For a regression.")] = "none",
     penalty_strength: Annotated[float | None, option("λ", "By default, chosen by cross-validation.")] = None,
-    widths: Annotated[str | None, option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
+    widths: Annotated[Items | None, list_option("A,B,…", "Hidden units to try. By default 10,32,64.")] = None,
     learning_rates: Annotated[
-        str | None, option("A,B,…", "Rates to try. By default 0.01,0.003,0.001.")
+        Items | None, list_option("A,B,…", "Rates to try. By default 0.01,0.003,0.001.")
     ] = None,
-    dropouts: Annotated[str | None, option("A,B,…", "Dropout rates to try. By default 0,0.3.")] = None,
+    dropouts: Annotated[Items | None, list_option("A,B,…", "Dropout rates to try. By default 0,0.3.")] = None,
     epochs: Annotated[
         int | None, option("N", "The most that early stopping may use. By default 100.")
     ] = None,
@@ -101,11 +100,7 @@ def develop(
     settings = passed_on(
         context,
         development.develop,
-        features=items(features),
         competing=competing or (),
-        widths=given_items(widths),
-        learning_rates=given_items(learning_rates),
-        dropouts=given_items(dropouts),
         card=read_toml(card, Card) if card else None,
         workers=Workers(usual.count if workers is None else workers, dask_scheduler or usual.scheduler),
     )

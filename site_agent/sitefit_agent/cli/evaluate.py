@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, flag, given_items, option, passed_on
+from sitefit.cli.arguments import Items, check_outputs, flag, list_option, option, passed_on
 from sitefit.cli.loading import loading
 from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_results, tell
 from sitefit.domain.method import DEFAULT_METHODS, METHODS
@@ -32,8 +32,8 @@ def evaluate(
     ],
     file: DataFile,
     methods: Annotated[
-        str | None,
-        option("M,N", f"Any of {', '.join(METHODS)}. By default {','.join(DEFAULT_METHODS)}."),
+        Items | None,
+        list_option("M,N", f"Any of {', '.join(METHODS)}. By default {','.join(DEFAULT_METHODS)}."),
     ] = None,
     protocol: Annotated[
         Literal["cross_fit", "holdout", "temporal"],
@@ -50,7 +50,9 @@ def evaluate(
     sensitivity_confidence: Annotated[
         float | None, option("SHARE", "Reach the target with this probability, such as 0.95.")
     ] = None,
-    clinical_thresholds: Annotated[str | None, option("A,B,C", "Risks at which to give net benefit.")] = None,
+    clinical_thresholds: Annotated[
+        Items | None, list_option("A,B,C", "Risks at which to give net benefit.")
+    ] = None,
     subgroup: Annotated[
         list[str] | None,
         option(
@@ -77,7 +79,9 @@ def evaluate(
         bool, flag("local-scaling", "Also try a local scaler for a published one.")
     ] = False,
     cohort_table: Annotated[bool, flag("cohort-table", "Describe the patients.")] = False,
-    secondary_outcomes: Annotated[str | None, option("A,B,C", "Repeat for these outcomes' columns.")] = None,
+    secondary_outcomes: Annotated[
+        Items | None, list_option("A,B,C", "Repeat for these outcomes' columns.")
+    ] = None,
     complete_cases: Annotated[bool, flag("complete-cases", "Repeat on rows with no missing input.")] = False,
     imputations: Annotated[int | None, option("N", "Repeat as_is under multiple imputation.")] = None,
     learning_curve: Annotated[
@@ -121,13 +125,10 @@ def evaluate(
     settings = passed_on(
         context,
         Analysis,
-        methods=given_items(methods),
         episodes=_given(lead_time=lead_time, every=every) or None,
-        clinical_thresholds=given_items(clinical_thresholds),
         subgroups=_groupings(subgroup or [], reference or []),
         tolerances=_tolerances(tolerance or []),
         fine_tune=_given(**passed_on(context, FineTuning)),
-        secondary_outcomes=given_items(secondary_outcomes),
     )
     options = passed_on(
         context, evaluation.evaluate, competing=competing or (), curves=as_json or report is not None

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import check_outputs, option, passed_on
+from sitefit.cli.arguments import Items, check_outputs, list_option, option, passed_on
 from sitefit.cli.output import JsonFlag, print_json, print_table, tell
-from sitefit.wording import items
 from sitefit_agent.cli.data_options import DataFile, MappingOption, RequiredOutcome, SeedOption
 
 
@@ -16,9 +15,9 @@ def tsne(
     file: DataFile,
     site_column: Annotated[str, option("COLUMN", "Says whose patient a row is.")],
     outcome: RequiredOutcome,
-    features: Annotated[str, option("A,B,…", "The columns on which patients are compared.")],
+    features: Annotated[Items, list_option("A,B,…", "The columns on which patients are compared.")],
     out: Annotated[Path, option("FILE", "Where to save the picture: a .png or .svg.")],
-    sites: Annotated[str, option("S,T,…", "Up to six. By default, those with most cases.")] = "",
+    sites: Annotated[Items, list_option("S,T,…", "Up to six. By default, those with most cases.")] = "",
     most_cases: Annotated[int, typer.Option(metavar="N", help="Past this, a sample is drawn.")] = 3000,
     mapping: MappingOption = None,
     seed: SeedOption = 0,
@@ -31,8 +30,7 @@ def tsne(
 
     check_outputs(out, inputs=[file, mapping])
     kind = format_of(out, ("png", "svg"))
-    options = passed_on(context, embedding.tsne, features=items(features), sites=items(sites))
-    found = embedding.tsne(file, **options)
+    found = embedding.tsne(file, **passed_on(context, embedding.tsne))
     figure = found.figure
     write_atomically(out, figure.png() if kind == "png" else figure.svg().encode())
     tell(*found.notes)
