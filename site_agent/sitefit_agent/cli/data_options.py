@@ -20,9 +20,7 @@ def _naming_the_option(context: typer.Context) -> Iterator[None]:
         if given or "dataset.toml" not in str(error):
             raise
         raise BadInput(
-            f"{error}\nIf you have no dataset.toml, write one and pass it with --mapping.",
-            code=error.code,
-            feature=error.feature,
+            f"{error}\nIf you have no dataset.toml, write one and pass it with --mapping."
         ) from None
 
 
