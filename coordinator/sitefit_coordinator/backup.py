@@ -7,7 +7,6 @@ before an upgrade, and is restored in its own format and then migrated.
 import base64
 import json
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -24,7 +23,7 @@ from sitefit.errors import BadInput, SitefitError
 from sitefit.files import whole_file
 from sitefit.progress import counted, stage
 from sitefit.version import __version__
-from sitefit.zips import check_expansion, read_entry
+from sitefit.zips import DAMAGE, check_expansion, read_entry
 from sitefit_coordinator.coordinator import OPERATOR, ensure_admin_token, make_home
 from sitefit_coordinator.store import upgrade
 from sitefit_coordinator.store.database import Database, Transaction, database_url
@@ -34,17 +33,6 @@ FORMAT = 1
 _MANIFEST = "manifest.json"
 # Few, since a row may hold a model file.
 _ROWS_AT_ONCE = 50
-_DAMAGE = (
-    BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    IntegrityError,
-    DataError,
-)
 
 
 class BackupManifest(BaseModel):
@@ -189,7 +177,7 @@ def _opened(file: Path) -> ZipFile:
 def _refused_if_damaged(file: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError):
+    except (*DAMAGE, OSError, TypeError, IntegrityError, DataError):
         raise BadInput(
             f"{file} is damaged, or is not a coordinator's backup. Nothing was restored. Try another copy."
         ) from None

@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from sitefit.results.assemble import RULES_VERSION
 from sitefit.results.export import PLACE_COLUMNS, from_json, tidy_rows, to_json
 from sitefit.results.schema import Performance, Results
 from sitefit.results.study import study_results
-from sitefit.zips import check_expansion, read_entry
+from sitefit.zips import DAMAGE, check_expansion, read_entry
 
 FORMAT = 1
 MAX_ARCHIVE_BYTES = 1 << 30
@@ -146,7 +145,7 @@ class Archive:
             )
         except BadInput:
             raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError):
+        except DAMAGE:
             raise _damaged(source, "it cannot be read") from None
         archive._check_whole(source)
         return archive

@@ -1,8 +1,12 @@
 """Reading sitefit's own zip files, such as archives and backups, in memory that their size justifies."""
 
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+import zlib
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from sitefit.errors import BadInput
+
+# What reading a damaged one, or parsing its entries, may raise.
+DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
 
 _ALWAYS_ALLOWED = 8 << 20
 _MOST_TIMES = 100
