@@ -42,8 +42,14 @@ def print_file(text: str) -> None:
     sys.stdout.flush()
 
 
-def print_results(results: "Results", *, full: bool) -> None:
-    if full:
+def print_results(results: "Results", *, full: bool, as_json: bool, as_csv: bool = False) -> None:
+    from sitefit.results.export import to_csv, to_plain
+
+    if as_json:
+        print_json(to_plain(results))
+    elif as_csv:
+        print_file(to_csv(results))
+    elif full:
         from sitefit.reporting.chapters import in_tables
 
         print_document(in_tables(results))
@@ -51,6 +57,7 @@ def print_results(results: "Results", *, full: bool) -> None:
         from sitefit.reporting.answer import in_brief
 
         print_document(in_brief(results))
+    sys.stdout.flush()
 
 
 def print_document(document: "Document") -> None:

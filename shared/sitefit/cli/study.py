@@ -8,7 +8,7 @@ import typer
 
 from sitefit.cli import study_documents, study_output
 from sitefit.cli.arguments import check_outputs, coordinator, flag, option
-from sitefit.cli.output import FullFlag, JsonFlag, print_listing, tell
+from sitefit.cli.output import FullFlag, JsonFlag, print_listing, print_results, tell
 from sitefit.cli.user import print_users
 from sitefit.errors import BadInput, SitefitError
 from sitefit.progress import stage
@@ -76,7 +76,7 @@ def results(
     found = client.results(name, site=site, model=model, method=method, metric=metric, plan=plan)
     # The short table has one method and few metrics, so it might lack the ones that were asked for.
     full = full or bool(method or metric)
-    study_output.print_study_results(found, as_json=as_json, as_csv=as_csv, full=full)
+    print_results(found, full=full, as_json=as_json, as_csv=as_csv)
     if (site or model or method or metric) and not any(each.metrics for each in found.results):
         tell("No site's result matches these filters. Leave them out to see what the study has.")
     if plan is None:
@@ -206,7 +206,7 @@ def rebuild(
 
     loaded = Archive.load(archive)
     rebuilt = loaded.rebuild()
-    study_output.print_study_results(rebuilt, as_json=as_json, as_csv=False, full=full)
+    print_results(rebuilt, full=full, as_json=as_json)
     if not loaded.agrees_with(rebuilt):
         versions = ", ".join(f"{package} {version}" for package, version in loaded.versions.items())
         raise SitefitError(

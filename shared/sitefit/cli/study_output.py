@@ -1,10 +1,9 @@
 """How `sitefit study` shows a study at the terminal."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sitefit.cli.output import presence, print_file, print_json, print_results, print_table, tell
+from sitefit.cli.output import presence, print_json, print_table, tell
 from sitefit.domain.grouping import grouped_by
 from sitefit.progress import advance
 from sitefit.wording import when
@@ -12,7 +11,6 @@ from sitefit.wording import when
 if TYPE_CHECKING:
     from sitefit.archive import Archive
     from sitefit.rest.study import PlanCheck, Progress, Study
-    from sitefit.results.schema import Results
 
 
 class ProgressPrinter:
@@ -74,18 +72,6 @@ def print_check(check: "PlanCheck", as_json: bool) -> None:
     print(f"  Models:  {', '.join(models)}\n  Outcome: {pinned.outcome}\n  Sites:   {', '.join(check.sites)}")
     for warning in check.warnings:
         print(f"\nWarning: {warning}")
-
-
-def print_study_results(results: "Results", *, as_json: bool, as_csv: bool, full: bool) -> None:
-    from sitefit.results.export import to_csv, to_plain
-
-    if as_json:
-        print_json(to_plain(results))
-    elif as_csv:
-        print_file(to_csv(results))
-    else:
-        print_results(results, full=full)
-    sys.stdout.flush()
 
 
 def tell_who_is_missing(progress: "Progress") -> None:

@@ -1,6 +1,5 @@
 """`sitefit evaluate`."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ import typer
 
 from sitefit.cli.arguments import Items, check_outputs, flag, list_option, option, passed_on
 from sitefit.cli.loading import loading
-from sitefit.cli.output import FullFlag, JsonFlag, print_json, print_results, tell
+from sitefit.cli.output import FullFlag, JsonFlag, print_results, tell
 from sitefit.domain.method import DEFAULT_METHODS, METHODS
 from sitefit.errors import BadInput, SitefitError
 from sitefit.progress import stage
@@ -112,7 +111,6 @@ def evaluate(
     with loading():
         from sitefit.protocol.plan import Analysis, FineTuning
         from sitefit.reporting.formats import DOCUMENT_FORMATS, format_of, write_document
-        from sitefit.results.export import to_plain
         from sitefit_agent.learning.parallel import Workers
         from sitefit_agent.local import evaluation
         from sitefit_agent.scoring.saving import AdvisedAgainst
@@ -150,12 +148,10 @@ def evaluate(
     if report:
         write_document(report, assessment.report())
         tell(f"Wrote the report to {report}.")
-    if as_json:
-        print_json(to_plain(assessment.results))
-    else:
-        print_results(replace(assessment.results, notes=()), full=full)  # they were told above
+    # A person was told the notes above.
+    shown = assessment.results if as_json else replace(assessment.results, notes=())
+    print_results(shown, full=full, as_json=as_json)
     if refusal:
-        sys.stdout.flush()
         raise SitefitError(f"{save} was not written. {refusal}")
 
 
