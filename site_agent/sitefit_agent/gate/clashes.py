@@ -7,7 +7,7 @@ from typing import Literal
 from sitefit.domain.schema import Closed
 from sitefit.protocol.findings import Variant
 from sitefit.protocol.release import Period
-from sitefit.wording import capitalised
+from sitefit.wording import capitalised, count_of
 
 MOST_NAMED = 6
 
@@ -76,6 +76,6 @@ class Clash(Closed):
         unnamed = [f"{len(names) - MOST_NAMED} more"] if len(names) > MOST_NAMED else []
         return _SENTENCES[self.kind].format(
             part=capitalised(self.source.part),
-            patients=f"{self.patients} patient{'' if self.patients == 1 else 's'}",
+            patients=count_of(self.patients, "patient"),
             others=" and ".join([*names[:MOST_NAMED], *unnamed]),
         )
