@@ -89,6 +89,15 @@ def test_a_file_that_moved_on_since_it_settled_is_left_for_later(site, extract, 
     assert (status.state, status.code, list(outbox.unsent(site))) == (State.QUEUED, Code.DATA_CHANGING, [])
 
 
+def test_a_part_that_is_dated_ahead_hides_no_change_to_another(tmp_path):
+    for name, moment in (("ahead", 2**32), ("rewritten", 1000)):
+        (tmp_path / name).write_text("1")
+        os.utime(tmp_path / name, (moment, moment))
+    before = fingerprint(tmp_path)
+    (tmp_path / "rewritten").write_text("2")
+    assert fingerprint(tmp_path) != before
+
+
 def test_a_much_smaller_extract_waits_until_a_person_accepts_it(site, extract):
     scene.work(site, scene.hand_over(site, "first"))
     scene.write_rows(extract, scene.patients(400, seed=1))

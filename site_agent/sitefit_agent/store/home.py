@@ -68,6 +68,8 @@ class FileFingerprint(NamedTuple):
     inode: int
     size: int
     changed_ns: int
+    # The latest time alone would miss a change while some other time is later still.
+    times: int
 
 
 def fingerprint(path: Path) -> FileFingerprint | None:
@@ -75,16 +77,16 @@ def fingerprint(path: Path) -> FileFingerprint | None:
         stats = [each.stat() for each in with_parts(path)]
     except OSError:
         return None
-    changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
-    return FileFingerprint(stats[0].st_ino, sum(stat.st_size for stat in stats), changed)
+    times = [time for stat in stats for time in (stat.st_mtime_ns, stat.st_ctime_ns)]
+    return FileFingerprint(stats[0].st_ino, sum(stat.st_size for stat in stats), max(times), sum(times))
 
 
 def jointly(versions: Iterable[FileFingerprint | None]) -> FileFingerprint | None:
     """One version for several files. It differs whenever one of them is written to, replaced or removed."""
     if not (present := list(filter(None, versions))):
         return None
-    inodes, sizes, changes = zip(*present, strict=True)
-    return FileFingerprint(sum(inodes), sum(sizes), max(changes))
+    inodes, sizes, changes, times = zip(*present, strict=True)
+    return FileFingerprint(sum(inodes), sum(sizes), max(changes), sum(times))
 
 
 def with_parts(path: Path) -> list[Path]:
