@@ -1,14 +1,14 @@
-"""Reading the files that people type, and writing files whole or not at all."""
+"""Reading the files that people type, writing files whole or not at all, and telling when one has changed."""
 
 import os
 import re
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -172,3 +172,40 @@ def write_atomically(path: Path | str, content: bytes) -> None:
         if sys.platform == "win32" and isinstance(error, PermissionError):
             advice = "Close any program that has it open, and check that its folder is writable."
         raise SitefitError(f"Cannot write {path}: {error.strerror}. {advice}") from None
+
+
+class FileFingerprint(NamedTuple):
+    """A file's version. It differs whenever the file, or a part in a folder, is written to or replaced."""
+
+    inode: int
+    size: int
+    changed_ns: int
+    # The latest time alone would miss a change while some other time is later still.
+    times: int
+
+    @classmethod
+    def of(cls, path: Path) -> "FileFingerprint":
+        stats = [each.stat() for each in with_parts(path)]
+        times = [time for stat in stats for time in (stat.st_mtime_ns, stat.st_ctime_ns)]
+        return cls(stats[0].st_ino, sum(stat.st_size for stat in stats), max(times), sum(times))
+
+
+def fingerprint(path: Path) -> FileFingerprint | None:
+    """None if the file is missing or out of reach."""
+    try:
+        return FileFingerprint.of(path)
+    except OSError:
+        return None
+
+
+def jointly(versions: Iterable[FileFingerprint | None]) -> FileFingerprint | None:
+    """One version for several files. It differs whenever one of them is written to, replaced or removed."""
+    if not (present := list(filter(None, versions))):
+        return None
+    inodes, sizes, changes, times = zip(*present, strict=True)
+    return FileFingerprint(sum(inodes), sum(sizes), max(changes), sum(times))
+
+
+def with_parts(path: Path) -> list[Path]:
+    """A file, or a folder and all that it holds."""
+    return [path, *path.rglob("*")] if path.is_dir() else [path]

@@ -10,6 +10,7 @@ import pytest
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput
+from sitefit.files import fingerprint
 from sitefit.protocol.task import State
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.runtime import lost_rows
@@ -17,7 +18,6 @@ from sitefit_agent.runtime.extracts import Extract, IncompleteExtract, LastSnaps
 from sitefit_agent.runtime.settling import FileWatch
 from sitefit_agent.runtime.worker import attempt
 from sitefit_agent.store import audit, kept, outbox, tasks
-from sitefit_agent.store.home import fingerprint
 from tests.agent import scene
 from tests.support.command import sitefit
 

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from sitefit.domain.schema import Closed, digest_of
 from sitefit.errors import BadInput
+from sitefit.files import fingerprint, jointly
 from sitefit.reporting.document import Table
 from sitefit_agent.consent.decisions import how_to_run_again
 from sitefit_agent.console.actions import Signed
@@ -16,7 +17,6 @@ from sitefit_agent.console.page_request import Actor, ConsoleRequest, Reader
 from sitefit_agent.console.pages import PATIENCE_SECONDS
 from sitefit_agent.runtime.inspection import Answer, Question, inspect
 from sitefit_agent.store import history, mappings, tasks
-from sitefit_agent.store.home import fingerprint, jointly
 from sitefit_agent.store.mappings import Sections
 from sitefit_agent.store.site import Site
 from sitefit_agent.transport import upload

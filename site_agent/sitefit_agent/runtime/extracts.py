@@ -12,12 +12,12 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
 from sitefit.errors import BadInput, SitefitError
+from sitefit.files import FileFingerprint, fingerprint, jointly
 from sitefit_agent.data.cohort import Cohort
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.snapshot import Snapshot
 from sitefit_agent.runtime import lost_rows
 from sitefit_agent.runtime.settling import REPLACED_SECONDS, REWRITTEN_SECONDS
-from sitefit_agent.store.home import FileFingerprint, fingerprint, jointly
 from sitefit_agent.store.site import Site
 
 # A live table may change by this share of its rows between two runs of a query, or by a few rows.

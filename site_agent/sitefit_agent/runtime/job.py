@@ -8,6 +8,7 @@ from functools import cached_property
 
 from sitefit.domain.codes import ON_SCHEDULE, Code
 from sitefit.errors import SitefitError
+from sitefit.files import fingerprint
 from sitefit.models.model import Model
 from sitefit.protocol.checking import as_run
 from sitefit.protocol.plan import Monitoring
@@ -23,7 +24,6 @@ from sitefit_agent.gate.status import gate_status
 from sitefit_agent.local_result import LocalResult
 from sitefit_agent.runtime import waiting
 from sitefit_agent.store import audit, kept, ledger_entries, models, outbox, tasks
-from sitefit_agent.store.home import fingerprint
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.tasks import LocalTask
 

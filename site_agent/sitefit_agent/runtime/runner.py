@@ -13,12 +13,12 @@ from pathlib import Path
 from sitefit.client import Rejected, SiteClient, Unreachable
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput, SitefitError
+from sitefit.files import FileFingerprint, jointly
 from sitefit_agent.gate.policy import Policy
 from sitefit_agent.runtime import lost_rows, waiting
 from sitefit_agent.runtime.settling import REPLACED_SECONDS, FileWatch
 from sitefit_agent.runtime.worker_process import WorkerMessage, WorkerProcess, WorkOrder, WorkReport
 from sitefit_agent.store import models, tasks
-from sitefit_agent.store.home import FileFingerprint, jointly
 from sitefit_agent.store.site import Site
 from sitefit_agent.store.state import StateUnavailable
 from sitefit_agent.store.tasks import LocalTask

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sitefit_agent.store.home import FileFingerprint, fingerprint, with_parts
+from sitefit.files import FileFingerprint, fingerprint, with_parts
 
 # A file that appears whole, as by a rename. Some file systems keep times only this finely.
 REPLACED_SECONDS = 2.0

@@ -18,6 +18,7 @@ from typing import NoReturn
 
 from sitefit.domain.codes import Code
 from sitefit.errors import SitefitError
+from sitefit.files import FileFingerprint
 from sitefit.protocol.task import State
 from sitefit_agent.gate.status import gate_status
 from sitefit_agent.runtime import lost_rows, waiting
@@ -25,7 +26,6 @@ from sitefit_agent.runtime.extracts import Extract, IncompleteExtract, LastSnaps
 from sitefit_agent.runtime.job import ConsentLapsed, Job
 from sitefit_agent.runtime.worker_process import WorkOrder, WorkReport
 from sitefit_agent.store import tasks
-from sitefit_agent.store.home import FileFingerprint
 from sitefit_agent.store.site import Site, UnreadablePolicy, open_site
 from sitefit_agent.store.state import StateUnavailable
 from sitefit_agent.store.tasks import LocalTask

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sitefit.domain.schema import Closed
-from sitefit_agent.store.home import FileFingerprint
+from sitefit.files import FileFingerprint
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Left alone, glibc keeps freed arrays of up to 32 MiB in its heap, where larger ones cannot use the room.

@@ -10,7 +10,7 @@ import numpy as np
 
 from sitefit.domain.codes import Code
 from sitefit.errors import BadInput, SitefitError
-from sitefit.files import make_private_folder
+from sitefit.files import fingerprint, make_private_folder
 from sitefit.models.model import Model
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE
 from sitefit_agent.data.dataset import Dataset
@@ -104,7 +104,7 @@ class Service:
     ) -> None:
         self.mapping, self.silent = mapping or Dataset(), silent
         self._path, self._horizon = model, horizon
-        self._version = _version(model)
+        self._version = fingerprint(model)
         parts = self._prepared()
         make_private_folder(home)
         self.log = PredictionLog(home, keep_days)
@@ -143,7 +143,7 @@ class Service:
 
     def reload(self) -> bool:
         """Take up the model's file if it has changed. A file that cannot serve leaves the last in use."""
-        if (version := _version(self._path)) == self._version:
+        if (version := fingerprint(self._path)) == self._version:
             return False
         self._version, old = version, self.loaded
         try:
@@ -227,11 +227,3 @@ def _for_cells(mapping: Dataset) -> Dataset:
 
 def _predicts(model: Model) -> str:
     return f"a {model.output} for {model.outcome}" + (f" by {model.horizon}" if model.horizon else "")
-
-
-def _version(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return (0, 0, 0)
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,11 +1,10 @@
 """Where an agent keeps its files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from sitefit.domain.schema import NAME_PATTERN
 from sitefit.errors import BadInput
@@ -60,35 +59,3 @@ class Home:
                 return False
         except BadInput:
             return True
-
-
-class FileFingerprint(NamedTuple):
-    """A file's version. It differs whenever the file, or a part in a folder, is written to or replaced."""
-
-    inode: int
-    size: int
-    changed_ns: int
-    # The latest time alone would miss a change while some other time is later still.
-    times: int
-
-
-def fingerprint(path: Path) -> FileFingerprint | None:
-    try:
-        stats = [each.stat() for each in with_parts(path)]
-    except OSError:
-        return None
-    times = [time for stat in stats for time in (stat.st_mtime_ns, stat.st_ctime_ns)]
-    return FileFingerprint(stats[0].st_ino, sum(stat.st_size for stat in stats), max(times), sum(times))
-
-
-def jointly(versions: Iterable[FileFingerprint | None]) -> FileFingerprint | None:
-    """One version for several files. It differs whenever one of them is written to, replaced or removed."""
-    if not (present := list(filter(None, versions))):
-        return None
-    inodes, sizes, changes, times = zip(*present, strict=True)
-    return FileFingerprint(sum(inodes), sum(sizes), max(changes), sum(times))
-
-
-def with_parts(path: Path) -> list[Path]:
-    """A file, or a folder and all that it holds."""
-    return [path, *path.rglob("*")] if path.is_dir() else [path]

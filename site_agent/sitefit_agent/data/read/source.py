@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sitefit.files import FileFingerprint
 from sitefit.progress import stage
 from sitefit_agent.data.arrays import release_memory
 from sitefit_agent.data.dataset import Dataset
@@ -44,9 +45,9 @@ def _read_settled(path: Path, dataset: Dataset) -> SourceTable:
     """Read one version of a file, even if an export replaces it meanwhile."""
     try:
         for _ in range(_READ_ATTEMPTS):
-            before = _version(path)
+            before = FileFingerprint.of(path)
             table = _read_file(path, dataset)
-            if _version(path) == before:
+            if FileFingerprint.of(path) == before:
                 return table
     except MemoryError:
         raise  # Arrow's is also an ArrowException, and says nothing about the file
@@ -55,11 +56,6 @@ def _read_settled(path: Path, dataset: Dataset) -> SourceTable:
             raise unreadable(f"{path}: {reason}. Check the path and who may read it.") from None
         raise unreadable(f"{path} is damaged or cut short ({error}). Export or copy it again.") from None
     raise unreadable(f"{path} keeps changing while it is read. Wait until its export has finished.")
-
-
-def _version(path: Path) -> list[tuple[int, int, int]]:
-    statuses = (each.stat() for each in (path, *sorted(path.rglob("*"))))
-    return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
 
 
 def _read_file(path: Path, dataset: Dataset) -> SourceTable:
