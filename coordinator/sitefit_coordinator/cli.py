@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.arguments import coordinator, flag, passed_on
+from sitefit.cli.arguments import coordinator, flag, option, passed_on
 from sitefit.cli.loading import loading
 from sitefit.cli.output import JsonFlag, print_listing, tell
 from sitefit.errors import BadInput
@@ -13,7 +13,7 @@ from sitefit.wording import when
 
 app = typer.Typer(help="Run the coordinator, which holds models, studies and released results.")
 
-HomeOption = Annotated[Path, typer.Option("--home", metavar="DIR", help="The coordinator's own folder.")]
+HomeOption = Annotated[Path, option("DIR", "The coordinator's own folder.")]
 DatabaseOption = Annotated[
     str | None,
     typer.Option(
@@ -80,7 +80,7 @@ def serve(
 @app.command()
 def backup(
     home: HomeOption,
-    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="A file that does not exist yet.")],
+    out: Annotated[Path, option("FILE", "A file that does not exist yet.")],
     database: DatabaseOption = None,
 ) -> None:
     """Save all that the coordinator holds, as of one moment. It may go on serving."""

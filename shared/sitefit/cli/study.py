@@ -23,9 +23,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The study's name.")]
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The study's plan.")]
 Reason = Annotated[str, typer.Option(help="Why. Sites see it, and the study's record keeps it.")]
 OneSite = Annotated[str | None, typer.Option("--site", help="Only this site.")]
-Wait = Annotated[
-    bool, typer.Option("--wait", help="Return once every task has ended or is held; exit 1 if one failed.")
-]
+Wait = Annotated[bool, flag("wait", "Return once every task has ended or is held; exit 1 if one failed.")]
 
 
 @app.command()

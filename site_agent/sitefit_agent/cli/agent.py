@@ -14,16 +14,10 @@ from sitefit_agent.cli.agent_options import HomeOption, NameOption
 
 app = typer.Typer(help="Run studies at a hospital, and control what leaves it.", rich_markup_mode=None)
 
-DataOption = Annotated[
-    Path, typer.Option("--data", metavar="FILE", help="The extract, or a dataset.toml that describes it.")
-]
-PatientId = Annotated[
-    str | None, typer.Option("--patient-id", metavar="COLUMN", help="The column that identifies a patient.")
-]
-OneRow = Annotated[bool, typer.Option("--one-row-per-patient", help="No patient has more than one row.")]
-DateColumn = Annotated[
-    str | None, typer.Option("--date", metavar="COLUMN", help="The column of each row's date.")
-]
+DataOption = Annotated[Path, option("FILE", "The extract, or a dataset.toml that describes it.")]
+PatientId = Annotated[str | None, option("COLUMN", "The column that identifies a patient.")]
+OneRow = Annotated[bool, flag("one-row-per-patient", "No patient has more than one row.")]
+DateColumn = Annotated[str | None, option("COLUMN", "The column of each row's date.")]
 
 
 @app.command()

@@ -26,10 +26,9 @@ if TYPE_CHECKING:
 # How long a command waits for the coordinator before it goes on with what the site knows.
 PATIENCE_SECONDS = 5
 
-EthicsOption = Annotated[str, typer.Option("--ethics", metavar="REFERENCE", help="The ethics reference.")]
+EthicsOption = Annotated[str, option("REFERENCE", "The ethics reference.")]
 SeenOption = Annotated[
-    str | None,
-    typer.Option(metavar="MARK", help="Decide only if nothing has changed since `show` printed this mark."),
+    str | None, option("MARK", "Decide only if nothing has changed since `show` printed this mark.")
 ]
 ReleaseDigests = Annotated[
     list[str] | None,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sitefit.cli.arguments import flag, option
 from sitefit.cli.output import JsonFlag, print_document, print_json, print_table, tell
 from sitefit.errors import SitefitError
 from sitefit.progress import stage
@@ -21,7 +22,7 @@ _MARKS = {"note": "  ok       ", "warning": "  warning  ", "problem": "  PROBLEM
 def doctor(
     home: HomeOption,
     connection_only: Annotated[
-        bool, typer.Option("--connection", help="Check only the connection, and read no data.")
+        bool, flag("connection", "Check only the connection, and read no data.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -81,9 +82,7 @@ def status(home: HomeOption, as_json: JsonFlag = False) -> None:
 def show(
     study: StudyArgument,
     home: HomeOption,
-    release: Annotated[
-        str | None, typer.Option(metavar="DIGEST", help="Print only this release's exact bytes.")
-    ] = None,
+    release: Annotated[str | None, option("DIGEST", "Print only this release's exact bytes.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show a study in plain words, with its decisions, its releases and the bytes of anything held."""
@@ -140,7 +139,7 @@ def results(study: StudyArgument, home: HomeOption, as_json: JsonFlag = False) -
 def save_model(
     study: StudyArgument,
     home: HomeOption,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")],
+    out: Annotated[Path, option("FILE", "Where to write it.")],
     model: Annotated[str | None, typer.Option(help="Which model, if the study has several.")] = None,
     name: NameOption = None,
 ) -> None:
@@ -163,12 +162,9 @@ def save_model(
 
 def audit(
     home: HomeOption,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="Check that no entry was edited or removed.")
-    ] = False,
+    verify: Annotated[bool, flag("verify", "Check that no entry was edited or removed.")] = False,
     head: Annotated[
-        str | None,
-        typer.Option(metavar="HASH", help="Also check for the hash that an earlier --verify printed."),
+        str | None, option("HASH", "Also check for the hash that an earlier --verify printed.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sitefit.cli.arguments import option
 from sitefit.errors import BadInput
 
 
@@ -36,13 +37,11 @@ DataFile = Annotated[
         metavar="FILE", help="A CSV, TSV, Excel or Parquet file, or a dataset.toml that names a source."
     ),
 ]
-_OUTCOME = typer.Option("--outcome", metavar="COLUMN", help="The outcome's column.")
+_OUTCOME = option("COLUMN", "The outcome's column.")
 OutcomeOption = Annotated[str | None, _OUTCOME]
 RequiredOutcome = Annotated[str, _OUTCOME]
-PatientIdOption = Annotated[
-    str | None, typer.Option("--patient-id", metavar="COLUMN", help="Groups a patient's repeat visits.")
-]
-DateOption = Annotated[str | None, typer.Option("--date", metavar="COLUMN", help="The column of dates.")]
+PatientIdOption = Annotated[str | None, option("COLUMN", "Groups a patient's repeat visits.")]
+DateOption = Annotated[str | None, option("COLUMN", "The column of dates.")]
 MappingOption = Annotated[
     Path | None,
     typer.Option(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sitefit.cli.arguments import passed_on
+from sitefit.cli.arguments import option, passed_on
 from sitefit.cli.output import JsonFlag, print_either, tell
 from sitefit_agent.cli.data_options import DataFile, DateOption, MappingOption, OutcomeOption, PatientIdOption
 from sitefit_agent.cli.outcome_options import CompetingOption, TimeOption, TimeUnitOption
@@ -26,9 +26,7 @@ def monitor(
     time_unit: TimeUnitOption = None,
     competing: CompetingOption = None,
     mapping: MappingOption = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with trends: .html, .pdf or .docx.")
-    ] = None,
+    report: Annotated[Path | None, option("FILE", "Write a page with trends: .html, .pdf or .docx.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Watch a model's inputs and performance over time, against its validation."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sitefit.cli.arguments import ModelHorizon, check_outputs, option
+from sitefit.cli.arguments import ModelHorizon, check_outputs, flag, option
 from sitefit.cli.output import JsonFlag, print_json, tell
 from sitefit_agent.cli.data_options import MappingOption
 
@@ -19,7 +19,7 @@ def serve(
     host: Annotated[str, option("ADDRESS", "Where to listen. Beyond loopback it needs TLS.")] = "127.0.0.1",
     tls_cert: Annotated[Path | None, option("FILE", "The service's certificate chain, in PEM.")] = None,
     tls_key: Annotated[Path | None, option("FILE", "Its private key, in PEM.")] = None,
-    silent: Annotated[bool, typer.Option("--silent", help="Log each risk and return none.")] = False,
+    silent: Annotated[bool, flag("silent", "Log each risk and return none.")] = False,
     keep_days: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, max=36500, help="Erase older entries. Remembered; at first 730."),
