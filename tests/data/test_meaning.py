@@ -291,7 +291,7 @@ WRITINGS = [
 def test_one_patient_reads_as_the_cohort_did(feature, centre, heading, factor, dress, mapping):
     truth = centre * np.random.default_rng(0).lognormal(0, 0.6, 30)
     cells = [dress.format(value) for value in (truth * factor).tolist()]
-    settled = column(heading, cells, feature.name, **mapping).reading(feature).code().coding
+    settled = column(heading, cells, feature.name, **mapping).reading(feature).code().tally.coding
     kept = Coding.model_validate_json(settled.canonical())
     for cell, value in zip(cells, truth, strict=True):
         alone = column(heading, [cell], feature.name)
@@ -303,7 +303,7 @@ def test_one_patient_reads_as_the_cohort_did(feature, centre, heading, factor, d
 
 def test_a_settled_column_does_not_guess_at_what_its_cohort_never_held():
     def later(feature, cohort, cell, **mapping):
-        coding = column(feature.name, cohort, **mapping).reading(feature).code().coding
+        coding = column(feature.name, cohort, **mapping).reading(feature).code().tally.coding
         coded = column(feature.name, [cell]).reading(feature).apply(coding)
         return (
             "unreadable" if coded.unreadable[0] else "impossible" if coded.impossible[0] else coded.values[0]

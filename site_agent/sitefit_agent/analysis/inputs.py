@@ -92,9 +92,9 @@ def _coded(snapshot: Snapshot, feature: Feature, rows: Indices, notes: list[str]
 
 
 def _restore_impossible(values: Floats, coded: Coded, snapshot: Snapshot) -> None:
-    if not (coded.tally.impossible and (coding := coded.coding)) or snapshot.drawn(coded.feature.name):
+    if not coded.tally.impossible or snapshot.drawn(coded.feature.name):
         return
-    numbers = snapshot.coder(coded.feature).parsed.values
+    coding, numbers = coded.tally.coding, snapshot.coder(coded.feature).parsed.values
     measured = coded.impossible & np.isfinite(numbers) & ~among(numbers, coding.stand_ins)
     rows = measured.take(coded.column.codes)
     values[rows] = numbers.take(coded.column.codes[rows]) * coding.factor + coding.offset

@@ -27,22 +27,20 @@ class Tally:
     """
 
     feature: str
+    coding: Coding = field(compare=False)
     missing: int = 0
     unreadable: int = 0
     impossible: int = 0
     bounded: int = 0
     beyond_range: int = 0
     imputed: bool = False
-    coding: Coding | None = field(default=None, compare=False)
     recoded: str = field(default="", compare=False)
     as_saved: bool = field(default=False, compare=False)
 
-    def under(self, coding: Coding | None, model_unit: str | None) -> Self:
+    def in_words(self, model_unit: str | None) -> Self:
         """A saved unit is named even if it needs no conversion, since the file did not vouch for it."""
-        if coding is None:
-            return self
-        assumed = (coding.unit or "") if self.as_saved else ""
-        return replace(self, coding=coding, recoded=coding.summary(model_unit) or assumed)
+        assumed = (self.coding.unit or "") if self.as_saved else ""
+        return replace(self, recoded=self.coding.summary(model_unit) or assumed)
 
 
 def missing_notes(counts: Mapping[str, int], rows: int, *, ruled: Set[str] | None) -> list[str]:
@@ -122,7 +120,7 @@ class Cohort:
     @property
     def codings(self) -> dict[str, Coding]:
         """How each feature was read, for a model to save."""
-        return {tally.feature: tally.coding for tally in self.tallies if tally.coding}
+        return {tally.feature: tally.coding for tally in self.tallies}
 
     def take(self, rows: Indices | Flags) -> Self:
         """These rows, as a population of their own."""

@@ -273,10 +273,10 @@ class Snapshot:
         """Part of a cohort with tallies of its own rows, under the codings that the whole of it settled."""
 
         def tally(feature: Feature, whole: Tally) -> Tally:
-            if whole.imputed or whole.coding is None:
+            if whole.imputed:
                 return replace(whole, missing=len(part))
             own = self.code_under(feature, whole.coding, part.rows).tally
-            return replace(own, coding=whole.coding, recoded=whole.recoded, as_saved=whole.as_saved)
+            return replace(own, recoded=whole.recoded, as_saved=whole.as_saved)
 
         return replace(part, tallies=tuple(map(tally, part.features, part.tallies)), rows_read=len(part))
 
@@ -317,7 +317,7 @@ class Snapshot:
 
     def tallied_numbers(self, name: str, *, within: tuple[float, float]) -> tuple[Floats, Tally]:
         coded = self._named(name, as_numbers).figures(within)
-        return coded.values.take(coded.column.codes), coded.tally.under(coded.coding, coded.feature.unit)
+        return coded.values.take(coded.column.codes), coded.tally.in_words(coded.feature.unit)
 
     def groups(self, name: str, levels: Sequence[str]) -> Indices:
         """The index of every row's level; `len(levels)` stands for other or missing."""
@@ -494,7 +494,7 @@ class Snapshot:
 
     def code(self, feature: Feature, rows: Indices, *, to_score: bool = False) -> Coded:
         mapping = self.dataset.column(feature.name)
-        imputed = Tally(feature.name, missing=len(rows), imputed=True, coding=NOT_RECORDED)
+        imputed = Tally(feature.name, NOT_RECORDED, missing=len(rows), imputed=True)
         if (
             mapping.impute
             and not mapping.column
@@ -511,7 +511,7 @@ class Snapshot:
             coded = reading.apply(Coding(column=reading.column.name))
         else:
             coded = code_as_saved(reading, saved) if saved else reading.code()
-        coded = replace(coded, tally=coded.tally.under(coded.coding, feature.unit))
+        coded = replace(coded, tally=coded.tally.in_words(feature.unit))
         if coded.tally.as_saved:
             check_saved_unit(reading, coded, to_score=to_score)
         coded = self._for_rows(reading, coded, rows)
@@ -519,7 +519,7 @@ class Snapshot:
         if coded.tally.missing < len(rows) or (to_score and len(rows) < SMALLEST_TELLING_SAMPLE):
             return coded
         if mapping.impute:
-            return replace(coded, tally=replace(imputed, coding=coded.coding))
+            return replace(coded, tally=replace(imputed, coding=coded.tally.coding))
         raise BadInput(
             f"{reading.where} has no value in any row. "
             + ("Check its window and date." if drawn else "Supply it.")

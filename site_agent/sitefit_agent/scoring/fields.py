@@ -140,7 +140,6 @@ def _inputs(scorer: Scorer, mapping: Dataset) -> tuple[list[Input], dict[str, An
     for feature, heading, tally in zip(
         model.features, headings, snapshot.values(model.features)[1], strict=True
     ):
-        assert tally.coding
         stated = mapping.column(feature.name)
         is_settled = tally.as_saved or stated.unit or stated.scale
         coding = tally.coding if is_settled else tally.coding.model_copy(update={"column": ""})

@@ -112,7 +112,6 @@ class PatientReader:
         snapshot = snapshot.with_codings(self._model.manifest.codings)
         read, tallies = snapshot.values(features)
         for place, feature, value, tally in zip(places, features, read[0].tolist(), tallies, strict=True):
-            assert tally.coding
             memory = self._memories[place]
             # A cell that spells out its unit does not show how a bare number is converted.
             if memory is None or (memory.awaits_number and not isnan(_number(patient.get(memory.heading)))):

@@ -35,8 +35,8 @@ class ColumnCoder(FeatureColumn):
             self.check_codes(codebook := self.codebook())
             self.check_blanks(codebook)
             return self._categorical(codebook, self.stated)
-        coded = self._numeric(self.parsed, coding := self._settled_numbers())
-        self.check_share(coded, coding, self.parsed, self.codebook())
+        coded = self._numeric(self.parsed, self._settled_numbers())
+        self.check_share(coded, self.parsed, self.codebook())
         return coded
 
     def apply(self, coding: Coding) -> Coded:
@@ -54,7 +54,7 @@ class ColumnCoder(FeatureColumn):
             if (omitted := self._omitted_digits(self.parsed, coding)).any():
                 raise self.omitted_numbers(self.codebook(), omitted)
             text_alone = replace(coded, impossible=np.zeros_like(coded.impossible))
-            self.check_share(text_alone, coding, self.parsed, self.codebook())
+            self.check_share(text_alone, self.parsed, self.codebook())
         return coded
 
     def levels(self) -> Floats:
@@ -224,13 +224,14 @@ class ColumnCoder(FeatureColumn):
         low, high = self.feature.range or (-np.inf, np.inf)
         tally = Tally(
             self.feature.name,
+            coding,
             missing=self.rows(np.isnan(values)),
             unreadable=self.rows(text),
             impossible=self.rows(impossible),
             bounded=self.rows(numbers.bounded & ~np.isnan(values)),
             beyond_range=self.rows((values < low) | (values > high)),
         )
-        return Coded(self.feature, self.column, values, tally, coding, compact(text), compact(impossible))
+        return Coded(self.feature, self.column, values, tally, compact(text), compact(impossible))
 
     def _with_answers(self, raw: Floats, text: Flags, coding: Coding) -> tuple[Floats, Flags]:
         answers = np.full(len(raw), np.nan)
@@ -246,5 +247,6 @@ class ColumnCoder(FeatureColumn):
 
     def _categorical(self, codebook: Codebook, coding: Coding) -> Coded:
         values, unknown = codebook.values, codebook.unknown
-        tally = Tally(self.feature.name, missing=self.rows(np.isnan(values)), unreadable=self.rows(unknown))
-        return Coded(self.feature, self.column, values, tally, coding, unknown, np.zeros_like(unknown))
+        missing, unreadable = self.rows(np.isnan(values)), self.rows(unknown)
+        tally = Tally(self.feature.name, coding, missing=missing, unreadable=unreadable)
+        return Coded(self.feature, self.column, values, tally, unknown, np.zeros_like(unknown))

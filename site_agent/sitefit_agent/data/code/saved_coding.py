@@ -13,7 +13,6 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
 from sitefit.models.coding import Coding
-from sitefit_agent.data.arrays import Flags
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE, ValueCounts, among, within
 from sitefit_agent.data.code.unclear import Coded
@@ -79,8 +78,8 @@ def check_saved_unit(reading: ColumnCoder, coded: Coded, *, to_score: bool) -> N
 
     A batch to score may be one ward's patients, so it must lie much farther out than a cohort to evaluate.
     """
-    coding = coded.coding
-    if not coding or reading.feature.kind != "numeric" or reading.mapping.scale:
+    coding = coded.tally.coding
+    if reading.feature.kind != "numeric" or reading.mapping.scale:
         return
     check, sample = reading.unit_check, ValueCounts.of(coded.values, reading.counts)
     if check.declared or sample.size < SMALLEST_TELLING_SAMPLE:
@@ -130,7 +129,7 @@ def _applied(reading: ColumnCoder, coding: Coding) -> Coded:
     mark = reading.dataset.decimal or _decimal_mark(reading, coding)
     reading = replace(reading, dataset=reading.dataset.model_copy(update={"decimal": mark}))
     coded = reading.code_under(coding.model_copy(update={"column": reading.column.name, "decimal": mark}))
-    if not coding.impossible and _in_another_unit(reading, coded, coding):
+    if not coding.impossible and _in_another_unit(reading, coded):
         raise _unit_changed(reading, coding, "impossible")
     return replace(coded, tally=replace(coded.tally, as_saved=True))
 
@@ -157,30 +156,26 @@ def _decimal_mark(reading: ColumnCoder, saved: Coding) -> str | None:
     return saved.decimal
 
 
-def _in_another_unit(reading: ColumnCoder, coded: Coded, coding: Coding) -> bool:
+def _in_another_unit(reading: ColumnCoder, coded: Coded) -> bool:
     """One patient's impossible value is only that, unless some other reading makes sense of it."""
-    if reading.feature.kind != "numeric" or _is_livable(reading, coded, coding):
+    if reading.feature.kind != "numeric" or _is_livable(reading, coded):
         return False
     sample, limits = reading.sample, reading.feature.possible
-    unconverted = coding.converts and limits and within(sample.median, limits, Conversion())
+    unconverted = coded.tally.coding.converts and limits and within(sample.median, limits, Conversion())
     return bool(sample.size >= SMALLEST_TELLING_SAMPLE or unconverted or reading.unit_check.fitting(sample))
 
 
-def _is_livable(reading: ColumnCoder, coded: Coded, coding: Coding) -> bool:
+def _is_livable(reading: ColumnCoder, coded: Coded) -> bool:
     """Whether at least half of the measurements are ones that a patient can have."""
-    impossible = _impossible(reading, coded, coding)
+    coding, impossible = coded.tally.coding, np.zeros(len(coded.values), bool)
+    if coded.tally.impossible:
+        impossible = coded.impossible & ~among(reading.parsed.values, coding.stand_ins)
     measured = impossible | ~np.isnan(coded.values)
     analyte = reading.unit_check.analyte
     unit = reading.unit_check.model_unit or (None if coding.converts else coding.unit)
     if analyte and unit and (way := analyte.to_base(unit)):
         impossible = measured & ~within(coded.values, analyte.limits, way)
     return bool(2 * reading.counts[impossible].sum() <= reading.counts[measured].sum())
-
-
-def _impossible(reading: ColumnCoder, coded: Coded, coding: Coding) -> Flags:
-    if not coded.tally.impossible:
-        return np.zeros(len(coded.values), bool)
-    return coded.impossible & ~among(reading.parsed.values, coding.stand_ins)
 
 
 def _under_another_heading(reading: ColumnCoder, saved: Coding) -> Coded:
@@ -194,9 +189,7 @@ def _under_another_heading(reading: ColumnCoder, saved: Coding) -> Coded:
     fresh = reading.code()
     saved = saved.model_copy(update={"decimal": reading.parsed.decimal if numeric else None})
     rival = reading.apply(saved)
-    if rival.tally.unreadable > fresh.tally.unreadable or (
-        numeric and not _is_livable(reading, rival, saved)
-    ):
+    if rival.tally.unreadable > fresh.tally.unreadable or (numeric and not _is_livable(reading, rival)):
         return fresh
     differs = (reading.counts > 0) & ~np.isnan(fresh.values) & (fresh.values != rival.values)
     # A unit that was part of the saved heading went with it. Only the missing values are then in doubt.

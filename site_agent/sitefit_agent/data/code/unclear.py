@@ -8,7 +8,6 @@ import numpy as np
 from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.errors import BadInput
-from sitefit.models.coding import Coding
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.data.code.analytes import find_analyte
 from sitefit_agent.data.code.codes import Codebook, discarding, distinct, examples
@@ -39,7 +38,6 @@ class Coded:
     column: Column
     values: Floats
     tally: Tally
-    coding: Coding | None = None
     unreadable: Flags = field(default_factory=_none)
     impossible: Flags = field(default_factory=_none)
 
@@ -66,9 +64,10 @@ class FeatureColumn:
     def advice(self) -> Suggestions:
         return Suggestions(self.dataset, "columns", self.feature.name)
 
-    def check_share(self, coded: Coded, coding: Coding, numbers: Numbers, codebook: Codebook) -> None:
+    def check_share(self, coded: Coded, numbers: Numbers, codebook: Codebook) -> None:
         if not coded.tally.unreadable and not coded.tally.impossible:
             return
+        coding = coded.tally.coding
         raw, filled, nothing = numbers.values, ~numbers.missing, np.zeros_like(coded.unreadable)
         low, high = self.feature.possible or (-LARGEST, LARGEST)
         suspects = coded.impossible & among(raw, coding.stand_ins)

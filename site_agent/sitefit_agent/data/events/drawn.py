@@ -14,7 +14,6 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import Feature
 from sitefit.domain.window import EventRule, Take, split_code
 from sitefit.errors import BadInput
-from sitefit.models.coding import Coding
 from sitefit_agent.data.arrays import Flags, Floats, Indices, emptied, strings
 from sitefit_agent.data.code.codes import Codebook
 from sitefit_agent.data.code.coding import ColumnCoder
@@ -56,8 +55,8 @@ class EventCoder(ColumnCoder):
                 units[unit] = np.concatenate([units.get(unit, entries[:0]), entries])
         return replace(read, units=units)
 
-    def check_share(self, coded: Coded, coding: Coding, numbers: Numbers, codebook: Codebook) -> None:
-        foreign = coded.unreadable & ~numbers.bare
+    def check_share(self, coded: Coded, numbers: Numbers, codebook: Codebook) -> None:
+        coding, foreign = coded.tally.coding, coded.unreadable & ~numbers.bare
         if coding.unit and not coding.unreadable and self.too_many(foreign, ~numbers.missing):
             units = [quoted(unit) for unit, entries in numbers.units.items() if foreign[entries].any()]
             raise self.unclear(
@@ -66,7 +65,7 @@ class EventCoder(ColumnCoder):
                 self.advice.option("To discard those events", unreadable="missing"),
                 code=Code.UNIT_MISMATCH,
             )
-        super().check_share(coded, coding, numbers, codebook)
+        super().check_share(coded, numbers, codebook)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,14 +150,14 @@ class Drawn:
     def taken(self, coder: ColumnCoder, events: Coded, rows: Indices | slice = slice(None)) -> Coded:
         """One value for each row. What was unreadable, impossible or bounded is still counted in events."""
         values, tally = events.values, events.tally
-        if self.rule in ("min", "max", "mean") and coder.feature.kind == "numeric" and events.coding:
-            values = emptied(values, unlivable := _unlivable(coder, events, events.coding))
+        if self.rule in ("min", "max", "mean") and coder.feature.kind == "numeric":
+            values = emptied(values, unlivable := _unlivable(coder, events))
             tally = replace(tally, impossible=tally.impossible + coder.rows(unlivable))
         taken = self.stream.take(self.rule, values, self.windows)
         low, high = coder.feature.range or (-np.inf, np.inf)
         beyond = int(((taken[rows] < low) | (taken[rows] > high)).sum())
         tally = replace(tally, missing=int(np.isnan(taken[rows]).sum()), beyond_range=beyond)
-        return Coded(coder.feature, Column.of_numbers(self.name, taken), taken, tally, events.coding)
+        return Coded(coder.feature, Column.of_numbers(self.name, taken), taken, tally)
 
     def without_model(self) -> tuple[Column, Coded | None]:
         """The column as a flat file would hold it: words as they are, and numbers in one unit."""
@@ -267,10 +266,10 @@ def _is_amount(cell: str) -> bool:
     return bool(read_number(cell) or read_quantity(cell))
 
 
-def _unlivable(coder: ColumnCoder, events: Coded, coding: Coding) -> Flags:
+def _unlivable(coder: ColumnCoder, events: Coded) -> Flags:
     """Where a model states no limits, those of life serve: one slip would otherwise decide the result."""
     feature, check = coder.feature, coder.unit_check
     if feature.possible or not check.analyte or coder.mapping.scale or (feature.range or (0, 0))[0] < 0:
         return np.zeros(len(events.values), bool)
-    beyond = beyond_life(events.values, check.analyte, check.model_unit or coding.unit)
+    beyond = beyond_life(events.values, check.analyte, check.model_unit or events.tally.coding.unit)
     return beyond & ~np.isin(coder.parsed.values, coder.mapping.real)
