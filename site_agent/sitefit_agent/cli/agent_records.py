@@ -27,7 +27,7 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the connection, this machine and the data for each pending study. A problem exits with 1."""
-    from sitefit_agent.data.findings import DataReport
+    from sitefit_agent.data.findings import ColumnSummary
     from sitefit_agent.runtime.doctor import connection, local_checks
     from sitefit_agent.store.site import open_site
     from sitefit_agent.transport.downloads import obtain
@@ -47,7 +47,7 @@ def doctor(
                     print_wrapped(line, lead=_MARKS[finding.level])
         if check.columns:
             print()
-            print_table(DataReport.header, DataReport(columns=check.columns).rows())
+            print_table(ColumnSummary.header, [each.row() for each in check.columns])
         print(flush=True)
     if problems:
         raise SitefitError(f"{count_of(problems, 'problem')} to mend.")

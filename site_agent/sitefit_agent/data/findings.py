@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.episodes import Episodes
 from sitefit.domain.feature import Feature
 from sitefit.domain.horizon import Horizon
-from sitefit.errors import BadInput
+from sitefit.errors import BadInput, SitefitError
 from sitefit_agent.data.arrays import Indices
 from sitefit_agent.data.code.plausibility import ValueCounts
 from sitefit_agent.data.code.unclear import Coded
@@ -34,10 +34,16 @@ class DataFinding:
     code: Code | None = None
     feature: str | None = None
 
+    @classmethod
+    def of(cls, fault: SitefitError) -> Self:
+        return cls("problem", str(fault), fault.code, fault.feature)
+
 
 @dataclass(frozen=True)
 class ColumnSummary:
     """One feature as it was read, in the model's unit. For the site's own eyes."""
+
+    header: ClassVar = ("Feature", "Column", "Missing", "Here", "The model expects")
 
     feature: str
     column: str
@@ -45,23 +51,21 @@ class ColumnSummary:
     values: str
     expected: str
 
+    def row(self) -> tuple[str, ...]:
+        return self.feature, self.column, f"{self.missing:.1%}", self.values, self.expected
+
 
 @dataclass
 class DataReport:
-    header: ClassVar = ("Feature", "Column", "Missing", "Here", "The model expects")
-
     findings: list[DataFinding] = field(default_factory=list)
     columns: list[ColumnSummary] = field(default_factory=list)
-
-    def rows(self) -> list[tuple[str, ...]]:
-        return [(c.feature, c.column, f"{c.missing:.1%}", c.values, c.expected) for c in self.columns]
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
         try:
             yield
         except BadInput as fault:
-            self.findings.append(DataFinding("problem", str(fault), fault.code, fault.feature))
+            self.findings.append(DataFinding.of(fault))
 
 
 def examine(
@@ -93,8 +97,8 @@ def examine(
         with found.noting_faults():
             snapshot.refuse_outcome_as_feature(feature, outcome)
             coded = source.code(feature, read)
-            found.columns.append(_summary(feature, coded, read))
-            found.findings += _cautions(feature, coded, len(read))
+            found.columns.append(_summary(coded, read))
+            found.findings += _cautions(coded, len(read))
         if (drawn := snapshot.drawn(feature.name)) and (words := drawn.departure(feature)):
             found.findings.append(DataFinding("warning", words, feature=feature.name))
     for name, levels in (subgroups or {}).items():
@@ -137,8 +141,8 @@ def _event_counts(snapshot: Snapshot, cohort: Cohort, outcome: str, floor: int) 
     return [size, *(DataFinding("note", note) for note in cohort.notes() if note not in snapshot.warnings)]
 
 
-def _cautions(feature: Feature, coded: Coded, rows: int) -> Iterator[DataFinding]:
-    tally, name = coded.tally, feature.name
+def _cautions(coded: Coded, rows: int) -> Iterator[DataFinding]:
+    tally, name = coded.tally, coded.feature.name
     note, warning = partial(DataFinding, "note", feature=name), partial(DataFinding, "warning", feature=name)
     yield from map(warning if tally.imputed else note, tally_notes([tally]))
     if tally.imputed:
@@ -159,8 +163,8 @@ def _sample(coded: Coded, rows: Indices | None) -> ValueCounts:
     return ValueCounts.of(coded.values, np.bincount(codes, minlength=len(coded.values)))
 
 
-def _summary(feature: Feature, coded: Coded, rows: Indices) -> ColumnSummary:
-    sample = _sample(coded, rows)
+def _summary(coded: Coded, rows: Indices) -> ColumnSummary:
+    feature, sample = coded.feature, _sample(coded, rows)
     if feature.kind == "numeric":
         span = "{:g} to {:g}".format(*feature.range) if feature.range else ""
         expected = f"{span} {feature.unit or ''}".strip() or "a number"

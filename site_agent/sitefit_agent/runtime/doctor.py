@@ -66,7 +66,7 @@ def local_checks(site: Site, obtain: ModelSource) -> Iterator[Check]:
         try:
             snapshot = read(name)
         except SitefitError as error:
-            yield Check(topic, [_problem(error)])
+            yield Check(topic, [DataFinding.of(error)])
             continue
         found = [DataFinding("note", f"Read {len(snapshot):,} rows from {snapshot.table.source}.")]
         found += [
@@ -87,11 +87,7 @@ def _events(snapshot: Snapshot) -> Iterator[DataFinding]:
     """What is wrong with the events whatever the study, such as codes that matched nothing."""
     if snapshot.events:
         yield from (DataFinding("warning", words) for words in snapshot.warnings)
-        yield from dict.fromkeys(map(_problem, snapshot.events.unusable.values()))
-
-
-def _problem(error: SitefitError) -> DataFinding:
-    return DataFinding("problem", str(error), error.code, error.feature)
+        yield from dict.fromkeys(map(DataFinding.of, snapshot.events.unusable.values()))
 
 
 def _files(site: Site) -> Iterator[DataFinding]:
@@ -147,7 +143,7 @@ def _records(site: Site) -> Iterator[DataFinding]:
     try:
         loosened = site.policy().loosened
     except SitefitError as error:
-        yield _problem(error)
+        yield DataFinding.of(error)
     else:
         if loosened:
             yield DataFinding("warning", f"policy.toml loosens: {', '.join(loosened)}. Results will say so.")
@@ -168,7 +164,7 @@ def study_check(site: Site, task: LocalTask, snapshot: Snapshot, obtain: ModelSo
         policy.check_cost(pinned)
         loaded = list(obtain(site, pinned).values())
     except SitefitError as error:
-        check.findings.append(_problem(error))
+        check.findings.append(DataFinding.of(error))
         return check
     found = examine(
         snapshot.with_codings(*(model.manifest.codings for model in loaded)),
@@ -205,7 +201,7 @@ def _beyond_features(site: Site, pinned: PinnedPlan, snapshot: Snapshot) -> Iter
                 source.cohort(features, outcome, horizon=pinned.horizon)
         except SitefitError as error:
             if features or outcome != pinned.outcome:
-                yield _problem(error)
+                yield DataFinding.of(error)
     tunes = any(METHODS[each].tunes for each in plan.methods)
     if tunes and pinned.stage == "evaluate" and not find_spec("torch"):
         yield DataFinding(

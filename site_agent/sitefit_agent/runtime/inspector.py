@@ -11,7 +11,7 @@ from threading import Thread
 from sitefit.domain.codes import Code
 from sitefit.errors import SitefitError
 from sitefit.wording import capitalised
-from sitefit_agent.data.findings import DataFinding, DataReport
+from sitefit_agent.data.findings import DataFinding
 from sitefit_agent.data.proposal import propose, under
 from sitefit_agent.data.read.advice import Suggestions, suggested
 from sitefit_agent.data.snapshot import Snapshot
@@ -63,8 +63,7 @@ def _topic(check: Check, study: str = "") -> Topic:
         Finding(level=each.level, words="\n".join(filterfalse(is_for_an_input, each.message.splitlines())))
         for each in sorted(check.findings, key=lambda each: _LEVELS.index(each.level))
     ]
-    rows = DataReport(columns=check.columns).rows()
-    columns = [dict(zip(DataReport.header, row, strict=True)) for row in rows]
+    columns = [dict(zip(each.header, each.row(), strict=True)) for each in check.columns]
     return Topic(title=check.topic, study=study, findings=findings, columns=columns)
 
 
