@@ -18,7 +18,6 @@ from sitefit.domain.feature import Feature, match_key
 from sitefit.domain.statement import Statement
 from sitefit.errors import BadInput
 from sitefit.files import validated
-from sitefit_agent.data.code.codes import examples
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.synonyms import synonyms_of
 from sitefit_agent.data.dataset import Dataset
@@ -190,9 +189,8 @@ def _add_numeric(draft: _Draft, reading: ColumnCoder) -> None:
         reason = f"{rows:,} rows; looks like a stand-in"
         draft.settings["missing"] = ([*mapping.missing, *map(int, codes)], reason)
     if text.any() and not mapping.unreadable:
-        seen = examples(reading.column, text, reading.counts)
         draft.questions += [
-            f"Some cells are text, such as {seen}. To discard them:",
+            f"Some cells are text, such as {reading.examples(text)}. To discard them:",
             spelt({"unreadable": "missing"}),
         ]
     sample, check = sample.without(codes), reading.unit_check
@@ -212,7 +210,7 @@ def _add_numeric(draft: _Draft, reading: ColumnCoder) -> None:
 def _add_levels(draft: _Draft, reading: ColumnCoder) -> None:
     codebook = reading.codebook()
     if codebook.unknown.any():
-        unknown = examples(reading.column, codebook.unknown, reading.counts)
+        unknown = reading.examples(codebook.unknown)
         draft.questions += _choices(
             f"The model knows {codebook.choices}, but not {unknown}.", codebook.options()
         )

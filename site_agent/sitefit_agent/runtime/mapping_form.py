@@ -16,7 +16,7 @@ from sitefit.domain.schema import digest_of
 from sitefit.errors import BadInput
 from sitefit.protocol.plan import PinnedPlan
 from sitefit.wording import count_of, items, unquoted
-from sitefit_agent.data.code.codes import MOST_LISTED, Codebook
+from sitefit_agent.data.code.codes import MOST_LISTED, Codebook, as_setting, code_order
 from sitefit_agent.data.code.outcomes import outcome_codebook
 from sitefit_agent.data.dataset import Cell, ColumnMapping, OutcomeMapping
 from sitefit_agent.data.read.cells import MISSING, word
@@ -244,9 +244,7 @@ class MappingForm:
         # Beside a 2 that has no meaning yet, a 1 may well not have its usual one.
         is_in_doubt = not book.table and any(key.isdigit() and book.unknown[at] for key, at in first.items())
         options = {json.dumps(meaning): label for meaning, label in meanings.items()}
-        for key, entry in sorted(
-            first.items(), key=lambda each: (len(each[0]) if each[0].isdigit() else 99, each[0])
-        ):
+        for key, entry in sorted(first.items(), key=lambda each: code_order(each[0])):
             cell, index = book.column.text(entry), book.values[entry]
             if key in competing:
                 value = json.dumps("competing")
@@ -273,7 +271,9 @@ class MappingForm:
         missing = [cell for cell in mapping.missing if word(cell) not in shown]
         unsaid = MISSING - {"-", *map(word, mapping.missing)}
         missing += [
-            _cell(cell) for cell, text in chosen.items() if text == _NO_VALUE and word(cell) not in unsaid
+            as_setting(cell)
+            for cell, text in chosen.items()
+            if text == _NO_VALUE and word(cell) not in unsaid
         ]
         return {"values": values, "missing": missing}
 
@@ -289,14 +289,8 @@ def _typed(cell: Cell) -> str:
     return '"{}"'.format(cell.replace('"', '""')) if isinstance(cell, str) and "," in cell else str(cell)
 
 
-def _cell(text: str) -> Cell:
-    with suppress(ValueError):
-        return int(text) if str(int(text)) == text and len(text) < 16 else text
-    return text
-
-
 def _cells(text: str) -> list[Cell]:
-    return list(map(_cell, items(text)))
+    return list(map(as_setting, items(text)))
 
 
 def _number(text: str) -> float:

@@ -61,8 +61,13 @@ def examples(column: Column, entries: Flags, counts: Indices) -> str:
 
 def discarding(advice: Suggestions, condition: str, already: Sequence[Cell], cells: Sequence[str]) -> str:
     """The option of listing these cells as missing, if they are few enough to list."""
-    typed = (int(cell) if re.fullmatch(r"-?[1-9][0-9]{0,14}|0", cell) else cell for cell in cells)
-    return advice.option(condition, missing=[*already, *typed]) if len(cells) <= MOST_LISTED else ""
+    missing = [*already, *map(as_setting, cells)]
+    return advice.option(condition, missing=missing) if len(cells) <= MOST_LISTED else ""
+
+
+def as_setting(cell: str) -> Cell:
+    """A cell as a mapping lists it: a whole number needs no quotes."""
+    return int(cell) if re.fullmatch(r"-?[1-9][0-9]{0,14}|0", cell) else cell
 
 
 @dataclass(frozen=True)
@@ -121,11 +126,11 @@ class Codebook:
 
     def options(self, yes: str = "means yes", no: str = "means no") -> str:
         """A whole table for each plausible reading. Only the site can say which is true."""
-        seen = distinct(self.column, ~np.isnan(self._read), self.counts)
+        seen = sorted(distinct(self.column, ~np.isnan(self._read), self.counts), key=code_order)
         if len(seen) > MOST_LISTED:
             return ""
-        settled = self._settled(sorted(seen, key=_natural))
-        unsettled = [cell for cell in sorted(seen, key=_natural) if word(cell) not in set(map(word, settled))]
+        settled = self._settled(seen)
+        unsettled = [cell for cell in seen if word(cell) not in set(map(word, settled))]
         readings = (
             self._as_levels(settled, unsettled)
             if self.levels
@@ -135,7 +140,7 @@ class Codebook:
             readings = iter([("If the others mean what they usually do", {})])
         return "".join(
             self.advice.option(
-                condition, values=dict(sorted((settled | more).items(), key=lambda c: _natural(c[0])))
+                condition, values=dict(sorted((settled | more).items(), key=lambda c: code_order(c[0])))
             )
             for condition, more in islice(readings, _MOST_OPTIONS)
         )
@@ -183,5 +188,6 @@ def _each(cells: Sequence[str]) -> str:
     return ("each of " if len(cells) > 1 else "") + listed([quoted(cell) for cell in cells])
 
 
-def _natural(cell: str) -> tuple[int, str]:
+def code_order(cell: str) -> tuple[int, str]:
+    """Whole numbers by their size, and then words."""
     return len(cell) if cell.isdigit() else 99, cell

@@ -11,7 +11,6 @@ from sitefit.domain.feature import MAX_LEVELS, Feature
 from sitefit.errors import BadInput
 from sitefit.files import validated
 from sitefit_agent.data.arrays import unique
-from sitefit_agent.data.code.codes import examples
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.dataset import Dataset
 from sitefit_agent.data.read.cells import MISSING, SEX, TRUTH, read_number, read_quantity, word
@@ -54,7 +53,7 @@ def infer_feature(reading: ColumnCoder) -> Feature:
     if not 2 <= len(labels) <= MAX_LEVELS:
         raise BadInput(
             f"{reading.where} holds {len(labels):,} different words, such as "
-            f"{examples(reading.column, text, reading.counts)}; a category needs 2 to {MAX_LEVELS}. Leave it "
+            f"{reading.examples(text)}; a category needs 2 to {MAX_LEVELS}. Leave it "
             f"out, or group them in values, {reading.advice.place}.",
             code=Code.UNCLEAR_VALUES,
             feature=name,
