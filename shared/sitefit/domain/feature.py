@@ -29,6 +29,11 @@ class Feature(EventRule):
     label: Label | None = None
 
     @property
+    def categories(self) -> tuple[str, ...]:
+        """What each coded value is called, from 0 upwards. A number has none."""
+        return ("no", "yes") if self.kind == "binary" else self.levels
+
+    @property
     def columns(self) -> int:
         """In a plain design, where each level but the first has one."""
         return max(len(self.levels) - 1, 1)

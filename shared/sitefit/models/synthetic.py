@@ -17,6 +17,6 @@ def synthetic_values(features: Sequence[Feature], rows: int) -> Floats:
 
 def _spread(feature: Feature, shares: Floats) -> Floats:
     if feature.kind != "numeric":
-        return np.floor(shares * (len(feature.levels) or 2))
+        return np.floor(shares * len(feature.categories))
     low, high = feature.range or feature.possible or (-2.0, 2.0)
     return np.clip(low * (1 - shares) + high * shares, *(feature.possible or (low, high)))

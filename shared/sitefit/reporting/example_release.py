@@ -189,7 +189,7 @@ def _variables(plan: Plan, models: Sequence[ModelSummary]) -> tuple[Variable, ..
 
 
 def _variable(model: str, feature: Feature, *, described: bool) -> Variable:
-    levels = 0 if feature.kind == "numeric" else len(feature.levels) or 2
+    levels = len(feature.categories)
     return Variable(
         model=model,
         name=feature.name,

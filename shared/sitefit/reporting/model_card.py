@@ -116,7 +116,7 @@ def _distributions(model: Description) -> Table | None:
     if not model.validation:
         return None
     mix = model.validation.mix
-    spreads = [(each.name, mix.inputs[each.name], each.levels or ("no", "yes")) for each in model.features]
+    spreads = [(each.name, mix.inputs[each.name], each.categories) for each in model.features]
     rows = (
         {
             "Input": name,

@@ -81,7 +81,7 @@ def _operating(outcome: Outcome, score: Floats, *, are_risks: bool) -> tuple[sch
 
 def _characteristic(feature: Feature, column: Floats) -> schema.Characteristic:
     seen = column[~np.isnan(column)]
-    levels = () if feature.kind == "numeric" else feature.levels or ("no", "yes")
+    levels = feature.categories
     return schema.Characteristic(
         name=feature.name,
         label=feature.label,

@@ -103,7 +103,7 @@ def _distribution(
     if not (size := _size(patient, weight)):
         return Distribution(size=0, missing=missing)
     if feature.kind != "numeric":
-        shares = tuple(_share(values == level, weight) for level in range(len(feature.levels) or 2))
+        shares = tuple(_share(values == level, weight) for level in range(len(feature.categories)))
         return Distribution(size=size, missing=missing, shares=shares)
     if (weight == 1).all():
         ordered, reached = np.sort(values), np.cumsum(weight)

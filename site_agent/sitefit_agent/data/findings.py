@@ -171,9 +171,8 @@ def _summary(coded: Coded, rows: Indices) -> ColumnSummary:
         seen = sample.values
         values = f"{seen[0]:.4g} to {seen[-1]:.4g}, median {sample.median:.4g}" if sample.size else ""
     else:
-        levels = feature.levels or ("no", "yes")
-        expected = ", ".join(levels)
+        expected = ", ".join(feature.categories)
         shares = zip(sample.values.astype(int), sample.counts / max(sample.size, 1), strict=True)
-        values = ", ".join(f"{levels[level]} {share:.0%}" for level, share in shares)
+        values = ", ".join(f"{feature.categories[level]} {share:.0%}" for level, share in shares)
     column = "(imputed)" if coded.tally.imputed else coded.column.name
     return ColumnSummary(feature.name, column, coded.tally.missing / len(rows), values, expected)

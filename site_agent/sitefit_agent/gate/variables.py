@@ -34,7 +34,7 @@ def _variable(
     if not in_full or patients < floor:
         return Variable(model=model, name=feature.name, missing=missing)
     if feature.kind != "numeric":
-        counts = tuple(count(sample, values == level) for level in range(len(feature.levels) or 2))
+        counts = tuple(count(sample, values == level) for level in range(len(feature.categories)))
         return Variable(model=model, name=feature.name, missing=missing, counts=counts)
     figures = 3 if patients >= FOR_THIRD_DECIMAL else 2
     low, median, high = (to_figures(value, figures) for value in quartiles(values[known]))

@@ -125,7 +125,7 @@ def _curves(
 
 
 def _values(feature: Feature, sample: Floats, fill: float, hints: Hints) -> Floats:
-    levels = np.arange(len(feature.levels) or 2.0, dtype=np.float64)
+    levels = np.arange(len(feature.categories), dtype=np.float64)
     values = grid(feature, sample, hints) if feature.kind == "numeric" else levels
     return values if np.isnan(fill) else np.append(values, np.nan)
 
