@@ -15,10 +15,12 @@ from xgboost import XGBClassifier
 
 from sitefit import BadInput, Model
 from sitefit.cli.model import export
+from sitefit.domain.feature import Feature
 from sitefit.models import catalogue
 from sitefit.models.coding import Coding
 from sitefit.models.export.checked import checked_export
 from sitefit.models.importers.importer import import_model
+from sitefit.models.preprocessing import Preprocessing
 from sitefit_agent import predict
 from tests.models.graphs import ROWS, graph, imported
 from tests.support.releases import logistic
@@ -95,6 +97,35 @@ def test_a_sites_own_cells_give_the_risks_of_predict_and_an_unknown_code_none(wa
     made = checked_export(model, to)
     same(run(made, cells.replace("It's so", "it's so") if to == "onnx" else cells), risks)
     assert np.isnan(run(made, cells.assign(DM="maybe"))).all()
+
+
+DOSE, SMOKER = Feature(name="dose"), Feature(name="smoker", kind="binary")
+STAGE = Feature(name="stage", kind="categorical", levels=("early", "late"))
+
+
+def exports_read(feature, cells, coded, **coding):
+    """Both exports and `predict` take these cells for these coded values. A gap is filled with 1."""
+    model = Model.from_layers(
+        [feature],
+        [(np.array([[0.5]]), np.array([-1.0]))],
+        name="m",
+        outcome="y",
+        threshold=0.2,
+        preprocessing=Preprocessing([1], [0], [1]),
+    ).with_codings({feature.name: Coding(column="x", **coding)})
+    rows, risks = pd.DataFrame({"x": cells, "other": 1}), model.risks(np.array(coded)[:, None])
+    same(predict(model, rows).risk, risks)
+    same(in_sqlite(checked_export(model, "sql"), rows), risks)
+    same(in_onnxruntime(checked_export(model, "onnx"), rows), risks)
+
+
+def test_a_code_that_a_column_names_is_not_lost_to_the_datasets_missing_values():
+    exports_read(STAGE, [9, 2, 8], [0, 1, np.nan], values={"9": "early", "2": "late"}, missing=(8, 9))
+
+
+@pytest.mark.parametrize("feature", [DOSE, SMOKER])
+def test_a_blank_that_was_left_for_none_is_not_imputed(feature):
+    exports_read(feature, [None, "1"], [0, 1], values={"": 0, "1": 1})
 
 
 def test_sqlite_gives_no_risk_for_a_word_or_a_column_that_is_not_there(ward):

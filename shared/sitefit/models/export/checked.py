@@ -118,12 +118,14 @@ def _awkward(model: Model, column: Column) -> Iterator[float]:
 def _spelt(column: Column, value: float) -> tuple[Cell | None, float]:
     """A cell for about this coded value, and the value that it is read as."""
     feature, coding = column.feature, column.coding
-    if not column.heading or math.isnan(value):
+    if not column.heading:
         return None, column.constant
+    if math.isnan(value):
+        return None, column.if_blank
     if feature.kind != "numeric":
         spellings = (*coding.values, *(feature.levels or (0, 1)))
         cell = next((each for each in spellings if column.words.get(word(each)) == value), None)
-        return cell, math.nan if cell is None else value
+        return cell, column.if_blank if cell is None else value
     number = float(f"{(value - coding.offset) / coding.factor:.6g}")
     value = column.converted(column.stand_ins.get(number, number))
     low, high = feature.possible or (-math.inf, math.inf)

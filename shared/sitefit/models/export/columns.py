@@ -47,27 +47,41 @@ class Column:
         for code, label in coding.labels.items():
             if found.setdefault(word(code), level := known.get(word(label), math.nan)) != level:
                 del found[word(code)]  # the code and its label disagree
-        if coding.values:
-            found = {word(cell): known[word(meaning)] for cell, meaning in coding.values.items()}
-        return (
-            dict.fromkeys(sorted(MISSING), math.nan)
-            | found
-            | dict.fromkeys(map(word, coding.missing), math.nan)
-        )
+        stated = {
+            cell: math.nan if meaning is None else known[word(meaning)]
+            for cell, meaning in self._stated.items()
+        }
+        return dict.fromkeys(sorted(MISSING), math.nan) | ({} if coding.values else found) | stated
 
     @cached_property
     def stand_ins(self) -> dict[float, float]:
         """The numbers that stand for another, or for none."""
-        coding, found = self.coding, {}
-        pairs = (*((cell, math.nan) for cell in (*coding.stand_ins, *coding.missing)), *coding.values.items())
-        for cell, meaning in pairs:
+        found = dict.fromkeys(self.coding.stand_ins, math.nan)
+        for cell, meaning in self._stated.items():
             with suppress(ValueError):
-                found[float(cell)] = float(meaning)
+                found[float(cell)] = math.nan if meaning is None else float(meaning)
         return {cell: meaning for cell, meaning in found.items() if math.isfinite(cell)}
 
     @property
     def blanks(self) -> list[str]:
-        return sorted(MISSING.union(map(word, self.coding.missing)))
+        """The cells of a number that are read as an empty one is."""
+        if self._stated.get("") is not None:
+            return [""]
+        meanings = dict.fromkeys(MISSING) | self._stated
+        return sorted(cell for cell, meaning in meanings.items() if meaning is None)
+
+    @property
+    def if_blank(self) -> float:
+        """The coded value of an empty cell: NaN, unless the site leaves a blank for no or for none."""
+        if self.feature.kind != "numeric":
+            return self.words[""]
+        return math.nan if (meaning := self._stated.get("")) is None else self.converted(float(meaning))
+
+    @cached_property
+    def _stated(self) -> dict[str, Cell | None]:
+        """What the mapping says that each cell means, or None. Its `values` outrank its `missing`."""
+        values = {word(cell): meaning for cell, meaning in self.coding.values.items()}
+        return dict.fromkeys(map(word, self.coding.missing)) | values
 
     def converted(self, number: float) -> float:
         coding = self.coding

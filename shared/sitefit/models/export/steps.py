@@ -54,6 +54,8 @@ def _cell(column: Column, writer: Writer) -> tuple[Value, Value]:
     if coding.converts:
         x = (x * coding.factor + coding.offset).kept()
         x = (x > 1e-3).then(x.rounded(10), x)
+    if not math.isnan(column.if_blank):
+        x = cell.apply("IsNaN").then(column.if_blank, x)
     x = x.kept()
     if limits := column.feature.possible:
         x = ((x < limits[0]) | (x > limits[1])).then(math.nan, x).kept()
