@@ -128,6 +128,23 @@ def test_a_blank_that_was_left_for_none_is_not_imputed(feature):
     exports_read(feature, [None, "1"], [0, 1], values={"": 0, "1": 1})
 
 
+@pytest.mark.parametrize(
+    ("feature", "labels", "coding", "values"),
+    [
+        (SMOKER, {"1": "No", "2": "Yes", "9": "Unknown"}, {}, [0, 1, np.nan]),
+        (SMOKER, {"0": "0. Yes", "1": "1. No"}, {}, [1, 0]),
+        (SMOKER, {"0": "No", "1": "Yes", "9": "Refused"}, {}, [0, 1, np.nan]),
+        (SMOKER, {"1": "Never", "2": "Daily"}, {"values": {"Never": 0, "Daily": 1}}, [0, 1]),
+        (STAGE, {"1": "Late", "2": "Early", "3": "Lost"}, {"missing": ("Lost",)}, [1, 0, np.nan]),
+        (DOSE, {"1": "No", "2": "Yes"}, {}, [0, 1]),
+        (DOSE, {"0": "None", "3": "Some", "5": "Most", "7": "Not measured"}, {}, [0, 3, 5, np.nan]),
+        (DOSE, {"6": "Trace", "7": "Lost"}, {"values": {"Trace": 0.5}, "missing": ("Lost",)}, [0.5, np.nan]),
+    ],
+)
+def test_a_labelled_code_is_read_by_its_label(feature, labels, coding, values):
+    exports_read(feature, list(map(int, labels)), values, labels=labels, **coding)
+
+
 def test_sqlite_gives_no_risk_for_a_word_or_a_column_that_is_not_there(ward):
     model, cells, _ = ward
     made = checked_export(model, "sql")

@@ -14,6 +14,17 @@ _POSITIVE = ("1", "t", "positive", "pos", "detected", "present")
 _NEGATIVE = ("0", "f", "negative", "neg", "not detected", "undetected", "absent")
 TRUTH = ANSWERS | dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0)
 SEX = dict.fromkeys(("m", "male", "man"), "male") | dict.fromkeys(("f", "female", "woman"), "female")
+# Value labels that stand for the lack of a value.
+NO_VALUE = re.compile(
+    r"(system |user )?missing( data| value)?|unknown|refused|declined|no (data|answer|result|response)"
+    r"|(do not|don't) know|not (measured|done|recorded|known|available|applicable|assessed|tested|taken"
+    r"|stated|asked|answered|collected|documented|reported|performed|obtained)"
+)
+
+
+def bare_label(code: str, label: str) -> str:
+    """Without the code that some programs put first, as in "1. Male"."""
+    return re.sub(rf"^[(\[]?{re.escape(code)}\s*[-.=:,)\]]\s*(?=[^\W\d])", "", label)
 
 
 def level_words(feature: Feature, word: Callable[[str], str]) -> dict[str, float]:

@@ -123,7 +123,7 @@ def _spelt(column: Column, value: float) -> tuple[Cell | None, float]:
     if math.isnan(value):
         return None, column.if_blank
     if feature.kind != "numeric":
-        spellings = (*coding.values, *(feature.levels or (0, 1)))
+        spellings = (*coding.values, *(feature.levels or (0, 1)), *coding.labels)
         cell = next((each for each in spellings if column.words.get(word(each)) == value), None)
         return cell, column.if_blank if cell is None else value
     number = float(f"{(value - coding.offset) / coding.factor:.6g}")

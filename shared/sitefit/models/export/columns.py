@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sitefit.domain.feature import Feature
-from sitefit.domain.words import MISSING, level_words
+from sitefit.domain.words import MISSING, NO_VALUE, bare_label, level_words
 from sitefit.models.coding import Cell, Coding
 from sitefit.models.model import Model
 from sitefit.wording import printable
@@ -36,17 +36,16 @@ class Column:
     def is_text(self) -> bool:
         """Whether its cells are codes, and not numbers that stand for themselves."""
         return self.feature.kind == "categorical" or (
-            self.feature.kind == "binary" and bool(self.coding.values)
+            self.feature.kind == "binary" and (bool(self.coding.values) or self._is_relabelled)
         )
 
     @cached_property
     def words(self) -> dict[str, float]:
         """The level of each cell that a yes/no or a category may hold, and NaN for those that mean none."""
-        coding, known = self.coding, level_words(self.feature, word)
-        found = dict(known)
-        for code, label in coding.labels.items():
-            if found.setdefault(word(code), level := known.get(word(label), math.nan)) != level:
-                del found[word(code)]  # the code and its label disagree
+        coding, known = self.coding, self._known
+        # Beside 1 for "No" and 2 for "Yes", a 0 does not have its usual meaning.
+        doubted = {*map(word, coding.labels), *(filter(str.isdigit, known) if self._is_relabelled else ())}
+        found = {cell: level for cell, level in known.items() if cell not in doubted} | self._by_label
         stated = {
             cell: math.nan if meaning is None else known[word(meaning)]
             for cell, meaning in self._stated.items()
@@ -57,7 +56,8 @@ class Column:
     def stand_ins(self) -> dict[float, float]:
         """The numbers that stand for another, or for none."""
         found = dict.fromkeys(self.coding.stand_ins, math.nan)
-        for cell, meaning in self._stated.items():
+        is_pair = self.feature.kind == "numeric" and len(self._labels) == len(self._by_label) == 2
+        for cell, meaning in {**(self._by_label if is_pair else {}), **self._stated}.items():
             with suppress(ValueError):
                 found[float(cell)] = math.nan if meaning is None else float(meaning)
         return {cell: meaning for cell, meaning in found.items() if math.isfinite(cell)}
@@ -79,9 +79,42 @@ class Column:
 
     @cached_property
     def _stated(self) -> dict[str, Cell | None]:
-        """What the mapping says that each cell means, or None. Its `values` outrank its `missing`."""
+        """What the mapping says that each cell means, or None. Its `values` outrank its `missing`.
+
+        It may name a code by its label. A code whose label is "Unknown" or the like needs no naming.
+        """
         values = {word(cell): meaning for cell, meaning in self.coding.values.items()}
-        return dict.fromkeys(map(word, self.coding.missing)) | values
+        stated = dict.fromkeys(map(word, self.coding.missing)) | values
+        for code, label in self.coding.labels.items():
+            names = (each for each in map(word, (code, label, bare_label(code, label))) if each in stated)
+            if (name := next(names, None)) is not None:
+                stated[word(code)] = stated[name]
+            elif word(code) not in self._labels:
+                stated[word(code)] = None
+        return stated
+
+    @cached_property
+    def _known(self) -> dict[str, float]:
+        return level_words(self.feature, word)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        """The value labels that stand for a value, and not for the lack of one."""
+        labels = {word(code): word(bare_label(code, label)) for code, label in self.coding.labels.items()}
+        return {
+            code: label
+            for code, label in labels.items()
+            if label in self._known or not (label in MISSING or NO_VALUE.fullmatch(label))
+        }
+
+    @cached_property
+    def _by_label(self) -> dict[str, float]:
+        """The level of each code whose label names one."""
+        return {code: self._known[label] for code, label in self._labels.items() if label in self._known}
+
+    @property
+    def _is_relabelled(self) -> bool:
+        return any(self._known.get(code) != level for code, level in self._by_label.items())
 
     def converted(self, number: float) -> float:
         coding = self.coding
@@ -93,7 +126,7 @@ class Column:
         if feature.kind == "numeric":
             unit = self.coding.unit if self.coding.converts else feature.unit
             return printable(f"{feature.name}, a number" + (f" in {unit}" if unit else ""))
-        listed = self.coding.values.items()
+        listed = (self.coding.values or (self.coding.labels if self._is_relabelled else {})).items()
         cells = (
             [f"{cell} for {meaning}" for cell, meaning in listed]
             or feature.levels

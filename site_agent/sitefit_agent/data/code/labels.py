@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sitefit.domain.feature import Feature
+from sitefit.domain.words import NO_VALUE, bare_label
 from sitefit_agent.data.arrays import strings, to_arrow, to_numpy
 from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
@@ -19,11 +20,6 @@ from sitefit_agent.data.read.column import Column, spell
 from sitefit_agent.data.read.headings import legend
 from sitefit_agent.data.read.table import SourceTable
 
-_NO_VALUE = re.compile(
-    r"(system |user )?missing( data| value)?|unknown|refused|declined|no (data|answer|result|response)"
-    r"|(do not|don't) know|not (measured|done|recorded|known|available|applicable|assessed|tested|taken"
-    r"|stated|asked|answered|collected|documented|reported|performed|obtained)"
-)
 _STAND_IN = re.compile(r"-?(9+[6-9]|77+|88+|666+)(\.9+)?")
 _NEGATIONS = dict.fromkeys(("not", "non", "without", "never"), "no")
 
@@ -116,17 +112,12 @@ def _with_legend(column: Column) -> Column:
 
 def _levels(column: Column, meant: Collection[str]) -> dict[str, str]:
     """The labels that stand for a value, and not for the lack of one."""
-    labels = {code: _bare(code, label) for code, label in column.labels.items()}
+    labels = {code: bare_label(code, label) for code, label in column.labels.items()}
     return {
         code: label
         for code, label in labels.items()
-        if word(label) in meant or not (fold(label) in MISSING or _NO_VALUE.fullmatch(word(label)))
+        if word(label) in meant or not (fold(label) in MISSING or NO_VALUE.fullmatch(word(label)))
     }
-
-
-def _bare(code: str, label: str) -> str:
-    """Without the code that some programs put first, as in "1. Male"."""
-    return re.sub(rf"^[(\[]?{re.escape(code)}\s*[-.=:,)\]]\s*(?=[^\W\d])", "", label)
 
 
 def _all_labelled(column: Column) -> bool:
@@ -144,7 +135,7 @@ def _respelt(column: Column, named: Collection[str], choose: Callable[[str, str]
         return column
     chosen = {}
     for code, label in column.labels.items():
-        spellings = (code, label, _bare(code, label))
+        spellings = (code, label, bare_label(code, label))
         chosen[code] = next((each for each in spellings if word(each) in named), choose(code, spellings[-1]))
     texts = column.texts.to_pylist()
     if column.numeric and all(text in (code, "") for code, text in chosen.items()):
