@@ -103,9 +103,9 @@ DOSE, SMOKER = Feature(name="dose"), Feature(name="smoker", kind="binary")
 STAGE = Feature(name="stage", kind="categorical", levels=("early", "late"))
 
 
-def exports_read(feature, cells, coded, **coding):
-    """Both exports and `predict` take these cells for these coded values. A gap is filled with 1."""
-    model = Model.from_layers(
+def one_input(feature, **coding):
+    """A model that reads the column x, and fills a gap with 1."""
+    return Model.from_layers(
         [feature],
         [(np.array([[0.5]]), np.array([-1.0]))],
         name="m",
@@ -113,6 +113,11 @@ def exports_read(feature, cells, coded, **coding):
         threshold=0.2,
         preprocessing=Preprocessing([1], [0], [1]),
     ).with_codings({feature.name: Coding(column="x", **coding)})
+
+
+def exports_read(feature, cells, coded, **coding):
+    """Both exports and `predict` take these cells for these coded values."""
+    model = one_input(feature, **coding)
     rows, risks = pd.DataFrame({"x": cells, "other": 1}), model.risks(np.array(coded)[:, None])
     same(predict(model, rows).risk, risks)
     same(in_sqlite(checked_export(model, "sql"), rows), risks)
@@ -143,6 +148,17 @@ def test_a_blank_that_was_left_for_none_is_not_imputed(feature):
 )
 def test_a_labelled_code_is_read_by_its_label(feature, labels, coding, values):
     exports_read(feature, list(map(int, labels)), values, labels=labels, **coding)
+
+
+@pytest.mark.parametrize("code", ["999", "-8"])
+def test_a_number_whose_label_shows_it_to_be_no_measurement_gets_no_risk(code):
+    model = one_input(DOSE, labels={code: "Too ill", "99": "99 or more"})
+    rows = pd.DataFrame({"x": [2, int(code), 99], "other": 1})
+    with pytest.raises(BadInput, match="Too ill"):
+        predict(model, rows)
+    risks = [model.risks(np.array([[2.0]]))[0], np.nan, model.risks(np.array([[99.0]]))[0]]
+    same(in_sqlite(checked_export(model, "sql"), rows), risks)
+    same(in_onnxruntime(checked_export(model, "onnx"), rows), risks)
 
 
 def test_sqlite_gives_no_risk_for_a_word_or_a_column_that_is_not_there(ward):

@@ -1,7 +1,7 @@
 """The words that a cell may use for no value, a yes or no, a sex or a level."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from sitefit.domain.feature import Feature
 
@@ -20,6 +20,16 @@ NO_VALUE = re.compile(
     r"|(do not|don't) know|not (measured|done|recorded|known|available|applicable|assessed|tested|taken"
     r"|stated|asked|answered|collected|documented|reported|performed|obtained)"
 )
+_STAND_IN = re.compile(r"-?(9+[6-9]|77+|88+|666+)(\.9+)?")
+
+
+def stands_in(code: str, labels: Mapping[str, str]) -> bool:
+    """Whether one of a number's labelled codes is no measurement, such as 999 for "Too ill".
+
+    "99 or older" is a value, and so is -1 on a scale that passes through 0.
+    """
+    suspect = _STAND_IN.fullmatch(code) or (code.startswith("-") and "0" not in labels)
+    return bool(suspect) and code.lstrip("-") not in labels[code]
 
 
 def bare_label(code: str, label: str) -> str:

@@ -127,6 +127,8 @@ def _spelt(column: Column, value: float) -> tuple[Cell | None, float]:
         cell = next((each for each in spellings if column.words.get(word(each)) == value), None)
         return cell, column.if_blank if cell is None else value
     number = float(f"{(value - coding.offset) / coding.factor:.6g}")
+    if number in column.unreadable:
+        return None, column.if_blank
     value = column.converted(column.stand_ins.get(number, number))
     low, high = feature.possible or (-math.inf, math.inf)
     return number, value if low <= value <= high else math.nan

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sitefit.domain.feature import Feature
-from sitefit.domain.words import MISSING, NO_VALUE, bare_label, level_words
+from sitefit.domain.words import MISSING, NO_VALUE, bare_label, level_words, stands_in
 from sitefit.models.coding import Cell, Coding
 from sitefit.models.model import Model
 from sitefit.wording import printable
@@ -61,6 +61,12 @@ class Column:
             with suppress(ValueError):
                 found[float(cell)] = math.nan if meaning is None else float(meaning)
         return {cell: meaning for cell, meaning in found.items() if math.isfinite(cell)}
+
+    @property
+    def unreadable(self) -> list[float]:
+        """The numbers that a label shows to be no measurement, and that the mapping does not settle."""
+        codes = (float(code) for code in self._labels if stands_in(code, self._labels))
+        return [code for code in codes if code not in self.stand_ins]
 
     @property
     def blanks(self) -> list[str]:

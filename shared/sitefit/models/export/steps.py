@@ -59,7 +59,7 @@ def _cell(column: Column, writer: Writer) -> tuple[Value, Value]:
     x = x.kept()
     if limits := column.feature.possible:
         x = ((x < limits[0]) | (x > limits[1])).then(math.nan, x).kept()
-    return x, unreadable
+    return x, reduce(or_, map(cell.equals, column.unreadable), unreadable)
 
 
 class _Factors:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sitefit.domain.feature import Feature
-from sitefit.domain.words import NO_VALUE, bare_label
+from sitefit.domain.words import NO_VALUE, bare_label, stands_in
 from sitefit_agent.data.arrays import strings, to_arrow, to_numpy
 from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
@@ -20,7 +20,6 @@ from sitefit_agent.data.read.column import Column, spell
 from sitefit_agent.data.read.headings import legend
 from sitefit_agent.data.read.table import SourceTable
 
-_STAND_IN = re.compile(r"-?(9+[6-9]|77+|88+|666+)(\.9+)?")
 _NEGATIONS = dict.fromkeys(("not", "non", "without", "never"), "no")
 
 
@@ -87,9 +86,7 @@ def as_numbers(column: Column, binary: Mapping[str, float], named: Collection[st
     def choose(code: str, label: str) -> str:
         if code not in labels:
             return ""
-        # "99 or older" is a value, and so is -1 on a scale that passes through 0.
-        suspect = _STAND_IN.fullmatch(code) or (code.startswith("-") and "0" not in labels)
-        return label if suspect and code.lstrip("-") not in label else code
+        return label if stands_in(code, labels) else code
 
     return _respelt(column, named, choose)
 
