@@ -1,12 +1,17 @@
 """`sitefit monitor` on a simulated ward."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pytest
 
 from sitefit.errors import BadInput
-from sitefit_agent import monitor, predict
+from sitefit.models.model import Model
+from sitefit.protocol.plan import Analysis
+from sitefit.results.assemble import assemble
+from sitefit_agent import evaluate, monitor, predict
+from sitefit_agent.analysis.validation import validation_row
 from tests.support.command import sitefit_json
 from tests.support.screening import PUBLISHED, admissions, saved_model
 
@@ -60,6 +65,20 @@ def test_a_faulty_input_is_named(model, change, expected):
 def test_the_validation_is_the_baseline(model, events, every):
     found = monitor(model, admissions(4, days=90, events=events), every=every)
     assert raised(found) == {("oe_ratio", None)}
+
+
+def test_a_baseline_from_simulated_patients_is_labelled_wherever_it_is_used(model, tmp_path):
+    admissions(0, days=150, start="2024-01-01").to_csv(tmp_path / "ward.csv", index=False)
+    (mapping := tmp_path / "ward.toml").write_text('file = "ward.csv"\nsimulated = true\n')
+    saved = Model.from_bytes(evaluate(PUBLISHED, mapping, methods=["recalibrate"]).adapted().to_bytes())
+    rows = admissions(6, days=90)
+    assert not monitor(model, rows).simulated
+    found = monitor(saved, rows)
+    assert found.simulated and "validated on simulated patients" in " ".join(found.notes)
+    own = evaluate(saved, rows, methods=["as_is"]).results
+    baseline = validation_row(saved.name, saved.manifest.validation)
+    at_site = assemble([replace(own, validations=(baseline,))], Analysis())
+    assert at_site.simulated and any("baseline here is from simulated" in each for each in at_site.warnings)
 
 
 def test_periods_whose_outcomes_are_still_coming_are_not_tested(model):

@@ -63,6 +63,7 @@ class Validation(Closed):
     protocol: Name
     metrics: dict[Name, Measured]
     mix: Mix
+    simulated: bool = False
 
     @property
     def estimates(self) -> dict[str, Estimate]:

@@ -94,7 +94,9 @@ def _making(model: Description) -> dict[str, str]:
         "Version": made.version,
         "Parent": f"{made.parent} (digest {made.parent_digest[:12]})",
         "Validated": f"On {made.made_on}, in {made.rows:,} rows with {made.events:,} events, under the "
-        f"{made.protocol} protocol. It flagged {made.mix.flagged:.1%} of them.",
+        f"{made.protocol} protocol. It flagged {made.mix.flagged:.1%} of them."
+        + " These patients were simulated."
+        * made.simulated,
         "Intended use": f"To predict {model.card.outcome_label or model.outcome} at the site that saved it, "
         "in patients like those of its validation. Clinical use needs the hospital's own safety and "
         "regulatory approval.",

@@ -121,7 +121,7 @@ def _warnings(latest: Sequence[Results], analysis: Analysis) -> Iterator[str]:
         yield f"Apart from trends, alerts and the flow of patients, figures are for {which}."
     for site in (each.flow[0].site for each in latest if _holds_simulated(each) and not each.simulated):
         words = (
-            f"The baseline at {site} is from simulated data, though its latest period is not. So it is "
-            "labelled as simulated, and its alerts of drift are no evidence."
+            f"The baseline {f'at {site}' if site else 'here'} is from simulated data, though its latest "
+            "period is not. So it is labelled as simulated, and its alerts of drift are no evidence."
         )
         yield Naming.of(words, site)

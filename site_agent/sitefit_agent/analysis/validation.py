@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Self
 
@@ -14,6 +14,7 @@ from sitefit.domain.metric import metric_keys
 from sitefit.models.model import Model
 from sitefit.models.validation import Distribution, Measured, Mix, Validation
 from sitefit.results.schema import Performance
+from sitefit.results.sentences import SIMULATED_NOTE
 from sitefit_agent.data.arrays import Flags, Floats, Indices
 from sitefit_agent.data.cohort import Cohort
 
@@ -82,13 +83,15 @@ def validated(
             if (each := metrics.get(key)) and _finite(each.value) is not None
         },
         mix=Rows.of(model, cohort).mix(model),
+        simulated=cohort.simulated,
     )
     return model.with_validation(record, name=f"{parent.name.removesuffix('-local')[:74]}-local")
 
 
 def validation_row(name: str, made: Validation) -> Performance:
     """A saved model's validation, as the baseline of the periods in which it runs as it is."""
-    return Performance(model=name, method="as_is", n=made.rows, events=made.events, metrics=made.estimates)
+    row = Performance(model=name, method="as_is", n=made.rows, events=made.events, metrics=made.estimates)
+    return replace(row, notes=(SIMULATED_NOTE,)) if made.simulated else row
 
 
 def _finite(number: float | None) -> float | None:

@@ -96,6 +96,7 @@ class Cohort:
     tallies: tuple[Tally, ...] = ()
     rows_read: int = 0
     source_notes: tuple[str, ...] = ()
+    simulated: bool = False
 
     def __len__(self) -> int:
         return len(self.outcome)

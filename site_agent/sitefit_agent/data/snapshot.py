@@ -231,6 +231,7 @@ class Snapshot:
             tallies=tuple(column.tally for column in coded),
             rows_read=len(rows),
             source_notes=self.notes,
+            simulated=self.dataset.simulated,
             values=shared_matrix(coded, rows, self.table) if self.table.is_large else matrix(coded, rows),
         )
 

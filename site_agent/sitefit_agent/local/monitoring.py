@@ -78,6 +78,8 @@ def monitor(
             "and are not tested for drift."
         )
     made = model.manifest.validation
+    if (simulated := bool(made and made.simulated)) and not snapshot.dataset.simulated:
+        notes.append("The model was validated on simulated patients, so alerts of drift are no evidence.")
     mix, against = (made.mix, "at validation") if made else (inputs.mix(spans[0]), f"in the first {every}")
     validation = validation_row(model.name, made) if made else None
     joined = list(outcomes.joined(known))
@@ -97,7 +99,7 @@ def monitor(
         periods=tuple(outcomes.period(each, are_in=each in known) for each in counted(spans)),
         alerts=tuple(sorted(found, key=lambda alert: alert.end)),
         notes=tuple(notes),
-        simulated=snapshot.dataset.simulated,
+        simulated=simulated or snapshot.dataset.simulated,
     )
 
 
