@@ -5,15 +5,17 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
+from starlette.exceptions import HTTPException
 
 from sitefit.version import __version__
 from sitefit_coordinator.api import agent, exchange, models, operations, people, sites, studies
 from sitefit_coordinator.api.guard import GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
+from sitefit_coordinator.dashboard.error_pages import answer_fault
 from sitefit_coordinator.dashboard.mounting import mount
 from sitefit_coordinator.dashboard.oidc import Provider
-from sitefit_coordinator.serving import problems
 from sitefit_coordinator.serving.alert_loop import keep_delivering
 from sitefit_coordinator.serving.middleware import RequestMiddleware
 
@@ -42,8 +44,10 @@ def create_app(coordinator: Coordinator, provider: Provider | None = None) -> Fa
         redirect_slashes=False,
     )
     app.state.coordinator = coordinator
-    app.add_middleware(RequestMiddleware, metrics=coordinator.metrics)
-    problems.install(app)
+    app.add_middleware(RequestMiddleware, metrics=coordinator.metrics, answer_fault=answer_fault)
+    # FastAPI would answer these in its own way. Every other fault reaches the middleware.
+    for fault in (HTTPException, RequestValidationError):
+        app.add_exception_handler(fault, answer_fault)
     for module in (agent, studies, models, sites, exchange, people, operations):
         app.include_router(module.router)
     app.include_router(operations.health)

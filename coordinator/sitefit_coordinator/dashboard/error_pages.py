@@ -3,12 +3,11 @@
 from http import HTTPStatus
 
 from fastapi import Request, Response
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sitefit.protocol.problem import PROBLEM_JSON, Problem
+from sitefit.protocol.problem import Problem
 from sitefit_coordinator.dashboard.page_request import PageRequest
 from sitefit_coordinator.dashboard.routing import PageRoute
+from sitefit_coordinator.serving.problems import ProblemResponse, response_to
 
 _TITLES = {
     403: "You cannot do that",
@@ -21,36 +20,20 @@ _TITLES = {
 }
 
 
-class ErrorPages:
-    """The outermost layer, so that it also sees the answer to an unexpected fault."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        withheld: Headers | None = None
-
-        async def send_as_page(message: Message) -> None:
-            nonlocal withheld
-            if withheld is not None:
-                page = _page(PageRequest(Request(scope)), Problem.model_validate_json(message["body"]))
-                for name, value in withheld.items():
-                    page.headers.setdefault(name, value)
-                await page(scope, receive, send)
-            elif message["type"] == "http.response.start" and _is_for_a_person(scope, message):
-                withheld = Headers(raw=message["headers"])
-            else:
-                await send(message)
-
-        await self._app(scope, receive, send_as_page)
+async def answer_fault(http: Request, error: Exception) -> Response:
+    response = response_to(error)
+    if not (isinstance(response, ProblemResponse) and _is_from_a_person(http)):
+        return response
+    page = _page(PageRequest(http), response.problem)
+    for name, value in response.headers.items():
+        page.headers.setdefault(name, value)
+    return page
 
 
-def _is_for_a_person(scope: Scope, start: Message) -> bool:
-    if start["status"] < 400 or Headers(raw=start["headers"]).get("Content-Type") != PROBLEM_JSON:
-        return False
-    if route := scope.get("route"):
+def _is_from_a_person(http: Request) -> bool:
+    if route := http.scope.get("route"):
         return isinstance(route, PageRoute)
-    return "text/html" in Headers(scope=scope).get("Accept", "")
+    return "text/html" in http.headers.get("Accept", "")
 
 
 def _page(request: PageRequest, problem: Problem) -> Response:

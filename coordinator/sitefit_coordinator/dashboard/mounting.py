@@ -17,12 +17,10 @@ from sitefit_coordinator.dashboard import (
     study,
     study_actions,
 )
-from sitefit_coordinator.dashboard.error_pages import ErrorPages
 
 
 def mount(app: FastAPI, provider: oidc.Provider | None) -> None:
     app.state.provider = provider
-    app.add_middleware(ErrorPages)
     for module in (
         static_files,
         study,

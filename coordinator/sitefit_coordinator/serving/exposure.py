@@ -11,7 +11,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from sitefit.client import checked_url
 from sitefit.errors import BadInput
 from sitefit.route import is_loopback
-from sitefit_coordinator.serving.problems import problem
+from sitefit_coordinator.serving.problems import ProblemResponse
 
 _EVERY_ADDRESS = ("", "0.0.0.0", "::")
 
@@ -70,7 +70,7 @@ class BehindProxy:
             if not (peer.is_loopback or any(peer in network for network in self._networks)):
                 detail = f"Use the coordinator's public address. {peer} is not named in its --behind-proxy."
                 # Not 403, which an agent would take as final, though the fault is the operator's to mend.
-                await problem(502, detail)(scope, receive, send)
+                await ProblemResponse(502, detail)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 

@@ -1,13 +1,14 @@
 """Middleware for every request: security headers, one log line, and a plain answer to a crash."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 import structlog
+from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sitefit_coordinator.serving.metrics import PrometheusMetrics
-from sitefit_coordinator.serving.problems import problem
 
 # A page that needs more, such as its own style sheet, sets that header itself.
 SECURITY_HEADERS = {
@@ -19,12 +20,13 @@ SECURITY_HEADERS = {
     "Cache-Control": "no-store",
 }
 
+AnswerFault = Callable[[Request, Exception], Awaitable[Response]]
 log = structlog.get_logger()
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, metrics: PrometheusMetrics) -> None:
-        self._app, self._metrics = app, metrics
+    def __init__(self, app: ASGIApp, metrics: PrometheusMetrics, answer_fault: AnswerFault) -> None:
+        self._app, self._metrics, self._answer_fault = app, metrics, answer_fault
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -43,11 +45,10 @@ class RequestMiddleware:
 
         try:
             await self._app(scope, receive, send_secured)
-        except Exception:
-            log.exception("unexpected fault")
+        except Exception as error:
+            answer = await self._answer_fault(Request(scope), error)
             if status is None:
-                detail = "The coordinator met an unexpected fault. Its admin can read more in its log."
-                await problem(500, detail)(scope, receive, send_secured)
+                await answer(scope, receive, send_secured)
         caller = scope.get("state", {}).get("caller")
         # The route's pattern and not the address, into which anyone could have pasted a secret.
         route, seconds = getattr(scope.get("route"), "path", None), time.perf_counter() - started

@@ -1,10 +1,11 @@
 """Every error becomes problem details (RFC 9457)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 import structlog
-from fastapi import FastAPI, Request, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
@@ -23,40 +24,37 @@ _NO_ROUTE = "There is nothing at this address. Check it against /api/v1/openapi.
 log = structlog.get_logger()
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    # A detail may quote the request, and a terminal would act on control characters in it.
-    plain = "\n".join(map(printable, detail[:4000].split("\n")))
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=plain).model_dump_json()
-    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, PROBLEM_JSON)
+class ProblemResponse(Response):
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        # A detail may quote the request, and a terminal would act on control characters in it.
+        plain = "\n".join(map(printable, detail[:4000].split("\n")))
+        self.problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=plain)
+        headers = {**_HEADERS.get(status, {}), **(headers or {})}
+        super().__init__(self.problem.model_dump_json(), status, headers, PROBLEM_JSON)
 
 
-def install(app: FastAPI) -> None:
-    @app.exception_handler(BadInput)
-    async def refused(request: Request, error: BadInput) -> Response:
-        return problem(status_of(error), str(error))
+def response_to(error: Exception) -> Response:
+    match error:
+        case BadInput():
+            return ProblemResponse(status_of(error), str(error))
+        case RequestValidationError():
+            return ProblemResponse(422, _invalid(error.errors()))
+        case HTTPException():
+            detail = _NO_ROUTE if error.status_code == 404 else error.detail
+            return ProblemResponse(error.status_code, detail, error.headers)
+        case ClientDisconnect():
+            return Response(status_code=400)
+        case exc.OperationalError() | exc.InterfaceError() | exc.TimeoutError():
+            log.error("database unavailable", error=str(getattr(error, "orig", error)).partition("\n")[0])
+            detail = "The coordinator's database is unavailable or full. Try again, or tell its admin."
+            return ProblemResponse(503, detail)
+    log.error("unexpected fault", exc_info=error)
+    return ProblemResponse(
+        500, "The coordinator met an unexpected fault. Its admin can read more in its log."
+    )
 
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        if error.errors()[0]["type"] == "json_invalid":
-            return problem(422, f"The request is not valid JSON: {error.errors()[0]['ctx']['error']}.")
-        faults = ({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()[:10])
-        return problem(422, "\n".join(map(describe, faults)))
 
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> Response:
-        return problem(
-            error.status_code, _NO_ROUTE if error.status_code == 404 else error.detail, error.headers
-        )
-
-    @app.exception_handler(ClientDisconnect)
-    async def cut_off(request: Request, error: ClientDisconnect) -> Response:
-        return Response(status_code=400)
-
-    @app.exception_handler(exc.OperationalError)
-    @app.exception_handler(exc.InterfaceError)
-    @app.exception_handler(exc.TimeoutError)
-    async def unavailable(request: Request, error: exc.SQLAlchemyError) -> Response:
-        log.error("database unavailable", error=str(getattr(error, "orig", error)).partition("\n")[0])
-        return problem(
-            503, "The coordinator's database is unavailable or full. Try again, or tell its admin."
-        )
+def _invalid(faults: Sequence[Mapping[str, Any]]) -> str:
+    if faults[0]["type"] == "json_invalid":
+        return f"The request is not valid JSON: {faults[0]['ctx']['error']}."
+    return "\n".join(describe({**fault, "loc": fault["loc"][1:] or fault["loc"]}) for fault in faults[:10])
