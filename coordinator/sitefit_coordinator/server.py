@@ -3,16 +3,13 @@
 import asyncio
 import gc
 import os
-import signal
 import socket
 from importlib import import_module
 from pathlib import Path
 
-import uvicorn
-
 from sitefit.cli.output import tell
 from sitefit.files import write_atomically
-from sitefit.listening import listen, url_of
+from sitefit.listening import Server, listen, url_of
 from sitefit.results.export import to_json
 from sitefit.results.schema import Results
 from sitefit_coordinator.app import create_app
@@ -23,8 +20,6 @@ from sitefit_coordinator.serving.authority import CertificateAuthority
 from sitefit_coordinator.serving.exposure import BehindProxy, NetworkOptions
 from sitefit_coordinator.serving.tls import OperatorsCertificate, OwnCertificate
 
-# Longer than a load balancer's usual 60 s, so that it never reuses a connection just as we close it.
-KEEP_ALIVE_SECONDS = 75
 SHUTDOWN_SECONDS = 10
 FAREWELL_SECONDS = 1
 AUTHORITY_FILE = "authority.pem"
@@ -34,24 +29,17 @@ _RESULTS_PAGE = (
 )
 
 
-class _Server(uvicorn.Server):
+class _Server(Server):
     def __init__(self, coordinator: Coordinator, exposure: NetworkOptions, greeting: str) -> None:
         app = create_app(coordinator, Provider.from_environment(os.environ))
-        certificate = coordinator.certificate
         # Routes then match whether or not a proxy has taken the prefix off.
         app.root_path = exposure.prefix
-        config = uvicorn.Config(
+        super().__init__(
             BehindProxy(app, exposure.proxies) if exposure.proxies else app,
-            ssl_context_factory=(lambda *_: certificate.listening_context()) if certificate else None,
+            coordinator.certificate.listening_context() if coordinator.certificate else None,
             log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
-        super().__init__(config)
         self._coordinator, self._greeting = coordinator, greeting
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -99,11 +87,7 @@ def serve(home: Path, exposure: NetworkOptions, *, port: int, database: str | No
                 f"\nIts own authority is in {home / AUTHORITY_FILE}. People sign in with "
                 f"`sitefit login URL --authority {coordinator.authority}`."
             )
-        server = _Server(coordinator, exposure, greeting)
-        # uvicorn raises the signal again once it has shut down, which would turn a clean stop into a failure.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, server.handle_exit)
-        server.run([listener])
+        _Server(coordinator, exposure, greeting).run([listener])
 
 
 def _open(home: Path, exposure: NetworkOptions, database: str | None) -> Coordinator:

@@ -1,9 +1,38 @@
-"""The socket on which a server listens, and its address."""
+"""What every server does alike: its socket, its address, and how it runs under uvicorn."""
 
 import errno
+import signal
 import socket
+import ssl
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
 
 from sitefit.errors import BadInput
+
+# Longer than a load balancer's usual 60 s, so that it never reuses a connection just as we close it.
+KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    """Names no software, logs no address and believes no proxy. A signal stops it cleanly."""
+
+    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None = None, **settings: Any) -> None:
+        config = uvicorn.Config(
+            app,
+            ssl_context_factory=(lambda *_: tls) if tls else None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            **settings,
+        )
+        super().__init__(config)
+        # uvicorn raises the signal again once it has shut down, which would turn a clean stop into a failure.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, self.handle_exit)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -6,13 +6,13 @@ from http import HTTPStatus
 from importlib.resources import files
 from pathlib import Path
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from sitefit.errors import BadInput, SitefitError
+from sitefit.listening import Server
 from sitefit.reporting.pages import stylesheet
 from sitefit_agent.console import actions, forms, mapping_pages, pages, records, sign_in
 from sitefit_agent.console.access import COOKIE, HEADERS, MAX_FORM_BYTES, ConsoleAccess
@@ -47,8 +47,7 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
 def serve(home: Path, access: ConsoleAccess, listener: socket.socket) -> None:
     app = create_app(home, access, port=listener.getsockname()[1])
     # An unexpected fault's traceback could quote the site's data, so the server logs none.
-    config = uvicorn.Config(app, log_level="critical", server_header=False, proxy_headers=False)
-    uvicorn.Server(config).run([listener])
+    Server(app, log_level="critical").run([listener])
 
 
 def _refusal(request: Request, hosts: set[str]) -> Response | None:

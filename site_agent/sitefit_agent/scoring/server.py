@@ -2,7 +2,6 @@
 
 import gc
 import secrets
-import signal
 import ssl
 import threading
 import time
@@ -10,11 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import uvicorn
-
 from sitefit.errors import BadInput
 from sitefit.files import read_text, write_atomically
-from sitefit.listening import listen, url_of
+from sitefit.listening import Server, listen, url_of
 from sitefit.route import is_loopback
 from sitefit_agent.scoring.app import create_app
 from sitefit_agent.scoring.log import LogUnavailable
@@ -62,22 +59,9 @@ def serve(address: Address, open_service: Callable[[], Service], tell: Tell) -> 
     tls = address.tls()
     with listen(address.host, address.port) as listener, open_service() as service:
         token_file = service.log.path.with_name(TOKEN_FILE)
+        app, stopped = create_app(service, _token(token_file)), threading.Event()
         # An unexpected fault's traceback could quote a patient, so the server logs none.
-        config = uvicorn.Config(
-            create_app(service, _token(token_file)),
-            ssl_context_factory=(lambda *_: tls) if tls else None,
-            log_level="critical",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
-        )
-        server, stopped = uvicorn.Server(config), threading.Event()
-        # uvicorn raises the signal again once it has shut down, which would turn a clean stop into a failure.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, server.handle_exit)
+        server = Server(app, tls, log_level="critical", timeout_graceful_shutdown=5)
         gc.freeze()
         tell(
             f"Serving {_named(service)} at {url_of(listener, address.host, tls=bool(tls))}/v1/predict"
