@@ -1,5 +1,7 @@
 """Errors that a person can act on."""
 
+from collections.abc import Mapping
+
 from sitefit.domain.codes import Code
 
 
@@ -24,9 +26,9 @@ class BadInput(SitefitError, ValueError):
     exit_status = 2
 
 
-class BadField(BadInput):
-    """The fault is in one named value, so that a form can show it beside that box."""
+class BadFields(BadInput):
+    """What is wrong with each named value, so that a form can show it beside that box."""
 
-    def __init__(self, field: str, message: str) -> None:
-        super().__init__(message)
-        self.field = field
+    def __init__(self, by_field: Mapping[str, str]) -> None:
+        super().__init__("\n".join(by_field.values()))
+        self.by_field = by_field

@@ -3,7 +3,7 @@
 from fastapi import Response
 
 from sitefit.domain.schema import Identifier
-from sitefit.reporting.forms import FormErrors
+from sitefit.errors import BadFields
 from sitefit.rest.people import NewToken, PasswordChange
 from sitefit_coordinator.api import people
 from sitefit_coordinator.dashboard import staleness
@@ -35,7 +35,7 @@ def _again(request: PageRequest, token: str) -> Response:
 def change_password(request: ThisRequest) -> Response:
     change = request.filled(PasswordChange)
     if request.typed("repeated") != change.password:
-        raise FormErrors({"repeated": "the two new passwords differ. Type them again."})
+        raise BadFields({"repeated": "the two new passwords differ. Type them again."})
     sign_in.change_password(request.database, request.caller, change, request.address)
     return request.redirect("/account", done="password")
 

@@ -12,8 +12,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
-from sitefit.errors import BadInput
-from sitefit.reporting.forms import SIGNED_IN_AGAIN, FormErrors, in_plain_words, new_ticket, resendable
+from sitefit.errors import BadFields, BadInput
+from sitefit.reporting.forms import SIGNED_IN_AGAIN, in_plain_words, new_ticket, resendable
 from sitefit.wording import capitalised
 from sitefit_coordinator.api.routing import Address, BaseUrl
 from sitefit_coordinator.coordinator import Coordinator
@@ -107,7 +107,7 @@ class PageRequest:
 
     @property
     def faults(self) -> Mapping[str, str]:
-        return self.error.by_field if isinstance(self.error, FormErrors) else {}
+        return self.error.by_field if isinstance(self.error, BadFields) else {}
 
     @property
     def problems(self) -> list[tuple[str, str]]:
@@ -168,7 +168,7 @@ class PageRequest:
     def upload(self, if_none: str) -> UploadFile:
         upload = self.form.get("file")
         if not (isinstance(upload, UploadFile) and upload.filename):
-            raise FormErrors({"file": if_none})
+            raise BadFields({"file": if_none})
         return upload
 
     def filled(self, schema: type[Schema]) -> Schema:
@@ -210,7 +210,7 @@ def checked(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
-        raise FormErrors(dict(map(_fault, reversed(error.errors())))) from None
+        raise BadFields(dict(map(_fault, reversed(error.errors())))) from None
 
 
 def _fault(fault: Mapping[str, Any]) -> tuple[str, str]:

@@ -9,10 +9,9 @@ import tomlkit
 from sitefit.domain.episodes import Episodes
 from sitefit.domain.schema import Closed
 from sitefit.domain.statement import Statement
-from sitefit.errors import BadInput
+from sitefit.errors import BadFields, BadInput
 from sitefit.files import parse_toml
 from sitefit.protocol.plan import FineTuning, Grouping, Monitoring, Plan, Tolerances
-from sitefit.reporting.forms import FormErrors
 from sitefit.wording import items
 from sitefit_coordinator.dashboard.page_request import PageRequest, checked
 
@@ -49,11 +48,11 @@ def from_form(request: PageRequest) -> Plan:
         fields["monitoring"] = _part(request, "monitoring", Monitoring)
         fields["adapted_in"] = request.typed("adapted_in").strip() or None
     if none := [name for name in ("models", "sites", "methods") if not fields[name]]:
-        raise FormErrors(dict.fromkeys(none, "tick at least one."))
+        raise BadFields(dict.fromkeys(none, "tick at least one."))
     plan = checked(Plan, fields)
     if plan.monitoring and plan.monitoring.follow_up_days is None:
         words = "say how long the outcome takes to be known, or 0 if it is known at once."
-        raise FormErrors({"monitoring.follow_up_days": words})
+        raise BadFields({"monitoring.follow_up_days": words})
     return plan
 
 
@@ -61,7 +60,7 @@ def from_text(text: str) -> Plan:
     try:
         return parse_toml(text, Plan, source="The plan")
     except BadInput as error:
-        raise FormErrors({"text": str(error)}) from None
+        raise BadFields({"text": str(error)}) from None
 
 
 def merged(base: str, mine: str, theirs: str) -> str:
@@ -100,12 +99,12 @@ def _subgroups(request: PageRequest) -> dict[str, Grouping]:
     for row in range(GROUPINGS):
         column, values = request.typed(f"column-{row}").strip(), items(request.typed(f"values-{row}"))
         if bool(column) != bool(values) or column in subgroups:
-            raise FormErrors({f"column-{row}": "give each column once, with its levels or cut-points."})
+            raise BadFields({f"column-{row}": "give each column once, with its levels or cut-points."})
         if column:
             try:
                 subgroups[column] = _grouping(request.typed(f"split-{row}"), values)
             except BadInput as error:
-                raise FormErrors({f"values-{row}": str(error).replace("cut_points", "cut-points")}) from None
+                raise BadFields({f"values-{row}": str(error).replace("cut_points", "cut-points")}) from None
     return subgroups
 
 

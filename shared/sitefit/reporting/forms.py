@@ -53,14 +53,6 @@ _PLAIN_FAULTS = {
 }
 
 
-class FormErrors(BadInput):
-    """What is wrong with a form, by the name of each box. The page adds the box's label."""
-
-    def __init__(self, by_field: Mapping[str, str]) -> None:
-        super().__init__("\n".join(by_field.values()))
-        self.by_field = by_field
-
-
 def in_plain_words(fault: Mapping[str, Any]) -> str:
     """One of pydantic's faults, to stand after the label of its box."""
     if words := _PLAIN_FAULTS.get(fault["type"]):

@@ -8,7 +8,7 @@ from functools import partial
 from sitefit.domain.codes import Code
 from sitefit.domain.schema import Closed, Label, Prose
 from sitefit.domain.statement import Statement
-from sitefit.errors import BadField, BadInput
+from sitefit.errors import BadFields, BadInput
 from sitefit.files import validated
 from sitefit.protocol.plan import PinnedPlan
 from sitefit.protocol.task import State, Status
@@ -47,11 +47,13 @@ def signature(name: str | None, reason: str = "", ethics: str = "", expires: str
         "ethics": ethics.strip(),
     }
     if not fields["name"]:
-        raise BadField("name", "The name is empty. Give the name of the person who decides.")
+        raise BadFields({"name": "The name is empty. Give the name of the person who decides."})
     try:
         last_day = date.fromisoformat(expires) if expires else None
     except ValueError:
-        raise BadField("expires", f"The expiry {expires!r} is not a date. Write it as YYYY-MM-DD.") from None
+        raise BadFields(
+            {"expires": f"The expiry {expires!r} is not a date. Write it as YYYY-MM-DD."}
+        ) from None
     return validated(Signatory, {**fields, "expires": last_day}, source="The decision")
 
 

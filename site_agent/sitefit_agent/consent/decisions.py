@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from itertools import takewhile
 
-from sitefit.errors import BadField, BadInput
+from sitefit.errors import BadFields, BadInput
 from sitefit.protocol.task import ENDED, Status
 from sitefit_agent.consent import approvals, binding, holds
 from sitefit_agent.consent.approvals import Decision, Signatory
@@ -23,8 +23,8 @@ from sitefit_agent.store.tasks import LocalTask
 def approve(site: Site, study: str, signed: Signatory, *, seen: str, today: date) -> bool:
     """Approve the plan with the fields that it sends today, and confirm its statement."""
     if signed.expires and signed.expires < today:
-        raise BadField(
-            "expires", f"The expiry {signed.expires} has passed. Give today's date or a later one."
+        raise BadFields(
+            {"expires": f"The expiry {signed.expires} has passed. Give today's date or a later one."}
         )
     with site.state.transaction():
         if not (task := _bound(site, study, "approved", signed, seen)):
@@ -66,7 +66,7 @@ def withdraw(site: Site, study: str, signed: Signatory, *, seen: str) -> bool:
 def sign_off(site: Site, study: str, digests: Collection[str], signed: Signatory, *, seen: str) -> bool:
     """Move the held releases with these digests to the outbox: all of them, or none."""
     if not signed.reason:
-        raise BadField("reason", "A sign-off needs a reason. Say why this release may leave.")
+        raise BadFields({"reason": "A sign-off needs a reason. Say why this release may leave."})
     site.policy()  # nothing is cleared under one that cannot be read
     try:
         with site.state.transaction():

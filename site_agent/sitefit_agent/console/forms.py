@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 
-from sitefit.errors import BadField, BadInput
+from sitefit.errors import BadFields, BadInput
 from sitefit.reporting import forms
 from sitefit.wording import capitalised
 from sitefit_agent.console.access import MAX_FORM_BOXES, RefusedForm, page_of, same
@@ -76,7 +76,7 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
     except RequestValidationError as error:
         faults = {str(each["loc"][-1]): _in_words(each) for each in error.errors()}
     except BadInput as error:
-        faults = {error.field if isinstance(error, BadField) else "": str(error)}
+        faults = dict(error.by_field) if isinstance(error, BadFields) else {"": str(error)}
     request.session.refused = RefusedForm(http.url.path, dict(forms.resendable(form)), faults)
     return request.go_to(page_of(http.url.path.removeprefix(request.access.root)), "")
 
