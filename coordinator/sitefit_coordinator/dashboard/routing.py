@@ -115,13 +115,12 @@ async def _act_once(handle: Handle, http: Request) -> Response:
     form, is_public = await read_form(http), http.state.caller is ANONYMOUS
     if "ticket" not in form:
         return await handle(http)
-    sent = _sent_forms(http, is_public=is_public)
-    asked = await sent.request_of(http.url.path, form)
-    response = await sent.once(await sent.key_of(http.url.path, form), partial(handle, http))
-    if is_public:
-        response.headers.update(KEPT_BY_THE_BROWSER)
-        return response
-    return await sent.at_own_address(response, PageRequest(http).root, asked)
+    sent, act = _sent_forms(http, is_public=is_public), partial(handle, http)
+    if not is_public:
+        return await sent.once_at_own_address(http.url.path, form, act, PageRequest(http).root)
+    response = await sent.once(http.url.path, form, act)
+    response.headers.update(KEPT_BY_THE_BROWSER)
+    return response
 
 
 async def _answer_unadmitted(http: Request, refusal: Refusal) -> Response | None:

@@ -94,13 +94,9 @@ class SentForms:
         fields = [(name, await _content(value)) for name, value in form.multi_items()]
         return self._keyed(json.dumps([path, fields])).hex()[:32]
 
-    async def request_of(self, path: str, form: FormData) -> str:
-        """What a form asks for: the same for each attempt, from whichever drawing of its page."""
-        asked = [(name, value) for name, value in form.multi_items() if name not in _OF_ONE_ATTEMPT]
-        return await self.key_of(path, FormData(asked))
-
-    async def once(self, key: str, act: Callable[[], Awaitable[Response]]) -> Response:
+    async def once(self, path: str, form: FormData, act: Callable[[], Awaitable[Response]]) -> Response:
         """A refusal changed nothing, so it is not kept, and the same form can be tried again."""
+        key = await self.key_of(path, form)
         name = self._name(key)
         while not await run_in_threadpool(self.store.claim, name):
             if earlier := await self.answer(key):
@@ -125,12 +121,16 @@ class SentForms:
             "before you send it from a fresh page."
         )
 
-    async def at_own_address(self, response: Response, prefix: str, request: str) -> Response:
+    async def once_at_own_address(
+        self, path: str, form: FormData, act: Callable[[], Awaitable[Response]], prefix: str
+    ) -> Response:
         """Keep a page and redirect to it, so that Reload and Back send nothing again. `answer` gives it.
 
-        Once this very `request` goes through, the pages that refused it lead to its answer.
+        Once the same request goes through, from any drawing of its form, pages that refused it lead there.
         """
-        return await run_in_threadpool(self._keep, response, prefix, self._name(f"undone {request}"))
+        asked = FormData([(name, value) for name, value in form.multi_items() if name not in _OF_ONE_ATTEMPT])
+        list_name = self._name(f"undone {await self.key_of(path, asked)}")
+        return await run_in_threadpool(self._keep, await self.once(path, form, act), prefix, list_name)
 
     def _keep(self, response: Response, prefix: str, list_name: str) -> Response:
         undone, onward = (self.store.get(list_name) or b"").decode().split(), response

@@ -70,9 +70,7 @@ async def _act_once(handle: Callable[[Request], Awaitable[Response]], http: Requ
     try:
         if not same(str(form.get("csrf")), request.session.csrf):
             raise BadInput(forms.SIGNED_IN_AGAIN)
-        asked = await sent.request_of(http.url.path, form)
-        response = await sent.once(await sent.key_of(http.url.path, form), partial(handle, http))
-        return await sent.at_own_address(response, request.access.root, asked)
+        return await sent.once_at_own_address(http.url.path, form, partial(handle, http), request.access.root)
     except RequestValidationError as error:
         faults = {str(each["loc"][-1]): _in_words(each) for each in error.errors()}
     except BadInput as error:

@@ -51,8 +51,7 @@ async def sign_in(http: Request) -> Response:
 
     if "ticket" not in form:
         return await act()
-    sent = forms.SentForms(http.app.state.answers, access.passcode)
-    return await sent.once(await sent.key_of("/", form), act)
+    return await forms.SentForms(http.app.state.answers, access.passcode).once("/", form, act)
 
 
 async def ask_again(http: Request) -> Response:
