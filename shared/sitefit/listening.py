@@ -1,4 +1,4 @@
-"""What every server does alike: its socket, its address, and how it runs under uvicorn."""
+"""What every server does alike: its socket, how it runs under uvicorn, and the limit on a body."""
 
 import errno
 import signal
@@ -7,7 +7,8 @@ import ssl
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message
 
 from sitefit.errors import BadInput
 
@@ -55,3 +56,19 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket, host: str, *, tls: bool) -> str:
     named = f"[{host}]" if ":" in host else host
     return f"{'https' if tls else 'http'}://{named}:{listener.getsockname()[1]}"
+
+
+def limited(request: Request, limit: int, too_large: Exception) -> Request:
+    """A body past the limit is refused as soon as that is known, whether or not it states its length."""
+    if int(request.headers.get("Content-Length", 0)) > limit:
+        raise too_large
+    size = 0
+
+    async def receive() -> Message:
+        nonlocal size
+        message = await request.receive()
+        if (size := size + len(message.get("body", b""))) > limit:
+            raise too_large
+        return message
+
+    return Request(request.scope, receive)

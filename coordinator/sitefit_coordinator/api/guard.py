@@ -10,9 +10,9 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
-from starlette.types import Message
 
 from sitefit.errors import BadInput
+from sitefit.listening import limited
 from sitefit_coordinator.identity.access import (
     ANONYMOUS,
     STUDY_RULES,
@@ -52,10 +52,11 @@ class Guard:
     async def admit(self, request: Request) -> Request:
         """The request, with its caller noted and its body read, or else a refusal."""
         request.state.caller = await run_in_threadpool(self._authorised_caller, request)
-        body = await _read_within(request, self.limit)
-        if self.is_json and body:
+        too_large = TooLarge(f"The request is past this route's limit of {self.limit >> 20} MiB. Send less.")
+        admitted = limited(request, self.limit, too_large)
+        if (body := await admitted.body()) and self.is_json:
             _check_nesting(body)
-        return _replay(request, body)
+        return admitted
 
     def _authorised_caller(self, request: Request) -> Caller:
         if self.rule is Rule.PUBLIC:
@@ -85,28 +86,7 @@ class GuardedRoute(APIRoute):
         return await handle(await guard.admit(request))
 
 
-async def _read_within(request: Request, limit: int) -> bytes:
-    too_large = TooLarge(f"The request is past this route's limit of {limit >> 20} MiB. Send less.")
-    if int(request.headers.get("Content-Length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
-    return bytes(body)
-
-
 def _check_nesting(body: bytes) -> None:
     brackets = _STRING.sub(b"", body).translate(None, _NOT_A_BRACKET)
     if any(depth > MAX_NESTING for depth in accumulate(1 if each in b"[{" else -1 for each in brackets)):
         raise BadInput(f"The request's JSON is nested past the limit of {MAX_NESTING} levels. Flatten it.")
-
-
-def _replay(request: Request, body: bytes) -> Request:
-    pending: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def receive() -> Message:
-        return pending.pop() if pending else await request.receive()
-
-    return Request(request.scope, receive)

@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from sitefit.errors import BadInput
 from sitefit.files import describe
+from sitefit.listening import limited
 from sitefit.protocol.problem import PROBLEM_JSON
 from sitefit_agent.data.read.advice import quoted
 from sitefit_agent.scoring import openapi
@@ -126,17 +127,8 @@ async def _health(request: Request) -> Response:
 
 
 async def _json(request: Request) -> Any:
-    """A body past the limit is refused as soon as that is known, whether or not it states its length."""
-    body, stated = bytearray(), int(request.headers.get("content-length", 0))
-    if stated <= MAX_BODY_BYTES:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
-    if max(stated, len(body)) > MAX_BODY_BYTES:
-        raise HTTPException(
-            413, f"The body is past the limit of {MAX_BODY_BYTES >> 20} MiB. Send less at once."
-        )
+    detail = f"The body is past the limit of {MAX_BODY_BYTES >> 20} MiB. Send less at once."
+    body = await limited(request, MAX_BODY_BYTES, HTTPException(413, detail)).body()
     try:
         content = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
