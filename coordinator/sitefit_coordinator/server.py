@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sitefit.cli.output import tell
 from sitefit.files import write_atomically
-from sitefit.listening import Server, listen, url_of
 from sitefit.results.export import to_json
 from sitefit.results.schema import Results
+from sitefit.web import Server, listen, url_of
 from sitefit_coordinator.app import create_app
 from sitefit_coordinator.coordinator import ADMIN_TOKEN_FILE, OPERATOR, Coordinator, open_database
 from sitefit_coordinator.dashboard.oidc import Provider

@@ -15,10 +15,11 @@ from sitefit.reporting.charts.forest import Forest
 from sitefit.reporting.charts.grid import Grid
 from sitefit.reporting.charts.plot import Plot
 from sitefit.reporting.document import figures_in, leaves
-from sitefit.reporting.downloads import attachment, file_name
+from sitefit.reporting.downloads import file_name
 from sitefit.reporting.sections import figure, sections
 from sitefit.reporting.view import View
 from sitefit.results.schema import LearningPoint, PeriodPerformance, SourceMean
+from sitefit.web import download
 from tests.reporting.studies import HOSTILE, words_in
 
 NUMBER = r"−?\d[\d,]*(?:\.\d+)?"
@@ -236,11 +237,13 @@ def test_a_download_says_what_it_shows(results):
     assert forest.title in text and "Study s, plan 1" in text and forest.reading in text
     assert int(root.get("height")) > forest.size()[1] and not root.findall(".//{*}b")
     assert file.name == "study-s-plan-1-oe-at-each-site-with-b-x-b-panic-a-datum-y-marked-m-1-as-it-is.svg"
-    assert forest.file("png").content.startswith(b"\x89PNG") and not forest.file("svg").headers
+    assert (
+        forest.file("png").content.startswith(b"\x89PNG")
+        and "Content-Disposition" not in download(*forest.file("svg")).headers
+    )
 
 
 def test_a_files_name_keeps_a_sites_own_letters():
-    assert attachment(file_name("Łódź/..") + ".pdf")["Content-Disposition"].endswith(
-        "''%C5%82%C3%B3d%C5%BA.pdf"
-    )
+    saved = download(b"", "application/pdf", file_name("Łódź/..") + ".pdf")
+    assert saved.headers["Content-Disposition"].endswith("''%C5%82%C3%B3d%C5%BA.pdf")
     assert len(file_name("北" * 100).encode()) <= 200

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from sitefit.errors import BadInput
-from sitefit.listening import limited
+from sitefit.web import limited
 from sitefit_coordinator.identity.access import (
     ANONYMOUS,
     STUDY_RULES,

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request
 
 from sitefit.errors import BadInput
-from sitefit.reporting.downloads import attachment
 from sitefit.rest.people import MAX_PAGE
 from sitefit_coordinator.api.guard import Guard, GuardedRoute
 from sitefit_coordinator.coordinator import Coordinator
@@ -38,10 +37,6 @@ def api_router(tag: str, prefix: str = "", *, root: str = "/api/v1") -> APIRoute
 def file_of(*media_types: str) -> dict[str, Any]:
     """How OpenAPI describes a body that is not JSON."""
     return {"content": {each: {"schema": {"type": "string", "format": "binary"}} for each in media_types}}
-
-
-def download(content: str | bytes, media_type: str, name: str) -> Response:
-    return Response(content, media_type=media_type, headers=attachment(name))
 
 
 async def _paging(

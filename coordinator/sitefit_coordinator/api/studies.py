@@ -15,6 +15,7 @@ from sitefit.rest.registry import NamedSite
 from sitefit.rest.study import Amendment, PlanCheck, Progress, Rerun, SiteChoice, Study, StudySummary
 from sitefit.results.export import filtered, to_csv, to_json
 from sitefit.results.schema import Results
+from sitefit.web import download
 from sitefit_coordinator.api.routing import (
     BYTES,
     Lead,
@@ -26,7 +27,6 @@ from sitefit_coordinator.api.routing import (
     StudyMember,
     ThisCoordinator,
     api_router,
-    download,
     file_of,
 )
 from sitefit_coordinator.identity.access import Caller, find_study

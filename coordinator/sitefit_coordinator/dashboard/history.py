@@ -7,8 +7,8 @@ from fastapi import Response
 from sitefit.domain.schema import Closed, Digest
 from sitefit.reporting.document import Naming
 from sitefit.rest.people import MAX_PAGE, UserName
+from sitefit.web import download
 from sitefit_coordinator.api import studies
-from sitefit_coordinator.api.routing import download
 from sitefit_coordinator.dashboard import plan_form, staleness
 from sitefit_coordinator.dashboard.page_request import ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter

@@ -13,8 +13,9 @@ from sitefit.reporting.model_card import model_card
 from sitefit.reporting.simulated import Simulated
 from sitefit.rest.registry import PublishedModel
 from sitefit.rest.study import StudySummary
+from sitefit.web import download
 from sitefit_coordinator.api.guard import MAX_BODY_BYTES
-from sitefit_coordinator.api.routing import BYTES, download
+from sitefit_coordinator.api.routing import BYTES
 from sitefit_coordinator.dashboard import staleness
 from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter

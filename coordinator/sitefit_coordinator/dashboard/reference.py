@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import Response
 from markupsafe import Markup, escape
 
+from sitefit.web import download
 from sitefit_coordinator.api.openapi import openapi
-from sitefit_coordinator.api.routing import download
 from sitefit_coordinator.dashboard.page_request import ThisRequest
 from sitefit_coordinator.dashboard.routing import PageRouter
 from sitefit_coordinator.identity.access import Rule

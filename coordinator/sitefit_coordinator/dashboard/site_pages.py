@@ -6,9 +6,10 @@ from fastapi import Response
 
 from sitefit.protocol.exchange import ReturnFile
 from sitefit.rest.registry import NamedSite, NewInvitation
+from sitefit.web import download
 from sitefit.wording import when
 from sitefit_coordinator.api.guard import MAX_BODY_BYTES
-from sitefit_coordinator.api.routing import BYTES, download
+from sitefit_coordinator.api.routing import BYTES
 from sitefit_coordinator.api.sites import revoke_site
 from sitefit_coordinator.dashboard import staleness
 from sitefit_coordinator.dashboard.page_request import ThisRequest

@@ -11,7 +11,7 @@ from sitefit.reporting.formats import DOCUMENT_FORMATS, MEDIA_TYPES, Format, ren
 from sitefit.reporting.view import View, site_named
 from sitefit.results.better_model import leading_models
 from sitefit.results.schema import Results
-from sitefit_coordinator.api.routing import download
+from sitefit.web import download
 from sitefit_coordinator.api.studies import read_archive, read_report
 from sitefit_coordinator.dashboard.answer import choices, rendered_answer
 from sitefit_coordinator.dashboard.page_request import PageRequest, ThisRequest
@@ -72,11 +72,11 @@ def figure_file(request: ThisRequest, study: str, key: str, image: Image) -> Res
     figure = sections.figure(view, key)
     if figure is None or (request.query("site") and not view.site):
         raise NotFound("These results have no such chart. Reload the study's page.")
-    is_current = request.query("edition") == figure.digest
-    headers = {"Cache-Control": "private, max-age=86400, immutable" if is_current else "no-store"}
     source = f"Study {study}" + f", plan {earlier}" * bool(earlier)
-    file = request.coordinator.render_pool.draw(partial(figure.file, image, source))
-    return Response(file.content, media_type=file.media_type, headers=headers | file.headers)
+    response = download(*request.coordinator.render_pool.draw(partial(figure.file, image, source)))
+    if request.query("edition") == figure.digest:
+        response.headers["Cache-Control"] = "private, max-age=86400, immutable"
+    return response
 
 
 @pages.get("/studies/{study}/report.{format}", Rule.STUDY_MEMBER)

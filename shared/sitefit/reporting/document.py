@@ -9,7 +9,7 @@ from itertools import chain, count
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from sitefit.reporting import drawing
-from sitefit.reporting.downloads import attachment, file_name
+from sitefit.reporting.downloads import file_name
 from sitefit.reporting.simulated import Simulated
 from sitefit.reporting.svg import text_width
 from sitefit.version import __version__
@@ -134,10 +134,6 @@ class ImageFile(NamedTuple):
     content: bytes
     media_type: str
     name: str
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return attachment(self.name) if self.name else {}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def console(
     """Serve the site's approval pages to this machine alone, until Ctrl-C."""
     from contextlib import suppress
 
-    from sitefit.listening import listen
+    from sitefit.web import listen
     from sitefit_agent.console.access import ConsoleAccess
     from sitefit_agent.console.app import LOOPBACK, serve
     from sitefit_agent.store.site import open_site

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Response
 
+from sitefit.web import download
 from sitefit_agent.consent import approvals, decisions
 from sitefit_agent.consent.approvals import Signatory
 from sitefit_agent.consent.binding import StaleDecision
 from sitefit_agent.console.forms import FormRoute
 from sitefit_agent.console.page_request import Actor, ConsoleRequest
 from sitefit_agent.console.pages import PATIENCE_SECONDS, studies_page, study_page
-from sitefit_agent.console.rendering import download
 from sitefit_agent.runtime import lost_rows
 from sitefit_agent.store import kept, tasks
 from sitefit_agent.store.site import Site
@@ -91,7 +91,7 @@ def save_model(request: Actor, study: str, model: Text, seen: Text) -> Response:
             change = f"The adapted {model} is no longer the one on that page: the study has run again."
             return study_page(request, site, study, changes=[change])
         taken = kept.take_model(site, study, model, actor=request.session.name)
-    return download(taken.content, f"{model.partition('@')[0]}-adapted.model", "application/octet-stream")
+    return download(taken.content, "application/octet-stream", f"{model.partition('@')[0]}-adapted.model")
 
 
 @router.post("/pause")

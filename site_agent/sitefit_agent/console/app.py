@@ -12,8 +12,8 @@ from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from sitefit.errors import BadInput, SitefitError
-from sitefit.listening import Server
 from sitefit.reporting.pages import stylesheet
+from sitefit.web import Server
 from sitefit_agent.console import actions, forms, mapping_pages, pages, records, sign_in
 from sitefit_agent.console.access import COOKIE, HEADERS, MAX_FORM_BYTES, ConsoleAccess
 from sitefit_agent.console.page_request import NotSignedIn

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from sitefit import web
 from sitefit.reporting.answer import warnings
 from sitefit.reporting.document import Figure, Image
 from sitefit.reporting.sections import SECTIONS, figure, sections
@@ -15,7 +16,6 @@ from sitefit_agent.consent import pending
 from sitefit_agent.consent.exact_sections import exact_sections
 from sitefit_agent.consent.overview import overview
 from sitefit_agent.consent.study_review import review_of
-from sitefit_agent.console import rendering
 from sitefit_agent.console.page_request import ConsoleRequest, Reader
 from sitefit_agent.store import kept, outbox, tasks
 from sitefit_agent.store.site import Site
@@ -70,7 +70,7 @@ def release(request: Reader, study: str, digest: str, download: bool = False) ->
             raise HTTPException(HTTPStatus.NOT_FOUND, "This study has no such release.")
         content = outbox.bytes_of(site, digest)
         if download:
-            return rendering.download(content, f"release-{digest[:12]}.json", "application/json")
+            return web.download(content, "application/json", f"release-{digest[:12]}.json")
         return request.page(site, "release.html", study=study, delivery=found[0], content=content)
 
 
@@ -109,5 +109,4 @@ def image(request: Reader, study: str, key: str, suffix: Image, choices: Choices
         exact = kept.results(site, study)
     if (found := figure(View.of(exact, **choices), key)) is None:
         raise HTTPException(HTTPStatus.NOT_FOUND, "These results have no such chart.")
-    file = found.file(suffix, f"Study {study}, exact results")
-    return Response(file.content, headers=file.headers, media_type=file.media_type)
+    return web.download(*found.file(suffix, f"Study {study}, exact results"))

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from sitefit.files import validated
 from sitefit.reporting.formats import MEDIA_TYPES, rendered
+from sitefit.web import download
 from sitefit_agent.consent import audit_report, audit_words, governance_pack, pending
 from sitefit_agent.consent.audit_report import HashCheck, LogFilter
 from sitefit_agent.console.page_request import Reader
-from sitefit_agent.console.rendering import download
 from sitefit_agent.store import audit
 
 AUDIT_PAGE = 100
@@ -62,7 +62,7 @@ def _options(names: set[str]) -> dict[str, str]:
 def saved_log(request: Reader, wanted: Wanted, format: Literal["pdf", "html", "csv", "json"]) -> Response:
     with request.open_site() as site:
         name = f"{site.name}-audit-log{'-filtered' if wanted.in_words else ''}-{audit.now()[:10]}.{format}"
-        return download(audit_report.saved(site, wanted, format), name, MEDIA_TYPES[format])
+        return download(audit_report.saved(site, wanted, format), MEDIA_TYPES[format], name)
 
 
 @router.get("/audit/{number}")
@@ -118,4 +118,4 @@ def _compared(given: str, now: str) -> HashCheck:
 def saved_pack(request: Reader, format: Literal["pdf", "docx", "html"]) -> Response:
     with request.open_site() as site:
         name = f"{site.name}-governance-pack-{audit.now()[:10]}.{format}"
-        return download(rendered(governance_pack.governance_pack(site), format), name, MEDIA_TYPES[format])
+        return download(rendered(governance_pack.governance_pack(site), format), MEDIA_TYPES[format], name)

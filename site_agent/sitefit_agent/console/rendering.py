@@ -3,11 +3,10 @@
 from functools import cache
 from http import HTTPStatus
 
-from fastapi.responses import HTMLResponse, Response
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from sitefit.domain.method import METHODS
-from sitefit.reporting.downloads import attachment
 from sitefit.reporting.forms import new_ticket
 from sitefit.reporting.pages import environment
 from sitefit_agent.consent.holds import spaced
@@ -30,7 +29,3 @@ def _templates(root: str) -> Environment:
 def render(template: str, *, status: int = HTTPStatus.OK, root: str = "", **context: object) -> HTMLResponse:
     """`root` is given only for someone who has signed in."""
     return HTMLResponse(_templates(root).get_template(template).render(**context), status)
-
-
-def download(content: bytes, name: str, media_type: str) -> Response:
-    return Response(content, media_type=media_type, headers=attachment(name))

@@ -18,8 +18,8 @@ from starlette.routing import Route
 
 from sitefit.errors import BadInput
 from sitefit.files import describe
-from sitefit.listening import limited
 from sitefit.protocol.problem import PROBLEM_JSON
+from sitefit.web import limited
 from sitefit_agent.data.read.advice import quoted
 from sitefit_agent.scoring import openapi
 from sitefit_agent.scoring.bundle import assess

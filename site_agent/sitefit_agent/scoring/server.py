@@ -11,8 +11,8 @@ from pathlib import Path
 
 from sitefit.errors import BadInput
 from sitefit.files import read_text, write_atomically
-from sitefit.listening import Server, listen, url_of
 from sitefit.route import is_loopback
+from sitefit.web import Server, listen, url_of
 from sitefit_agent.scoring.app import create_app
 from sitefit_agent.scoring.log import LogUnavailable
 from sitefit_agent.scoring.openapi import CLINICAL_USE

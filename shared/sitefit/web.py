@@ -1,13 +1,15 @@
-"""What every server does alike: its socket, how it runs under uvicorn, and the limit on a body."""
+"""What every server does alike: listen, run under uvicorn, limit a body and send a file."""
 
 import errno
 import signal
 import socket
 import ssl
 from typing import Any
+from urllib.parse import quote
 
 import uvicorn
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message
 
 from sitefit.errors import BadInput
@@ -72,3 +74,10 @@ def limited(request: Request, limit: int, too_large: Exception) -> Request:
         return message
 
     return Request(request.scope, receive)
+
+
+def download(content: str | bytes, media_type: str, name: str) -> Response:
+    """A file that a browser saves under this name. With no name, it is shown instead."""
+    given = f'filename="{name}"' if name.isascii() else f"filename*=UTF-8''{quote(name)}"
+    headers = {"Content-Disposition": f"attachment; {given}"} if name else {}
+    return Response(content, headers=headers, media_type=media_type)
