@@ -78,6 +78,7 @@ def limited(request: Request, limit: int, too_large: Exception) -> Request:
 
 def download(content: str | bytes, media_type: str, name: str) -> Response:
     """A file that a browser saves under this name. With no name, it is shown instead."""
-    given = f'filename="{name}"' if name.isascii() else f"filename*=UTF-8''{quote(name)}"
+    is_plain = name.isascii() and '"' not in name and "\\" not in name
+    given = f'filename="{name}"' if is_plain else f"filename*=UTF-8''{quote(name, safe='')}"
     headers = {"Content-Disposition": f"attachment; {given}"} if name else {}
     return Response(content, headers=headers, media_type=media_type)

@@ -115,3 +115,9 @@ def test_each_status_of_two_withdrawals_names_its_revision(site):
     console, told = Console(site), r"told: withdrawn\. Revision (\d)\."
     assert re.findall(told, console.read("/audit")) == ["3", "2", "1"]
     assert re.findall(told, console.get("/audit.csv").text) == ["1", "2", "3"]
+
+
+def test_a_saved_file_keeps_its_whole_name_where_the_sites_has_quotes(site):
+    site.state.set(site='St "Mary" A/B')
+    named = Console(site).get("/audit.csv").headers["content-disposition"]
+    assert named.startswith("attachment; filename*=UTF-8''St%20%22Mary%22%20A%2FB-audit-log-")
