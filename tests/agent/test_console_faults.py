@@ -3,6 +3,7 @@
 import pytest
 
 from sitefit_agent.consent import approvals, decisions
+from sitefit_agent.console.access import HEADERS
 from sitefit_agent.store import audit, tasks
 from sitefit_agent.transport import inbox
 from tests.agent import scene
@@ -89,3 +90,11 @@ def test_the_leads_reason_comes_before_the_button_that_signs_off(site, extract):
     scene.work(site, task)
     said = Console(site).read("/studies/study")
     assert said.index("Units mended") < said.index("Sign off this release")
+
+
+def test_the_page_for_an_unexpected_fault_has_the_same_headers_as_any_other(site):
+    console = Console(site)
+    console.client.app.get(f"{console.access.root}/broken")(lambda: 1 / 0)
+    page = console.get("/broken")
+    assert page.status_code == 500 and "a fault of its own (ZeroDivisionError)" in words(page)
+    assert {name: page.headers.get(name) for name in HEADERS} == HEADERS

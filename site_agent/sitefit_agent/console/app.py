@@ -30,7 +30,11 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
 
     @app.middleware("http")
     async def guard(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request, hosts) or await call_next(request)
+        try:
+            response = _refusal(request, hosts) or await call_next(request)
+        except Exception as error:
+            # A handler for every exception would answer from outside this guard, without its headers.
+            response = await _fault_page(request, error)
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         return response
@@ -39,7 +43,7 @@ def create_app(home: Path, access: ConsoleAccess, *, port: int) -> FastAPI:
     app.get("/style.css")(_style)
     for router in SIGNED_IN_ROUTERS:
         app.include_router(router, prefix=access.root)
-    for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError, Exception):
+    for fault in (NotSignedIn, SitefitError, HTTPException, RequestValidationError):
         app.add_exception_handler(fault, _fault_page)
     return app
 
