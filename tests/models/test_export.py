@@ -22,6 +22,8 @@ from sitefit.models.export.checked import checked_export
 from sitefit.models.importers.importer import import_model
 from sitefit.models.preprocessing import Preprocessing
 from sitefit_agent import predict
+from sitefit_agent.scoring.fields import Fields
+from sitefit_agent.scoring.scorer import Scorer
 from tests.models.graphs import ROWS, graph, imported
 from tests.support.releases import logistic
 from tests.support.screening import PUBLISHED, admissions
@@ -148,6 +150,26 @@ def test_a_blank_that_was_left_for_none_is_not_imputed(feature):
 )
 def test_a_labelled_code_is_read_by_its_label(feature, labels, coding, values):
     exports_read(feature, list(map(int, labels)), values, labels=labels, **coding)
+
+
+@pytest.mark.parametrize("feature", [SMOKER, DOSE])
+def test_a_labelled_code_is_the_same_however_it_is_spelt(feature):
+    labels = {"1": "No", "2": "Yes"}
+    model = one_input(feature, labels=labels)
+    rows = pd.DataFrame({"x": ["1", "1.0", "1.00", "01", "2.0", "+2"]})
+    same(predict(model, rows).risk, model.risks(np.array([[0.0]] * 4 + [[1.0]] * 2)))
+    for cell in ("0", "0.0", "1.000"):
+        with pytest.raises(BadInput, match="no label"):
+            predict(model, pd.DataFrame({"x": [cell]}))
+
+
+def test_labels_that_change_a_codes_meaning_are_told_to_whoever_must_write_it():
+    model = one_input(SMOKER, labels={"1": "No", "2": "Yes"})
+    [sent] = Fields(Scorer(model)).inputs
+    assert sent.coding.summary(None) == "1 as 0, 2 as 1" and sent.as_written(1) == "2"
+    # Under another heading, nothing says whether a 1 is the cohort's no or the model's yes.
+    with pytest.raises(BadInput, match="1 as 0, 2 as 1"):
+        predict(model, pd.DataFrame({SMOKER.name: [1]}))
 
 
 @pytest.mark.parametrize("code", ["999", "-8"])

@@ -6,6 +6,7 @@ from sitefit.domain.horizon import Horizon
 from sitefit.domain.metric import METRICS, metric_keys
 from sitefit.domain.statement import STATEMENT_PARTS, Statement
 from sitefit.models.description import Description
+from sitefit.models.export.columns import Column
 from sitefit.reporting.document import Block, Facts, Table
 
 if TYPE_CHECKING:
@@ -186,13 +187,13 @@ def _risks(model: Description) -> Table | None:
 
 
 def _codings(model: Description) -> Table:
+    def reading(column: Column) -> str:
+        coding = column.spelt_out
+        return coding.summary(column.feature.unit) or coding.unit or "as it stands"
+
     rows = (
         {"Input": each.name, "Column": coding.column or "(not recorded)"}
-        | {
-            "How it is read": (coding.summary(each.unit) or coding.unit or "as it stands")
-            if coding.column
-            else "imputed"
-        }
+        | {"How it is read": reading(Column(each, coding)) if coding.column else "imputed"}
         for each in model.features
         if (coding := model.codings.get(each.name))
     )

@@ -27,7 +27,7 @@ from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.dates import read_dates
 from sitefit_agent.data.code.identity import canonical_order, numbered, patient_keys, starts
 from sitefit_agent.data.code.inference import entry_labels, infer_feature
-from sitefit_agent.data.code.labels import as_feature, as_numbers, as_written, named_in
+from sitefit_agent.data.code.labels import as_feature, as_numbers, as_written, labelled, named_in
 from sitefit_agent.data.code.matrix import matrix, shared_matrix
 from sitefit_agent.data.code.outcomes import code_outcome
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE
@@ -383,7 +383,7 @@ class Snapshot:
             )
         saved = self.codings.get(feature.name)
         if saved and not column.labels and match_key(saved.column) == match_key(column.name):
-            column = replace(column, labels=saved.labels)
+            column = labelled(column, saved.labels)
         column = as_feature(column, feature, named_in(self.dataset, self.dataset.column(feature.name)))
         every_row = rows is None or len(rows) == len(self)
         counts = (

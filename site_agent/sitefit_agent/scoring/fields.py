@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sitefit.domain.feature import Feature, match_key
 from sitefit.errors import BadInput
 from sitefit.models.coding import Coding
+from sitefit.models.export.columns import Column
 from sitefit_agent.data.code.analytes import measured_analyte
 from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.dataset import Cell, Dataset
@@ -143,7 +144,7 @@ def _inputs(scorer: Scorer, mapping: Dataset) -> tuple[list[Input], dict[str, An
         stated = mapping.column(feature.name)
         is_settled = tally.as_saved or stated.unit or stated.scale
         coding = tally.coding if is_settled else tally.coding.model_copy(update={"column": ""})
-        inputs.append(Input(feature, heading, coding))
+        inputs.append(Input(feature, heading, Column(feature, coding).spelt_out))
     return inputs, blank
 
 

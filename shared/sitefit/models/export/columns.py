@@ -56,7 +56,7 @@ class Column:
     def stand_ins(self) -> dict[float, float]:
         """The numbers that stand for another, or for none."""
         found = dict.fromkeys(self.coding.stand_ins, math.nan)
-        is_pair = self.feature.kind == "numeric" and len(self._labels) == len(self._by_label) == 2
+        is_pair = self.feature.kind == "numeric" and self._is_pair
         for cell, meaning in {**(self._by_label if is_pair else {}), **self._stated}.items():
             with suppress(ValueError):
                 found[float(cell)] = math.nan if meaning is None else float(meaning)
@@ -117,6 +117,20 @@ class Column:
     def _by_label(self) -> dict[str, float]:
         """The level of each code whose label names one."""
         return {code: self._known[label] for code, label in self._labels.items() if label in self._known}
+
+    @property
+    def spelt_out(self) -> Coding:
+        """The coding, with what its labels change as `values`, for whoever writes cells or is told how."""
+        is_measurement = self.feature.kind == "numeric" and not self._is_pair
+        if self.coding.values or is_measurement or not self._is_relabelled:
+            return self.coding
+        levels = self.feature.levels or (0, 1)
+        values = {code: levels[int(level)] for code, level in self._by_label.items()}
+        return self.coding.model_copy(update={"values": values})
+
+    @property
+    def _is_pair(self) -> bool:
+        return len(self._labels) == len(self._by_label) == 2
 
     @property
     def _is_relabelled(self) -> bool:

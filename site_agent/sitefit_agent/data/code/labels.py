@@ -15,7 +15,7 @@ from sitefit.domain.words import NO_VALUE, bare_label, stands_in
 from sitefit_agent.data.arrays import strings, to_arrow, to_numpy
 from sitefit_agent.data.code.codes import vocabulary
 from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
-from sitefit_agent.data.read.cells import ANSWERS, MISSING, TRUTH, fold, word
+from sitefit_agent.data.read.cells import ANSWERS, MISSING, TRUTH, fold, read_number, word
 from sitefit_agent.data.read.column import Column, spell
 from sitefit_agent.data.read.headings import legend
 from sitefit_agent.data.read.table import SourceTable
@@ -25,6 +25,19 @@ _NEGATIONS = dict.fromkeys(("not", "non", "without", "never"), "no")
 
 def as_feature(column: Column, feature: Feature, named: Collection[str]) -> Column:
     return (as_numbers if feature.kind == "numeric" else as_levels)(column, vocabulary(feature), named)
+
+
+def labelled(column: Column, labels: Mapping[str, str]) -> Column:
+    """With labels that its own file lacks. A cell such as 1.0 or 01 is respelt, so that it finds its own."""
+    if column.numeric or not labels:
+        return replace(column, labels=labels)
+    codes = {word(code): code for code in labels}
+
+    def respelt(text: str) -> str:
+        is_doubtful = (number := read_number(text)) and number.ambiguous
+        return text if text in labels or is_doubtful else codes.get(word(text), text)
+
+    return replace(column, entries=strings(list(map(respelt, column.texts.to_pylist()))), labels=labels)
 
 
 def without_labels(table: SourceTable, dataset: Dataset) -> SourceTable:
@@ -64,8 +77,8 @@ def as_levels(column: Column, known: Mapping[str, float], named: Collection[str]
     if codes_serve:
         return plain
     # Beside 1 for "No" and 2 for "Yes", a 0 does not have its usual meaning.
-    stray = {text for text in column.texts.to_pylist() if text.isdigit() and text in known}
-    stray -= {*column.labels, *named, *labels.values()}
+    digits, meant = set(filter(str.isdigit, known)) - set(named), {*column.labels, *labels.values()}
+    stray = {text for text in column.texts.to_pylist() if word(text) in digits} - meant
     return replace(
         plain, entries=strings([f"{t} (no label)" if t in stray else t for t in plain.texts.to_pylist()])
     )
@@ -101,10 +114,7 @@ def as_written(column: Column, binary: Mapping[str, float], named: Collection[st
 
 def _with_legend(column: Column) -> Column:
     """A heading such as "Status (0=dead, 1=alive)" labels the values of a file that has no other way to."""
-    if column.labels or not (labels := legend(column.name)):
-        return column
-    texts = [code if (code := word(text)) in labels else text for text in column.texts.to_pylist()]
-    return replace(column, entries=strings(texts), labels=labels)
+    return column if column.labels else labelled(column, legend(column.name))
 
 
 def _levels(column: Column, meant: Collection[str]) -> dict[str, str]:

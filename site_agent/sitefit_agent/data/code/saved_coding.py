@@ -13,6 +13,7 @@ from sitefit.domain.codes import Code
 from sitefit.domain.feature import match_key
 from sitefit.errors import BadInput
 from sitefit.models.coding import Coding
+from sitefit.models.export.columns import Column
 from sitefit_agent.data.code.coding import ColumnCoder
 from sitefit_agent.data.code.plausibility import SMALLEST_TELLING_SAMPLE, ValueCounts, among, within
 from sitefit_agent.data.code.unclear import Coded
@@ -60,7 +61,7 @@ def code_as_saved(reading: ColumnCoder, saved: Coding) -> Coded:
     if not saved.column:
         return reading.code()
     if not _is_saved_heading(reading.column.name, saved):
-        return _under_another_heading(reading, saved)
+        return _under_another_heading(reading, Column(reading.feature, saved).spelt_out)
     return reading.code() if _restates_unit(reading, saved) else _applied(reading, _as_mapped(saved, reading))
 
 
