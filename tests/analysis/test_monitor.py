@@ -81,6 +81,14 @@ def test_a_baseline_from_simulated_patients_is_labelled_wherever_it_is_used(mode
     assert at_site.simulated and any("baseline here is from simulated" in each for each in at_site.warnings)
 
 
+def test_a_lasting_fault_is_one_alert_though_most_weeks_have_no_rows(model):
+    rows = admissions(7, days=180).drop(columns="died")
+    rows = rows.assign(date=rows.date.to_numpy().astype("datetime64[M]"), creatinine=rows.creatinine / 88.4)
+    assert len([each for each in monitor(model, rows, every="year").alerts if each.input]) == 1
+    rows.loc[rows.date == "2025-03-01", "creatinine"] *= 88.4
+    assert len([each for each in monitor(model, rows, every="month").alerts if each.input]) == 2
+
+
 def test_periods_whose_outcomes_are_still_coming_are_not_tested(model):
     rows = admissions(5, days=90)
     late = rows.date >= "2025-03-01"

@@ -61,7 +61,7 @@ def alerts(
         for sign, alert in _scan(key[-1], each, baselines[key], limit)
     ]
     if as_runs:
-        return one_for_each_run(found)
+        return one_for_each_run(found, [(each.start, each.end) for each in periods])
     return tuple(sorted((alert for _, alert in found), key=lambda alert: alert.end))
 
 

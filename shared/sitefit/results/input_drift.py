@@ -45,7 +45,7 @@ def input_alerts(
                 sentence=f"{now} {when}, against {before} {against}. {cause}",
             )
             found.append(((metric, name), alert))
-    return one_for_each_run(found)
+    return one_for_each_run(found, mixes.keys())
 
 
 def _changes(

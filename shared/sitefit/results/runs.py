@@ -1,18 +1,24 @@
 """A change that lasts, as one alert."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 from sitefit.results.schema import Alert
 
 
-def one_for_each_run(found: Iterable[tuple[Hashable, Alert]]) -> tuple[Alert, ...]:
-    """Join alerts of the same change whose dates touch. They come in order of their ends."""
+def one_for_each_run(
+    found: Iterable[tuple[Hashable, Alert]], tested: Collection[tuple[date, date]]
+) -> tuple[Alert, ...]:
+    """Join alerts of one change unless a `tested` stretch lies between. They come in order of their ends."""
+
+    def goes_on(last: Alert, alert: Alert) -> bool:
+        return not any(last.end <= start and end <= alert.start for start, end in tested)
+
     runs: defaultdict[Hashable, list[list[Alert]]] = defaultdict(list)
     for change, alert in found:
-        if runs[change] and alert.start <= runs[change][-1][-1].end:
+        if runs[change] and goes_on(runs[change][-1][-1], alert):
             runs[change][-1].append(alert)
         else:
             runs[change].append([alert])
