@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 
 from sitefit.errors import BadInput
+from sitefit.models.export.checked import checked_export
 from sitefit.models.model import Model
 from sitefit.protocol.plan import Analysis
+from sitefit.reporting.monitoring import monitoring_report, monitoring_summary
 from sitefit.results.assemble import assemble
 from sitefit_agent import evaluate, monitor, predict
 from sitefit_agent.analysis.validation import validation_row
+from sitefit_agent.data.snapshot import Snapshot
+from sitefit_agent.scoring.scorer import Scorer
 from tests.support.command import sitefit_json
 from tests.support.screening import PUBLISHED, admissions, saved_model
 
@@ -72,10 +76,13 @@ def test_a_baseline_from_simulated_patients_is_labelled_wherever_it_is_used(mode
     (mapping := tmp_path / "ward.toml").write_text('file = "ward.csv"\nsimulated = true\n')
     saved = Model.from_bytes(evaluate(PUBLISHED, mapping, methods=["recalibrate"]).adapted().to_bytes())
     rows = admissions(6, days=90)
-    assert not monitor(model, rows).simulated
-    found = monitor(saved, rows)
-    assert found.simulated and "validated on simulated patients" in " ".join(found.notes)
-    own = evaluate(saved, rows, methods=["as_is"]).results
+    assert not monitoring_summary(monitor(model, rows)).simulated
+    found, own = monitor(saved, rows), evaluate(saved, rows, methods=["as_is"]).results
+    assert not found.simulated and monitoring_report(found).simulated == "baseline"
+    [caution] = saved.cautions
+    assert caution in found.notes and caution in own.notes
+    assert caution in Scorer(saved).score(Snapshot.of(rows)).notes
+    assert caution in checked_export(saved, "sql").content.decode()
     baseline = validation_row(saved.name, saved.manifest.validation)
     at_site = assemble([replace(own, validations=(baseline,))], Analysis())
     assert at_site.simulated and any("baseline here is from simulated" in each for each in at_site.warnings)

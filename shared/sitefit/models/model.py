@@ -136,6 +136,13 @@ class Model(Predictor):
         return self.manifest.outcome
 
     @property
+    def cautions(self) -> tuple[str, ...]:
+        """For whoever runs it, or reads what it gave."""
+        card, made = self.manifest.card, self.manifest.validation
+        steps = {"trained": card.simulated, "adapted and validated": made and made.simulated}
+        return tuple(f"{self.name} was {step} on simulated patients." for step in steps if steps[step])
+
+    @property
     def features(self) -> tuple[Feature, ...]:
         return self.manifest.features
 

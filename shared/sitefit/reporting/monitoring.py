@@ -11,9 +11,11 @@ from sitefit.reporting.charts.plot import Plot, Point, Series
 from sitefit.reporting.document import Bullets, Document, Facts, Figure, Gallery, Section, Table
 from sitefit.reporting.evaluation import EXACT
 from sitefit.reporting.figures.trends import middle, span, time_axis, trend
+from sitefit.reporting.simulated import Simulated
 from sitefit.reporting.view import View
 from sitefit.results.monitored import Monitored
 from sitefit.results.schema import Results
+from sitefit.results.sentences import SIMULATED_NOTE
 
 # Beyond this many inputs, only those with an alert are drawn.
 MOST_DRAWN = 12
@@ -21,11 +23,14 @@ MOST_DRAWN = 12
 
 def monitoring_summary(found: Monitored) -> Document:
     alerts = Bullets(tuple(each.sentence for each in found.alerts))
+    of_baseline: Simulated = (
+        "baseline" if found.validation and SIMULATED_NOTE in found.validation.notes else False
+    )
     return Document(
         title=f"Monitoring of {found.model}",
         opening=(Facts.of({"Compared with": found.baseline}),),
         sections=(Section.of("Alerts", alerts or "None."), Section.of("Periods", _periods(found))),
-        simulated=found.simulated,
+        simulated=found.simulated or of_baseline,
     )
 
 
@@ -35,7 +40,7 @@ def monitoring_report(found: Monitored) -> Document:
         periods=found.periods,
         alerts=found.alerts,
         validations=(found.validation,) if found.validation else (),
-        simulated=found.simulated,
+        simulated=bool(summary.simulated),
     )
     view = View(results, found.model)
     measured = (key for key in metric_keys("watched") if any(p.metrics[key].value for p in found.periods))

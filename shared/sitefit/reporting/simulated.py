@@ -1,11 +1,12 @@
 """The label on whatever holds simulated data."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sitefit.wording import listed
 
-# True if all the data are simulated. If only some sites' data are, those sites.
-Simulated = bool | tuple[str, ...]
+# True if all the data are simulated. If only some sites' data are, those sites. If only the
+# validation that real patients are compared with is, "baseline".
+Simulated = bool | tuple[str, ...] | Literal["baseline"]
 
 _MOST_NAMED = 3
 
@@ -22,6 +23,9 @@ def simulated_label(simulated: Simulated) -> Label:
     if isinstance(simulated, bool):
         words = "These are not real patients. Nothing here is evidence about any model or hospital."
         return Label("SIMULATED DATA", "Simulated data", words)
+    if simulated == "baseline":
+        words = "The model was validated on simulated patients, so alerts of drift from that are no evidence."
+        return Label("SIMULATED BASELINE", "Simulated baseline", words)
     sites = listed(simulated) if len(simulated) <= _MOST_NAMED else f"{len(simulated)} sites"
     return Label(
         f"Includes SIMULATED DATA from {sites}",

@@ -121,9 +121,10 @@ def evaluate(
     local = LocalResult(snapshot="", sections=sections, simulated=simulated)
     with stage("Working out the metrics"):
         results = exact_results(local, analysis, curves=curves)
+    notes = [*results.notes, *(each for model in named.values() for each in model.cautions)]
     if by_row:
-        note = "Each row is judged on its own. To judge by episode, give --lead-time or --every."
-        results = replace(results, notes=(*results.notes, note))
+        notes.append("Each row is judged on its own. To judge by episode, give --lead-time or --every.")
+    results = replace(results, notes=tuple(notes))
     if learning_curve:
         with stage("Fitting the learning curve", "sizes"):
             results = replace(results, learning_curve=tuple(_learning_curves(examiner, cohorts)))

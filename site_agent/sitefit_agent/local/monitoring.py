@@ -66,7 +66,7 @@ def monitor(
     settings = {"every": every, "start": first, "follow_up_days": follow_up_days}
     monitoring = validated(Monitoring, settings, source="monitor")
     spans = [each for each in calendar(monitoring, through=last) if during(inputs.dates, each).any()]
-    notes = [*snapshot.notes, *inputs.notes]
+    notes = [*model.cautions, *snapshot.notes, *inputs.notes]
     if undated := len(snapshot) - len(days):
         notes.append(f"Left out {count_of(undated, 'row')} with no date.")
     outcomes = _Outcomes(inputs, _cohort(snapshot, model, notes))
@@ -78,8 +78,6 @@ def monitor(
             "and are not tested for drift."
         )
     made = model.manifest.validation
-    if (simulated := bool(made and made.simulated)) and not snapshot.dataset.simulated:
-        notes.append("The model was validated on simulated patients, so alerts of drift are no evidence.")
     mix, against = (made.mix, "at validation") if made else (inputs.mix(spans[0]), f"in the first {every}")
     validation = validation_row(model.name, made) if made else None
     joined = list(outcomes.joined(known))
@@ -99,7 +97,7 @@ def monitor(
         periods=tuple(outcomes.period(each, are_in=each in known) for each in counted(spans)),
         alerts=tuple(sorted(found, key=lambda alert: alert.end)),
         notes=tuple(notes),
-        simulated=simulated or snapshot.dataset.simulated,
+        simulated=snapshot.dataset.simulated,
     )
 
 

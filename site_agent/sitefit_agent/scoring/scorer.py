@@ -80,7 +80,7 @@ class Scorer:
             marks=[_names(model.features, marked) for marked in scored[-3:]],
             text=lambda text: _repeated(text, len(values)),
         )
-        notes = (*snapshot.table.notes, *_notes(model, values, scored, tallies))
+        notes = (*self.model.cautions, *snapshot.table.notes, *_notes(model, values, scored, tallies))
         columns = _identifiers(snapshot) | columns
         return Predicted(pa.Table.from_arrays(list(columns.values()), list(columns)), notes)
 

@@ -68,7 +68,7 @@ def serve(address: Address, open_service: Callable[[], Service], tell: Tell) -> 
             f"{', in silent mode: it logs each risk and returns none' if service.silent else ''}.\n"
             f"The token is in {token_file}.\n"
             f"Predictions are logged in {service.log.path}, and kept for {service.log.keep_days:,} days.\n"
-            f"{CLINICAL_USE}"
+            + "\n".join((*service.loaded.scorer.model.cautions, CLINICAL_USE))
         )
         watcher = threading.Thread(target=_watch, args=(service, stopped, tell))
         watcher.start()

@@ -70,6 +70,7 @@ def _about(model: Model, digest: str, inputs: dict[str, str]) -> Iterator[str]:
     yield f"The {model.output} of {model.outcome}{by}, from the sitefit model {model.name} (digest {digest})."
     yield f"A patient is positive from {model.threshold!r} upwards."
     yield "There is no answer if a cell cannot be read, or is missing and the model has no value for it."
+    yield from model.cautions
     yield "Clinical use needs the hospital's own safety and regulatory approval."
     yield from (printable(f'Column "{heading}": {meaning}.') for heading, meaning in inputs.items())
 
