@@ -16,6 +16,7 @@ class Method:
 
     `fixes` are the metrics that cross-fitting it pins, whatever the model's worth, apart from the threshold's
     target. `epochs` is the most that one fit trains for, beyond any that the plan's fine-tuning asks for.
+    One that is `advised_unasked` may be a verdict though the plan does not list it, as approvals then say.
     """
 
     key: MethodKey
@@ -24,6 +25,7 @@ class Method:
     fixes: tuple[str, ...] = ()
     epochs: int = 0
     is_default: bool = True
+    advised_unasked: bool = True
     label: str  # in a table or legend
     hint: str  # in the form for a new plan
     consent: str  # ends "Test each model on this site's patients, …"
@@ -100,6 +102,7 @@ _SIMPLEST_FIRST = (
         changes="weights",
         needs="train",
         fixes=("oe_ratio", "calibration_intercept", "calibration_slope"),
+        advised_unasked=False,
         label="Fine-tuned",
         hint="Each site goes on training the weights.",
         consent="fine-tuned",

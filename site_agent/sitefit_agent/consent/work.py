@@ -94,7 +94,7 @@ class PlannedWork:
 
     @cached_property
     def _advisable(self) -> tuple[MethodKey, ...]:
-        """The unlisted methods that a verdict may add. It never advises fine-tuning unasked."""
+        """The unlisted methods that a verdict may add."""
         if not leaves_the_choice(self._plan.methods):
             return ()
         external = [each for each in self.pinned.models if each.reference in self._external]
@@ -102,7 +102,7 @@ class PlannedWork:
             key
             for key, method in METHODS.items()
             if key not in self._plan.methods
-            and not method.tunes
+            and method.advised_unasked
             and any(self._suits(each, key) for each in external)
         )
 
@@ -154,8 +154,9 @@ class PlannedWork:
             yield f"Scores and counts by {name} ({', '.join(grouping.labels)}), with small groups merged."
         if plan.clinical_thresholds:
             yield f"Rounded error counts at risks of {', '.join(map(str, plan.clinical_thresholds))}."
-        if plan.recalibration_coefficients and "recalibrate" in (*run, *advisable):
-            when = "" if "recalibrate" in run else ", if a verdict advises recalibrating"
+        lines = {key for key, method in METHODS.items() if method.changes == "risks"}
+        if plan.recalibration_coefficients and lines & {*run, *advisable}:
+            when = "" if lines & set(run) else ", if a verdict advises recalibrating"
             yield f"The recalibration intercept and slope, to 2 decimals{when}."
         scalable = (name not in self.models or self.models[name].has_scaler for name in self._external)
         repeats = {
