@@ -22,9 +22,9 @@ UNCLEAR = f"On average its risks are not shown to be too high or too low: {POOLE
         ),
         (
             (0.5, 2.0, 2.5),
-            f"{UNCLEAR} Site by site, its risks are too high at 1 site and too low at 2 sites.",
+            f"{UNCLEAR} Site by site, O/E shows its risks to be too high at 1 site and too low at 2 sites.",
         ),
-        ((1.0, 2.0, 2.5), f"{UNCLEAR} Site by site, its risks are too low at 2 sites."),
+        ((1.0, 2.0, 2.5), f"{UNCLEAR} Site by site, O/E shows its risks to be too low at 2 sites."),
         ((1.0, 1.0, 1.0), UNCLEAR),
     ],
 )

@@ -9,7 +9,9 @@ from sitefit.domain.codes import Code
 from sitefit.domain.outcome import Outcome
 from sitefit.errors import BadInput
 from sitefit.protocol.checking import check_release
+from sitefit.reporting.figures.patients import cohort_tables
 from sitefit.reporting.methods_text import sampling
+from sitefit.reporting.view import View
 from sitefit.results.cohorts import ASSUMED_AUROC, expected
 from sitefit.results.study import study_results
 from sitefit.stats import auroc
@@ -268,3 +270,11 @@ def test_advice_on_size_allows_for_weights_and_the_methods_name_them():
     needed = int(row.precision.removeprefix("About ").split()[0].replace(",", ""))
     assert needed == pytest.approx(row.events * (1.96 * ratio.se / ratio.value / 0.1) ** 2, rel=0.03)
     assert "sampling weight" in sampling(weighted)
+
+
+def test_the_table_of_patients_says_where_it_describes_a_sample():
+    frames = {"whole": patients(600), "sample": case_control()}
+    [both] = cohort_tables(View.of(run_study(frames, cohort_table=True)))
+    assert "At sample, these describe the sample" in both.note
+    [alone] = cohort_tables(View.of(run_study({"whole": frames["whole"]}, cohort_table=True)))
+    assert "sample" not in alone.note

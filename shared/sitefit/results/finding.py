@@ -142,7 +142,7 @@ def _calibration(pooled: Pooled | None, rows: Sequence[Performance], results: Re
     elif known:
         yield f"O/E is {_at_each(known)}."
     if said and sides.total() > 1:
-        yield f"Site by site, its risks are {' and '.join(said)}."
+        yield f"Site by site, O/E shows its risks to be {' and '.join(said)}."
 
 
 def _tolerable(rows: Sequence[Performance], results: Results) -> str:

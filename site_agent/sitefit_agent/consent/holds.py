@@ -22,8 +22,8 @@ _TO_WEIGH = {
     Code.HELD_UNEVEN_WEIGHTS: "Whoever knows who has a large weight could read their outcomes from the "
     "totals. Weigh whether the lead could know, and whether a subgroup or a band of risk holds only a few.",
     Code.HELD_FREQUENT_VISITOR: "Whoever knows who that is could read their outcome from the counts of "
-    "visits and of patients. Weigh whether the lead could know them. If the identifier is no real patient's, "
-    "mend the extract and ask the lead to rerun this site.",
+    "visits and of patients. Weigh whether the lead could know them. To find them, count the extract's rows "
+    "by identifier. If it is no real patient's, mend the extract and ask the lead to rerun this site.",
     Code.HELD_WEIGHTS: "Its weights can show who was in the data, and anyone who can sign in to the "
     "coordinator will be able to download the model.",
 }

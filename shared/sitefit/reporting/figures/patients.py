@@ -16,6 +16,8 @@ from sitefit.reporting.charts.flow import FlowDiagram
 from sitefit.reporting.document import Figure, Naming, Table, Withheld
 from sitefit.reporting.view import View
 from sitefit.results.schema import Characteristic, Flow, Patients
+from sitefit.results.sentences import SAMPLED_NOTE
+from sitefit.wording import listed
 
 _SITES_IN_A_TABLE = 6
 _CHARACTERISTICS_IN_A_TABLE = 3
@@ -118,7 +120,11 @@ def _cohort_table(
         " Overall, a number is the lowest to the highest of the sites' medians, and levels are counted at "
         "the sites that released them."
     )
-    return table("The patients", lines.values(), _QUARTILES + overall * ("Overall" in columns))
+    shown = {site for sites in columns.values() for site in sites}
+    sampled = [each.site for each in view.results.flow if each.site in shown and SAMPLED_NOTE in each.stamps]
+    where = f"At {listed([str(site) for site in sampled])}, these" if any(sampled) else "These"
+    unweighted = f" {where} describe the sample, without its sampling weights." * bool(sampled)
+    return table("The patients", lines.values(), _QUARTILES + overall * ("Overall" in columns) + unweighted)
 
 
 def _column(
