@@ -85,7 +85,8 @@ def test_a_baseline_from_simulated_patients_is_labelled_wherever_it_is_used(mode
     assert caution in checked_export(saved, "sql").content.decode()
     baseline = validation_row(saved.name, saved.manifest.validation)
     at_site = assemble([replace(own, validations=(baseline,))], Analysis())
-    assert at_site.simulated and any("baseline here is from simulated" in each for each in at_site.warnings)
+    assert at_site.simulated_at() == "baseline"
+    assert any("baseline here is from simulated" in each for each in at_site.warnings)
 
 
 def test_a_lasting_fault_is_one_alert_though_most_weeks_have_no_rows(model):

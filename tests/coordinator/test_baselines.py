@@ -89,13 +89,13 @@ def test_a_simulated_baseline_labels_the_real_periods_that_are_compared_with_it(
     scene.upload("east", mock.model_copy(update={"simulated": True}).canonical(), "first")
     send(scene, "east")
     found = scene.results()
-    assert found.simulated_at() == ("east",) and not any(each.simulated for each in found.flow)
+    assert found.simulated_at() == "baseline" and not found.simulated
     assert "The baseline at east is from simulated data" in " ".join(found.warnings)
     for site in ("east", "north"):
         trends = figures_in(sections(View.of(found, site=site), ["monitoring"]))
-        assert {each.simulated for each in trends} == {site == "east"}
+        assert {each.simulated for each in trends} == {"baseline" if site == "east" else False}
 
     scene.change(lifecycle.cancel)
     scene.change(lifecycle.lock)
     archive = Archive.from_bytes(scene.about(results.archive))
-    assert archive.rebuild().simulated_at() == ("east",) and archive.agrees_with(archive.rebuild())
+    assert archive.rebuild().simulated_at("east") == "baseline" and archive.agrees_with(archive.rebuild())

@@ -11,11 +11,9 @@ from sitefit.reporting.charts.plot import Plot, Point, Series
 from sitefit.reporting.document import Bullets, Document, Facts, Figure, Gallery, Section, Table
 from sitefit.reporting.evaluation import EXACT
 from sitefit.reporting.figures.trends import middle, span, time_axis, trend
-from sitefit.reporting.simulated import Simulated
 from sitefit.reporting.view import View
 from sitefit.results.monitored import Monitored
 from sitefit.results.schema import Results
-from sitefit.results.sentences import SIMULATED_NOTE
 
 # Beyond this many inputs, only those with an alert are drawn.
 MOST_DRAWN = 12
@@ -23,26 +21,17 @@ MOST_DRAWN = 12
 
 def monitoring_summary(found: Monitored) -> Document:
     alerts = Bullets(tuple(each.sentence for each in found.alerts))
-    of_baseline: Simulated = (
-        "baseline" if found.validation and SIMULATED_NOTE in found.validation.notes else False
-    )
     return Document(
         title=f"Monitoring of {found.model}",
         opening=(Facts.of({"Compared with": found.baseline}),),
         sections=(Section.of("Alerts", alerts or "None."), Section.of("Periods", _periods(found))),
-        simulated=found.simulated or of_baseline,
+        simulated=_as_results(found).simulated_at(),
     )
 
 
 def monitoring_report(found: Monitored) -> Document:
     summary = monitoring_summary(found)
-    results = Results(
-        periods=found.periods,
-        alerts=found.alerts,
-        validations=(found.validation,) if found.validation else (),
-        simulated=bool(summary.simulated),
-    )
-    view = View(results, found.model)
+    view = View(_as_results(found), found.model)
     measured = (key for key in metric_keys("watched") if any(p.metrics[key].value for p in found.periods))
     sections = (
         Section.of("Performance", Gallery.of(trend(view, key) for key in measured)),
@@ -52,6 +41,15 @@ def monitoring_report(found: Monitored) -> Document:
     return replace(
         summary, opening=(EXACT, *summary.opening), sections=summary.sections + sections
     ).numbered()
+
+
+def _as_results(found: Monitored) -> Results:
+    return Results(
+        periods=found.periods,
+        alerts=found.alerts,
+        validations=(found.validation,) if found.validation else (),
+        simulated=found.simulated,
+    )
 
 
 def _periods(found: Monitored) -> Table:

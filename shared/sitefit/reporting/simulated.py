@@ -24,7 +24,7 @@ def simulated_label(simulated: Simulated) -> Label:
         words = "These are not real patients. Nothing here is evidence about any model or hospital."
         return Label("SIMULATED DATA", "Simulated data", words)
     if simulated == "baseline":
-        words = "The model was validated on simulated patients, so alerts of drift from that are no evidence."
+        words = "A baseline is from simulated patients, so alerts of drift from it are no evidence."
         return Label("SIMULATED BASELINE", "Simulated baseline", words)
     sites = listed(simulated) if len(simulated) <= _MOST_NAMED else f"{len(simulated)} sites"
     return Label(

@@ -15,7 +15,6 @@ from sitefit.results.finding import finding, overall_finding
 from sitefit.results.pooled import StudySites
 from sitefit.results.rows import completed, with_gaps
 from sitefit.results.schema import Count, Flow, Results, SensitivityAnalysis
-from sitefit.results.sentences import SIMULATED_NOTE
 from sitefit.results.source_means import source_means
 from sitefit.results.verdicts import worded_verdicts
 from sitefit.wording import Naming
@@ -41,7 +40,7 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
         if plan and plan.monitoring
         else ()
     )
-    simulated = [site for site, sent in by_site.items() if any(map(_holds_simulated, sent))]
+    simulated = [site for site, sent in by_site.items() if any(each.simulated for each in sent)]
     results = Results(
         results=rows,
         verdicts=worded_verdicts(
@@ -72,10 +71,6 @@ def assemble(measured: Sequence[Results], analysis: Analysis, network: StudySite
     models = dict.fromkeys(row.model for row in rows)
     said = {model: finding(model, results) for model in models}
     return replace(results, finding_sentences=said, findings={key: " ".join(said[key]) for key in said})
-
-
-def _holds_simulated(figures: Results) -> bool:
-    return figures.simulated or any(SIMULATED_NOTE in row.notes for row in figures.validations)
 
 
 def _sensitivity_analyses(
@@ -119,9 +114,9 @@ def _warnings(latest: Sequence[Results], analysis: Analysis) -> Iterator[str]:
     if spans := {f"{row.start} to {row.end - timedelta(days=1)}" for each in latest for row in each.periods}:
         which = f"the latest period, {min(spans)}" if len(spans) == 1 else "each site's latest period"
         yield f"Apart from trends, alerts and the flow of patients, figures are for {which}."
-    for site in (each.flow[0].site for each in latest if _holds_simulated(each) and not each.simulated):
+    for site in (each.flow[0].site for each in latest if each.simulated_at() == "baseline"):
         words = (
             f"The baseline {f'at {site}' if site else 'here'} is from simulated data, though its latest "
-            "period is not. So it is labelled as simulated, and its alerts of drift are no evidence."
+            "period is not. So its alerts of drift are no evidence."
         )
         yield Naming.of(words, site)

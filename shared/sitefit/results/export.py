@@ -103,7 +103,7 @@ def _tidy(results: Results) -> Iterator[Row]:
     only_at = ", ".join(results.simulated_only_at) or None
     for row in _rows(results):
         site = cast(str | None, row["site"])
-        row["simulated"] = bool(results.simulated_at(site))
+        row["simulated"] = results.simulated_at(site) not in (False, "baseline")  # no row is a baseline's
         row["simulated_only_at"] = None if site else only_at
         yield row
 

@@ -14,6 +14,7 @@ from sitefit.domain.method import MethodKey
 from sitefit.protocol.findings import Choice, Declined, Evidence, Variant, Withheld
 from sitefit.protocol.plan import OTHER_OR_MISSING
 from sitefit.protocol.rounding import Count as Count
+from sitefit.results.sentences import SIMULATED_NOTE
 
 Recommendation = Literal[Choice, "misses_target", "ranking_unclear", "rests_on_gaps"]
 Extremes = Annotated[dict[str, tuple[Estimate, Estimate]], Field(exclude=True)]
@@ -407,8 +408,7 @@ class Results:
     `rules_version` rises whenever the same figures come to give different results.
 
     `notes` say what was imputed, dropped or retyped. Only a site's own exact results have any.
-    They are `simulated` if any site's data or baseline are. If others' are not, `simulated_only_at` names
-    those that are.
+    They are `simulated` if any site's data are. If others' are not, `simulated_only_at` names those that are.
     """
 
     results: tuple[Performance, ...] = ()
@@ -444,11 +444,16 @@ class Results:
     rules_version: int = 1
     simulated_only_at: tuple[str, ...] = ()
 
-    def simulated_at(self, site: str | None = None) -> bool | tuple[str, ...]:
-        """Whether a site's data are simulated or, with no site, all of them. If only some are, whose."""
-        if not self.simulated_only_at:
-            return self.simulated
-        return site in self.simulated_only_at if site else self.simulated_only_at
+    def simulated_at(self, site: str | None = None) -> bool | tuple[str, ...] | Literal["baseline"]:
+        """Whether a site's data are simulated or, with no site, all of them. If only some are, whose.
+
+        Real data may still be compared with a simulated "baseline".
+        """
+        only_at = self.simulated_only_at
+        if found := (site in only_at if site else only_at) if only_at else self.simulated:
+            return found
+        baselines = (row for row in self.validations if site in (None, row.site))
+        return "baseline" if any(SIMULATED_NOTE in row.notes for row in baselines) else False
 
     @property
     def horizon(self) -> Horizon | None:
