@@ -97,6 +97,12 @@ def test_a_lasting_fault_is_one_alert_though_most_weeks_have_no_rows(model):
     assert len([each for each in monitor(model, rows, every="month").alerts if each.input]) == 2
 
 
+def test_a_lasting_shift_is_one_alert_though_only_some_weeks_show_it(model):
+    rows = admissions(8, days=360).drop(columns="died").sample(2500, random_state=0)
+    shifted = rows.assign(age=rows.age - 12)
+    assert len([each for each in monitor(model, shifted, every="quarter").alerts if each.input == "age"]) == 1
+
+
 def test_periods_whose_outcomes_are_still_coming_are_not_tested(model):
     rows = admissions(5, days=90)
     late = rows.date >= "2025-03-01"

@@ -18,10 +18,11 @@ def one_for_each_run(
 
     runs: defaultdict[Hashable, list[list[Alert]]] = defaultdict(list)
     for change, alert in found:
-        if runs[change] and goes_on(runs[change][-1][-1], alert):
-            runs[change][-1].append(alert)
-        else:
-            runs[change].append([alert])
+        run, earlier = [alert], runs[change]
+        # A whole period's alert joins those of its weeks, which may be too small for each to show it.
+        while earlier and goes_on(earlier[-1][-1], alert):
+            run = earlier.pop() + run
+        earlier.append(run)
     joined = (_lasting(run) for each in runs.values() for run in each)
     return tuple(sorted(joined, key=lambda alert: alert.end))
 
