@@ -100,10 +100,10 @@ def to_csv(results: Results) -> str:
 
 
 def _tidy(results: Results) -> Iterator[Row]:
-    only_at = ", ".join(results.simulated_only_at) or None
+    only_at, simulated_at = ", ".join(results.simulated_only_at) or None, cache(results.simulated_at)
     for row in _rows(results):
         site = cast(str | None, row["site"])
-        row["simulated"] = results.simulated_at(site) not in (False, "baseline")  # no row is a baseline's
+        row["simulated"] = simulated_at(site) not in (False, "baseline")  # no row is a baseline's
         row["simulated_only_at"] = None if site else only_at
         yield row
 

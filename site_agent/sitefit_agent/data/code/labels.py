@@ -18,6 +18,7 @@ from sitefit_agent.data.dataset import ColumnMapping, Dataset, OutcomeMapping
 from sitefit_agent.data.read.cells import ANSWERS, MISSING, TRUTH, fold, read_number, word
 from sitefit_agent.data.read.column import Column, spell
 from sitefit_agent.data.read.headings import legend
+from sitefit_agent.data.read.numbers import plain_numbers
 from sitefit_agent.data.read.table import SourceTable
 
 _NEGATIONS = dict.fromkeys(("not", "non", "without", "never"), "no")
@@ -31,13 +32,14 @@ def labelled(column: Column, labels: Mapping[str, str]) -> Column:
     """With labels that its own file lacks. A cell such as 1.0 or 01 is respelt, so that it finds its own."""
     if column.numeric or not labels:
         return replace(column, labels=labels)
-    codes = {word(code): code for code in labels}
-
-    def respelt(text: str) -> str:
-        is_doubtful = (number := read_number(text)) and number.ambiguous
-        return text if text in labels or is_doubtful else codes.get(word(text), text)
-
-    return replace(column, entries=strings(list(map(respelt, column.texts.to_pylist()))), labels=labels)
+    codes, texts = {word(code): code for code in labels}, column.texts.to_pylist()
+    # A measurement has many entries, and few are a code, so the rest are not read one by one.
+    plain, numbers = plain_numbers(column), [each.value(None) for each in map(read_number, codes) if each]
+    for entry in np.flatnonzero(np.isnan(plain) | np.isin(plain, numbers)):
+        is_doubtful = (number := read_number(text := texts[entry])) and number.ambiguous
+        if not (text in labels or is_doubtful):
+            texts[entry] = codes.get(word(text), text)
+    return replace(column, entries=strings(texts), labels=labels)
 
 
 def without_labels(table: SourceTable, dataset: Dataset) -> SourceTable:

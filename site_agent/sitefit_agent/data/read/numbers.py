@@ -142,12 +142,17 @@ def hash_entries(column: Column) -> Hashes:
     return hashes
 
 
-def _readings(column: Column) -> _Readings:
-    size = len(column.entries)
-    missing, bounded = column.blank, np.zeros(size, bool)
-    point = np.full(size, np.nan)
+def plain_numbers(column: Column) -> Floats:
+    """The value of each entry that is only digits with a decimal point, and NaN for any other."""
+    values = np.full(len(column.entries), np.nan)
     plain = to_numpy(pc.match_substring_regex(column.texts, _PLAIN))
-    point[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))
+    values[plain] = to_numpy(pick(column.texts, plain).cast(pa.float64()))
+    return values
+
+
+def _readings(column: Column) -> _Readings:
+    point = plain_numbers(column)
+    missing, bounded, plain = column.blank, np.zeros(len(point), bool), ~np.isnan(point)
     mark = to_numpy(pc.find_substring(column.texts, "."))
     comma = np.where(mark >= 0, np.nan, point)
     # Few have three decimals, and the pattern is slow.
