@@ -96,7 +96,7 @@ def _watch(service: Service, stopped: threading.Event, tell: Tell) -> None:
     next_expiry, model_fault, log_fault = time.monotonic(), None, None
     while not stopped.wait(WATCH_SECONDS):
         if service.reload():
-            tell(f"Now serving {_named(service)}.")
+            tell(" ".join((f"Now serving {_named(service)}.", *service.loaded.scorer.model.cautions)))
         if service.model_fault and service.model_fault != model_fault:
             tell(f"{service.model_fault}\nStill serving {_named(service)}.")
         model_fault = service.model_fault
