@@ -1,6 +1,6 @@
 """Release rule 10, for repeat visits: one patient's must not stand out from any count of them that leaves.
 
-Only visits and risks are looked at, which a reader may know already, so a hold tells nothing of an outcome.
+The test itself reads no outcome: only who came how often, in the groups and at the thresholds that are sent.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 
 from sitefit.protocol.plan import Plan
 from sitefit.protocol.release import Measures, ReleasedSection
-from sitefit_agent.data.arrays import Flags, Indices
+from sitefit_agent.data.arrays import Flags
 from sitefit_agent.gate.subgroups import in_levels
 from sitefit_agent.gate.weighted import stands_out
 from sitefit_agent.local_result import ExactSection, Predictions
@@ -38,7 +38,7 @@ def _populations(
             yield predictions, each.measures
             for breakdown in each.breakdowns:
                 labels = plan.subgroups[breakdown.grouping].labels
-                level: Indices = exact.groups[breakdown.grouping][predictions.rows]
+                level = exact.groups[breakdown.grouping][predictions.rows]
                 for group in breakdown.groups:
                     inside = in_levels(level, [labels.index(name) for name in group.levels])
                     yield predictions.take(np.flatnonzero(inside)), group.measures
